@@ -1,0 +1,27 @@
+cmake_minimum_required(VERSION 3.22)
+project(tensorctl VERSION 0.1.0 DESCRIPTION "Inspect, convert, compare and verify model checkpoints" LANGUAGES CXX)
+
+option(TENSORCTL_BUILD_CLI "Build the tensorctl command" ${PROJECT_IS_TOP_LEVEL})
+option(TENSORCTL_BUILD_TESTS "Build the tests and examples" ${PROJECT_IS_TOP_LEVEL})
+option(TENSORCTL_WARNINGS_AS_ERRORS "Fail on compiler warnings" OFF)
+set(TENSORCTL_SANITIZERS "" CACHE STRING "Passed to -fsanitize=, such as address,undefined")
+
+if(PROJECT_IS_TOP_LEVEL)
+  set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+  if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+  endif()
+endif()
+
+include(cmake/Dependencies.cmake)
+include(cmake/TargetDefaults.cmake)
+
+add_subdirectory(lib)
+if(TENSORCTL_BUILD_CLI)
+  add_subdirectory(tools/tensorctl)
+endif()
+if(TENSORCTL_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(docs/examples)
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,42 @@
+#include "codec/numbers.h"
+#include "codec/unit_storage.h"
+#include "codec/views.h"
+#include "core/buffer.h"
+#include "core/checked.h"
+
+namespace tensorctl {
+namespace {
+
+class ConvertedStorage final : public UnitStorage {
+ public:
+  ConvertedStorage(StoragePtr source, const DTypeInfo& from, const DTypeInfo& to, std::uint64_t count)
+      : UnitStorage(std::move(source), checked_mul(count, to.block_bytes),
+                    std::uint64_t{from.block_elements} * to.block_bytes),
+        from_(from),
+        to_(to) {}
+
+  [[nodiscard]] Encoding encoding() const override {
+    Encoding encoding = source().encoding();
+    if (!encoding.stored_dtype) encoding.stored_dtype = from_.dtype;
+    return encoding;
+  }
+
+ private:
+  void read_units(std::uint64_t first_unit, MutableBytes into) const override {
+    const std::size_t count = into.size() / to_.block_bytes;
+    Scratch scratch;
+    const Bytes input = scratch.fetch(source(), first_unit * from_.block_bytes, bytes_of_elements(from_.dtype, count));
+    convert_floats(from_.dtype, input.data(), to_.dtype, into.data(), count);
+  }
+
+  const DTypeInfo& from_;
+  const DTypeInfo& to_;
+};
+
+}  // namespace
+
+StoragePtr converted(StoragePtr source, DType from, DType to, std::uint64_t count) {
+  return std::make_shared<ConvertedStorage>(std::move(source), info(from), info(to), count);
+}
+
+}  // namespace tensorctl

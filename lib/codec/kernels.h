@@ -1,0 +1,83 @@
+// The vector kernels: each is written once, compiled for several instruction sets, and chosen at run time.
+// Counts are in elements, and no pointer needs any alignment.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "codec/minifloat.h"
+
+namespace tensorctl {
+
+/// Rounds to nearest even. A NaN becomes a quiet NaN with its sign and the top of its payload.
+struct FloatKernels {
+  using Convert = void (*)(const std::byte* from, std::byte* to, std::size_t count);
+
+  Convert f32_to_f16;
+  Convert f32_to_bf16;
+  Convert f16_to_f32;
+  Convert bf16_to_f32;
+  void (*f32_to_f8)(const std::byte* from, std::byte* to, std::size_t count, const Minifloat& format);
+};
+
+/// How elements are taken apart: plane p holds byte p of each.
+struct PlaneLayout {
+  /// 1, 2, 4 or 8.
+  std::size_t width = 1;
+  /// For bf16 and f32, whose exponent straddles the top two bytes: the top plane gets the exponent, and the plane
+  /// below it the sign and seven mantissa bits.
+  bool isolates_exponent = false;
+};
+
+struct PlaneKernels {
+  void (*split)(const std::byte* elements, std::byte* const* planes, std::size_t count, PlaneLayout layout);
+  void (*join)(const std::byte* const* planes, std::byte* elements, std::size_t count, PlaneLayout layout);
+};
+
+/// Computed in f64. Meaningless unless the sums come out finite.
+struct BlockComparison {
+  /// Where |a - b| > atol + rtol * |b|.
+  std::uint64_t beyond_tolerance = 0;
+  double max_abs = 0;
+  /// Of |a - b| / |b|, where b is not zero.
+  double max_rel = 0;
+  double squared_error = 0;
+  double squares_a = 0;
+  double squares_b = 0;
+};
+
+/// Computed in f32. Meaningless unless the sums come out finite.
+struct BlockRounding {
+  std::uint64_t nonzero = 0;
+  std::uint64_t nonzero_rounded = 0;
+  float max_abs = 0;
+  float squared_error = 0;
+  float squares = 0;
+};
+
+struct CompareKernels {
+  using Compare = BlockComparison (*)(const std::byte* a, const std::byte* b, std::size_t count, double atol,
+                                      double rtol);
+
+  Compare compare_f32;
+  Compare compare_f64;
+  double (*sum_squares_f32)(const std::byte* values, std::size_t count);
+  BlockRounding (*measure_rounding_f32)(const std::byte* exact, const std::byte* rounded, std::size_t count);
+  /// Counts the elements of `width` bytes whose bits differ.
+  std::uint64_t (*count_unequal)(const std::byte* a, const std::byte* b, std::size_t count, std::size_t width);
+};
+
+struct Kernels {
+  std::string_view target;
+  FloatKernels floats;
+  PlaneKernels planes;
+  CompareKernels compare;
+};
+
+/// Every set that this CPU can run, the fastest first.
+[[nodiscard]] std::vector<const Kernels*> supported_kernels();
+[[nodiscard]] const Kernels& kernels();
+
+}  // namespace tensorctl

@@ -1,0 +1,117 @@
+// Measures how two runs of values differ. Part of kernels.cpp, compiled once for each instruction set.
+
+constexpr hn::ScalableTag<double> f64_lanes;
+
+template <class T>
+HWY_INLINE auto load_as_f64(const std::byte* from) {
+  if constexpr (std::is_same_v<T, double>) {
+    return load(f64_lanes, from);
+  } else {
+    return hn::PromoteTo(f64_lanes, load(hn::Rebind<float, decltype(f64_lanes)>(), from));
+  }
+}
+
+template <class D, class V>
+HWY_INLINE auto sum_of(D tag, V vector) {
+  return hn::GetLane(hn::SumOfLanes(tag, vector));
+}
+
+template <class D, class V>
+HWY_INLINE auto max_of(D tag, V vector) {
+  return hn::GetLane(hn::MaxOfLanes(tag, vector));
+}
+
+template <class T>
+BlockComparison compare(const std::byte* a, const std::byte* b, std::size_t count, double atol, double rtol) {
+  const auto zero = hn::Zero(f64_lanes);
+  auto max_abs = zero;
+  auto max_rel = zero;
+  auto squared_error = zero;
+  auto squares_a = zero;
+  auto squares_b = zero;
+  std::uint64_t beyond_tolerance = 0;
+  reduce<sizeof(T)>(a, b, count, hn::Lanes(f64_lanes), [&](const std::byte* from_a, const std::byte* from_b) HWY_ATTR {
+    const auto x = load_as_f64<T>(from_a);
+    const auto y = load_as_f64<T>(from_b);
+    const auto error = hn::Abs(x - y);
+    const auto size = hn::Abs(y);
+    beyond_tolerance += hn::CountTrue(f64_lanes, error > hn::Set(f64_lanes, atol) + hn::Set(f64_lanes, rtol) * size);
+    max_abs = hn::Max(max_abs, error);
+    max_rel = hn::Max(max_rel, hn::IfThenZeroElse(size == zero, error / size));
+    squared_error = hn::MulAdd(error, error, squared_error);
+    squares_a = hn::MulAdd(x, x, squares_a);
+    squares_b = hn::MulAdd(y, y, squares_b);
+  });
+  return {beyond_tolerance,
+          max_of(f64_lanes, max_abs),
+          max_of(f64_lanes, max_rel),
+          sum_of(f64_lanes, squared_error),
+          sum_of(f64_lanes, squares_a),
+          sum_of(f64_lanes, squares_b)};
+}
+
+inline double sum_squares_f32(const std::byte* values, std::size_t count) {
+  // Two sums, so that each addition need not wait for the one before.
+  auto first = hn::Zero(f64_lanes);
+  auto second = first;
+  const std::size_t lanes = hn::Lanes(f64_lanes);
+  reduce<4>(values, values, count, 2 * lanes, [&](const std::byte* from, const std::byte* /*same*/) HWY_ATTR {
+    const auto x = load_as_f64<float>(from);
+    const auto y = load_as_f64<float>(from + 4 * lanes);
+    first = hn::MulAdd(x, x, first);
+    second = hn::MulAdd(y, y, second);
+  });
+  return sum_of(f64_lanes, first + second);
+}
+
+inline BlockRounding measure_rounding_f32(const std::byte* exact, const std::byte* rounded, std::size_t count) {
+  constexpr hn::ScalableTag<float> tag;
+  const auto zero = hn::Zero(tag);
+  auto max_abs = zero;
+  auto squared_error = zero;
+  auto squares = zero;
+  BlockRounding result;
+  reduce<4>(exact, rounded, count, hn::Lanes(tag),
+            [&](const std::byte* from_exact, const std::byte* from_rounded) HWY_ATTR {
+              const auto x = load(tag, from_exact);
+              const auto y = load(tag, from_rounded);
+              const auto error = hn::Abs(x - y);
+              result.nonzero += hn::CountTrue(tag, hn::Abs(x) > zero);
+              result.nonzero_rounded += hn::CountTrue(tag, hn::Abs(y) > zero);
+              max_abs = hn::Max(max_abs, error);
+              squared_error = hn::MulAdd(error, error, squared_error);
+              squares = hn::MulAdd(x, x, squares);
+            });
+  result.max_abs = max_of(tag, max_abs);
+  result.squared_error = sum_of(tag, squared_error);
+  result.squares = sum_of(tag, squares);
+  return result;
+}
+
+template <class T>
+std::uint64_t count_unequal_of(const std::byte* a, const std::byte* b, std::size_t count) {
+  constexpr hn::ScalableTag<T> tag;
+  std::uint64_t unequal = 0;
+  reduce<sizeof(T)>(a, b, count, hn::Lanes(tag), [&](const std::byte* from_a, const std::byte* from_b) HWY_ATTR {
+    unequal += hn::Lanes(tag) - hn::CountTrue(tag, load(tag, from_a) == load(tag, from_b));
+  });
+  return unequal;
+}
+
+inline std::uint64_t count_unequal(const std::byte* a, const std::byte* b, std::size_t count, std::size_t width) {
+  switch (width) {
+    case 1: return count_unequal_of<std::uint8_t>(a, b, count);
+    case 2: return count_unequal_of<std::uint16_t>(a, b, count);
+    case 4: return count_unequal_of<std::uint32_t>(a, b, count);
+    case 8: return count_unequal_of<std::uint64_t>(a, b, count);
+    default: break;
+  }
+  std::uint64_t unequal = 0;
+  for (std::size_t index = 0; index < count; ++index) {
+    if (std::memcmp(a + index * width, b + index * width, width) != 0) ++unequal;
+  }
+  return unequal;
+}
+
+constexpr CompareKernels compare_kernels{compare<float>, compare<double>, sum_squares_f32, measure_rounding_f32,
+                                         count_unequal};

@@ -1,0 +1,35 @@
+// Lossless compression of one chunk: its byte planes back to back, each raw or as one zstd frame.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+
+#include "codec/kernels.h"
+#include "tensorctl/storage.h"
+
+namespace tensorctl {
+
+inline constexpr std::size_t most_planes = 8;
+
+struct PlaneEncoding {
+  PlaneLayout layout{};
+  /// The stored size of each of the first `layout.width` planes. A plane that has its full size is raw.
+  std::array<std::uint32_t, most_planes> sizes{};
+
+  [[nodiscard]] std::uint64_t stored_size() const {
+    std::uint64_t total = 0;
+    for (const std::uint32_t size : sizes) total += size;
+    return total;
+  }
+};
+
+[[nodiscard]] PlaneLayout plane_layout_for(DType dtype);
+
+/// Fills the start of `output`, which is as large as `input`. Returns nothing where that would save too little.
+[[nodiscard]] std::optional<PlaneEncoding> compress_planes(Bytes input, PlaneLayout layout, MutableBytes output);
+
+/// `stored` has encoding.stored_size() bytes, and `output` a whole number of elements. Throws Error: corrupt.
+void decompress_planes(Bytes stored, const PlaneEncoding& encoding, MutableBytes output);
+
+}  // namespace tensorctl

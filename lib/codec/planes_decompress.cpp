@@ -1,0 +1,45 @@
+#include <zstd.h>
+
+#include <memory>
+
+#include "codec/planes.h"
+#include "core/buffer.h"
+#include "core/fail.h"
+
+namespace tensorctl {
+namespace {
+
+void decompress_frame(Bytes frame, MutableBytes output) {
+  thread_local std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> context{nullptr, ZSTD_freeDCtx};
+  if (!context) context.reset(ZSTD_createDCtx());
+  if (!context) throw std::bad_alloc();
+  const std::size_t size = ZSTD_decompressDCtx(context.get(), output.data(), output.size(), frame.data(), frame.size());
+  if (ZSTD_isError(size) != 0) fail(ErrorCode::corrupt, "a compressed chunk is damaged: {}", ZSTD_getErrorName(size));
+  if (size != output.size()) {
+    fail(ErrorCode::corrupt, "a compressed plane holds {} bytes instead of {}", size, output.size());
+  }
+}
+
+}  // namespace
+
+void decompress_planes(Bytes stored, const PlaneEncoding& encoding, MutableBytes output) {
+  const std::size_t width = encoding.layout.width;
+  const std::size_t count = output.size() / width;
+  if (width == 1 && stored.size() != count) return decompress_frame(stored, output);
+
+  Scratch scratch;
+  MutableBytes free = scratch.resize(output.size());
+  std::array<const std::byte*, most_planes> planes{};
+  for (std::size_t index = 0; index < width; ++index) {
+    const Bytes plane = stored.first(encoding.sizes[index]);
+    stored = stored.subspan(plane.size());
+    planes[index] = plane.data();
+    if (plane.size() == count) continue;
+    decompress_frame(plane, free.first(count));
+    planes[index] = free.data();
+    free = free.subspan(count);
+  }
+  kernels().planes.join(planes.data(), output.data(), count, encoding.layout);
+}
+
+}  // namespace tensorctl

@@ -1,0 +1,45 @@
+// Measures what narrowing floats would cost, before anything is written.
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "tensorctl/writer.h"
+
+namespace tensorctl {
+
+struct RoundingJob {
+  std::string_view tensor_name;
+  StoragePtr values;
+  DType dtype;
+};
+
+struct RoundingError {
+  std::uint64_t nonzero = 0;
+  std::uint64_t flushed_to_zero = 0;
+  /// Values that the target cannot hold: finite ones that become infinite, or any that become NaN.
+  std::uint64_t overflowed = 0;
+  double first_overflowed = 0;
+  double max_abs = 0;
+  double squared_error = 0;
+  double squares = 0;
+};
+
+/// One result for each job.
+[[nodiscard]] std::vector<RoundingError> measure_rounding(std::span<const RoundingJob> jobs, DType target,
+                                                          unsigned threads);
+
+/// Adds up errors into the report that users see.
+class RoundingTotal {
+ public:
+  void add(std::string_view tensor_name, std::uint64_t tensor_count, const RoundingError& error);
+  [[nodiscard]] Rounding report() const;
+
+ private:
+  Rounding report_;
+  double squared_error_ = 0;
+  double squares_ = 0;
+};
+
+}  // namespace tensorctl

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+#include "tensorctl/storage.h"
+
+namespace tensorctl {
+
+/// Uninitialised memory, aligned for any vector, that is kept for reuse.
+class Buffer {
+ public:
+  /// Earlier content may be lost.
+  MutableBytes resize(std::size_t byte_size);
+  [[nodiscard]] MutableBytes bytes() const { return {memory_.get(), size_}; }
+  [[nodiscard]] std::size_t capacity() const { return capacity_; }
+
+ private:
+  struct Free {
+    void operator()(std::byte* memory) const;
+  };
+
+  std::unique_ptr<std::byte, Free> memory_;
+  std::size_t size_ = 0;
+  std::size_t capacity_ = 0;
+};
+
+/// A buffer on loan from the calling thread, so that work on a chunk allocates nothing. Loans may nest.
+class Scratch {
+ public:
+  Scratch();
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+  ~Scratch();
+
+  MutableBytes resize(std::size_t byte_size) { return buffer_.resize(byte_size); }
+
+  /// The bytes of a storage: in place where it is mapped, else read into this buffer.
+  Bytes fetch(const Storage& storage, std::uint64_t offset, std::uint64_t byte_size);
+
+ private:
+  Buffer buffer_;
+};
+
+}  // namespace tensorctl

@@ -1,0 +1,41 @@
+#include "core/names.h"
+
+#include <fnmatch.h>
+
+#include <algorithm>
+
+namespace tensorctl {
+namespace {
+
+std::string module_of(const std::string& name) {
+  const std::size_t separator = name.find_last_of("./");
+  return separator == std::string::npos ? "" : name.substr(0, separator);
+}
+
+}  // namespace
+
+bool matches_glob(const std::string& glob, const std::string& name) {
+  return glob == name || ::fnmatch(glob.c_str(), name.c_str(), 0) == 0;
+}
+
+bool matches_any_glob(std::span<const std::string> globs, const std::string& name) {
+  return std::any_of(globs.begin(), globs.end(), [&](const std::string& glob) { return matches_glob(glob, name); });
+}
+
+void ScaleFinder::notice(const Tensor& tensor) {
+  const DTypeInfo& type = info(tensor.dtype);
+  if (type.kind != DTypeKind::floating || type.block_bytes > type.block_elements) return;
+  // Scales sit below the weight (w.scale), beside it (proj.weight_scale) or one module up (attn.k_scale).
+  const std::string module = module_of(tensor.name);
+  quantized_modules_.insert(tensor.name);
+  quantized_modules_.insert(module);
+  if (std::string outer = module_of(module); !outer.empty()) quantized_modules_.insert(std::move(outer));
+}
+
+bool ScaleFinder::is_scale(const std::string& name) const {
+  if (quantized_modules_.empty()) return false;
+  const std::string module = module_of(name);
+  return name.find("scale", module.size()) != std::string::npos && quantized_modules_.contains(module);
+}
+
+}  // namespace tensorctl

@@ -1,0 +1,31 @@
+// The conventions by which the files of a model are named.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace tensorctl {
+
+inline constexpr std::string_view index_suffix = ".index.json";
+
+[[nodiscard]] std::string lower_case(std::string_view ascii);
+/// Also without a UTF-8 byte order mark.
+[[nodiscard]] std::string_view without_leading_space(std::string_view content);
+
+/// True if the extension is usual for a format that we read.
+[[nodiscard]] bool has_readable_extension(std::string_view name);
+/// True for weights in any format, known to us or not, and for their indexes.
+[[nodiscard]] bool is_weights_name(std::string_view name);
+
+/// "model.safetensors" becomes "model-00002-of-00005.safetensors".
+[[nodiscard]] std::string shard_name(const std::filesystem::path& whole, std::size_t number, std::size_t count);
+/// The name of the set that a file belongs to: "model.safetensors" for that file, its shards and their index.
+[[nodiscard]] std::string whole_name(std::string_view name);
+
+/// `folder / name`, for a name that came from a file. Symbolic links are followed, as the Hugging Face cache needs.
+/// Throws Error (corrupt) if the name is absolute or climbs out of the folder.
+[[nodiscard]] std::filesystem::path path_inside(const std::filesystem::path& folder, const std::string& name);
+
+}  // namespace tensorctl

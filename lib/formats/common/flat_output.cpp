@@ -1,0 +1,41 @@
+#include "formats/common/flat_output.h"
+
+#include "core/fail.h"
+
+namespace tensorctl {
+
+void fail_dtype(const Tensor& tensor, std::string_view format) {
+  Error error(ErrorCode::unsupported, text("{} has no {} dtype (leave the tensor out with --exclude, or write .tckpt)",
+                                           format, to_string(tensor.dtype)));
+  error.add_tensor(tensor.name);
+  throw std::move(error);
+}
+
+void check_flat_tensors(const Checkpoint& checkpoint, std::string_view format, std::vector<Loss>& losses) {
+  const std::vector<std::optional<StorageId>> ids = checkpoint.storage_ids();
+  std::vector<std::string> sharing;
+  std::vector<std::string> placed;
+  StorageId next_new_id = 0;
+  for (std::size_t index = 0; index < ids.size(); ++index) {
+    const Tensor& tensor = checkpoint.tensors()[index];
+    if (tensor.quantization) {
+      in_tensor(tensor.name, [&] { fail(ErrorCode::unsupported, "{} cannot hold its quantization scales", format); });
+    }
+    if (tensor.placement) placed.push_back(tensor.name);
+    if (ids[index] == next_new_id) {
+      ++next_new_id;
+    } else if (ids[index]) {
+      sharing.push_back(tensor.name);
+    }
+  }
+  if (!sharing.empty()) {
+    losses.push_back({LossKind::sharing, text("{} cannot share memory between tensors, so {} {} stored separately",
+                                              format, name_list(sharing), sharing.size() == 1 ? "is" : "are")});
+  }
+  if (!placed.empty()) {
+    losses.push_back(
+        {LossKind::metadata, text("{} cannot hold the place in a larger tensor of {}", format, name_list(placed))});
+  }
+}
+
+}  // namespace tensorctl

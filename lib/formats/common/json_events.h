@@ -1,0 +1,39 @@
+// JSON as a stream of events, so that duplicate keys are seen and a large header needs no tree.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace tensorctl {
+
+struct JsonEvent {
+  enum class Kind : std::uint8_t { object, array, end, string, natural_number, null, other };
+
+  Kind kind = Kind::other;
+  /// The number of objects and arrays around this value. An `end` has the depth of what it closes.
+  std::size_t depth = 0;
+  /// The key of this value, where it is a member of an object.
+  std::string_view key{};
+  std::string_view string{};
+  std::uint64_t number = 0;
+};
+
+class JsonHandler {
+ public:
+  JsonHandler() = default;
+  JsonHandler(const JsonHandler&) = delete;
+  JsonHandler& operator=(const JsonHandler&) = delete;
+  virtual ~JsonHandler() = default;
+
+  /// The views in the event are valid during the call.
+  virtual void handle(const JsonEvent& event) = 0;
+};
+
+/// Throws Error (corrupt), naming `what`, and whatever the handler throws.
+void parse_json(std::string_view json, std::string_view what, JsonHandler& handler);
+
+/// A JSON string, with its quotes. `utf8` must be valid.
+[[nodiscard]] std::string json_string(std::string_view utf8);
+
+}  // namespace tensorctl

@@ -1,0 +1,109 @@
+#include "formats/common/model_folder.h"
+
+#include <algorithm>
+#include <array>
+
+#include "core/fail.h"
+#include "formats/common/file_names.h"
+
+namespace tensorctl {
+namespace {
+
+namespace fs = std::filesystem;
+
+// For each kind of model (transformers, diffusers, adapters), in the order of preference.
+constexpr auto conventional_names = std::to_array<std::string_view>({
+    "model.tckpt",
+    "model.safetensors",
+    "pytorch_model.bin",
+    "diffusion_pytorch_model.tckpt",
+    "diffusion_pytorch_model.safetensors",
+    "diffusion_pytorch_model.bin",
+    "adapter_model.tckpt",
+    "adapter_model.safetensors",
+    "adapter_model.bin",
+});
+
+constexpr std::size_t names_per_kind = 3;
+constexpr std::size_t ranks_per_kind = 2 * names_per_kind;
+constexpr std::size_t no_rank = SIZE_MAX;
+
+/// Of several sets of weights the one with the lowest rank is loaded. As in transformers, a whole file comes before an
+/// index.
+std::size_t loading_rank(std::string_view name) {
+  const auto* found = std::find(conventional_names.begin(), conventional_names.end(), whole_name(name));
+  if (found == conventional_names.end()) return no_rank;
+  return 2 * static_cast<std::size_t>(found - conventional_names.begin()) + (name.ends_with(index_suffix) ? 1 : 0);
+}
+
+}  // namespace
+
+std::vector<std::string> list_folder(const fs::path& folder) {
+  std::vector<std::string> names;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator();
+       entry.increment(error)) {
+    names.push_back(entry->path().filename().string());
+  }
+  if (error) in_file(folder.string(), [&] { fail(ErrorCode::io, "cannot list the folder: {}", error.message()); });
+  std::sort(names.begin(), names.end());
+  return names;
+}
+
+std::string conventional_name(std::string_view source_name, std::string_view extension) {
+  const std::size_t rank = loading_rank(source_name);
+  const std::size_t first = rank == no_rank ? 0 : rank / ranks_per_kind * names_per_kind;
+  for (const std::string_view name : std::span(conventional_names).subspan(first, names_per_kind)) {
+    if (name.ends_with(extension)) return std::string(name);
+  }
+  return fs::path(conventional_names[first]).replace_extension(extension).string();
+}
+
+bool is_loaded_instead_of(std::string_view name, std::string_view other_name) {
+  const std::size_t rank = loading_rank(name);
+  const std::size_t other_rank = loading_rank(other_name);
+  return rank < other_rank && rank / ranks_per_kind == other_rank / ranks_per_kind;
+}
+
+FolderEntry find_model_entry(const fs::path& folder) {
+  std::vector<std::string> entries;
+  std::vector<std::string> indexes;
+  std::vector<std::string> shards;
+  std::vector<std::string> others;
+  for (std::string& name : list_folder(folder)) {
+    if (name.starts_with('.') || !is_weights_name(name)) continue;
+    const std::string whole = whole_name(name);
+    if (!has_readable_extension(whole)) {
+      others.push_back(std::move(name));
+    } else if (name.ends_with(index_suffix)) {
+      indexes.push_back(name);
+      entries.push_back(std::move(name));
+    } else {
+      (whole == name ? entries : shards).push_back(std::move(name));
+    }
+  }
+  const auto by_rank = [](const std::string& left, const std::string& right) {
+    return loading_rank(left) < loading_rank(right);
+  };
+  std::stable_sort(entries.begin(), entries.end(), by_rank);
+
+  const bool has_conventional = !entries.empty() && loading_rank(entries.front()) != no_rank;
+  // Without this, a stray file such as optimizer.pt would be taken for a model whose index is lost.
+  if (!shards.empty() && indexes.empty() && !has_conventional) {
+    fail(ErrorCode::not_found, "the folder has shards, but their index {} is missing (incomplete download?)",
+         quote(whole_name(shards.front()).append(index_suffix)));
+  }
+  if (entries.empty() && others.empty()) fail(ErrorCode::not_found, "there is no checkpoint in this folder");
+  if (entries.empty()) entries = others;
+  if (entries.size() == 1) return {folder / entries.front()};
+  if (!has_conventional && indexes.size() != 1) {
+    fail(ErrorCode::invalid_argument, "the folder holds several checkpoints, so name one: {}", name_list(entries));
+  }
+  const std::string chosen = has_conventional ? entries.front() : indexes.front();
+  std::erase(entries, chosen);
+  // Shards need not follow the naming convention, and then they are no alternative to their index.
+  if (!has_conventional) return {folder / chosen};
+  return {folder / chosen, text("read {} from the folder, and not {}", quote(chosen), name_list(entries))};
+}
+
+}  // namespace tensorctl

@@ -1,0 +1,127 @@
+#include "formats/common/shard_index.h"
+
+#include <map>
+#include <unordered_map>
+
+#include "core/fail.h"
+#include "core/storages.h"
+#include "formats/common/file_names.h"
+#include "formats/common/json_events.h"
+
+namespace tensorctl {
+namespace {
+
+using Kind = JsonEvent::Kind;
+
+class WeightMap final : public JsonHandler {
+ public:
+  void handle(const JsonEvent& event) override {
+    if (event.depth == 1) is_inside_ = event.key == "weight_map" && event.kind == Kind::object;
+    is_present = is_present || is_inside_;
+    if (!is_inside_ || event.depth != 2) return;
+    if (event.kind != Kind::string) fail(ErrorCode::corrupt, "the index gives no file name for {}", quote(event.key));
+    auto& [shard, tensors] = *tensors_of_shard.try_emplace(std::string(event.string)).first;
+    if (!shard_of_tensor.emplace(event.key, &shard).second)
+      fail(ErrorCode::corrupt, "the index lists {} twice", quote(event.key));
+    tensors.emplace_back(event.key);
+  }
+
+  bool is_present = false;
+  std::map<std::string, std::vector<std::string>> tensors_of_shard;
+  std::unordered_map<std::string, const std::string*> shard_of_tensor;
+
+ private:
+  bool is_inside_ = false;
+};
+
+void require_all_shards(const WeightMap& map, const std::filesystem::path& folder) {
+  std::vector<const std::string*> missing;
+  for (const auto& [shard, tensors] : map.tensors_of_shard) {
+    if (std::error_code error; !std::filesystem::exists(path_inside(folder, shard), error) && !error)
+      missing.push_back(&shard);
+  }
+  if (missing.empty()) return;
+  in_tensor(map.tensors_of_shard.at(*missing.front()).front(), [&] {
+    fail(ErrorCode::not_found, "its shard {} is missing{} (incomplete download?)", quote(*missing.front()),
+         missing.size() > 1 ? text(", with {} more of the {}", missing.size() - 1, map.tensors_of_shard.size()) : "");
+  });
+}
+
+/// Every shard usually repeats the same few entries.
+void merge_metadata(const Value& shard_metadata, const std::string& shard_name, Checkpoint& whole) {
+  const Value settings = without_tensors(shard_metadata);
+  const auto* map = settings.get_if<Map>();
+  if (map == nullptr) return;
+  for (const MapEntry& entry : map->entries) {
+    const std::string key = key_text(entry.key);
+    const Value* known = whole.metadata.find(key);
+    if (known == nullptr) {
+      whole.metadata.set(key, entry.value);
+    } else if (*known != entry.value) {
+      whole.metadata.set(text("{}:{}", shard_name, key), entry.value);
+    }
+  }
+}
+
+void merge_shard(Checkpoint shard, const std::string& name, const WeightMap& map, const Limits& limits,
+                 Checkpoint& whole) {
+  for (const std::string& tensor : map.tensors_of_shard.at(name)) {
+    if (shard.find(tensor) != nullptr) continue;
+    in_tensor(tensor, [&] {
+      fail(ErrorCode::corrupt, "the index puts it in {}, which does not contain it (files from different saves?)",
+           quote(name));
+    });
+  }
+  for (Tensor& tensor : shard.take_tensors()) {
+    // A tensor that the index forgot is kept. Of one that several shards hold, the index says which counts.
+    const auto listed = map.shard_of_tensor.find(tensor.name);
+    if (listed == map.shard_of_tensor.end()) {
+      whole.origin.notes.push_back(text("{} is in {}, but not in the index", quote(tensor.name), quote(name)));
+      whole.add_with_unique_name(std::move(tensor), limits);
+    } else if (*listed->second == name) {
+      whole.add(std::move(tensor), limits);
+    } else {
+      whole.origin.notes.push_back(text("ignored the copy of {} in {}: the index puts it in {}", quote(tensor.name),
+                                        quote(name), quote(*listed->second)));
+    }
+  }
+  merge_metadata(shard.metadata, name, whole);
+  Origin& origin = whole.origin;
+  origin.files.insert(origin.files.end(), shard.origin.files.begin(), shard.origin.files.end());
+  origin.notes.insert(origin.notes.end(), shard.origin.notes.begin(), shard.origin.notes.end());
+  if (origin.files.size() == shard.origin.files.size()) {
+    origin.format = shard.origin.format;
+    whole.residue = shard.residue;
+  }
+}
+
+}  // namespace
+
+bool looks_like_shard_index(const Input& input) {
+  return without_leading_space(input.head).starts_with('{') &&
+         (lower_case(input.label).ends_with(".json") || input.head.find("\"weight_map\"") != std::string::npos);
+}
+
+Checkpoint open_shards(const Input& index, const std::function<Checkpoint(const Input&)>& open_shard) {
+  check_limit(index.file->size(), index.options.limits.max_index_bytes, "the size of the index", "max_index_bytes");
+  WeightMap map;
+  parse_json(read_string(*index.file, 0, index.file->size()), "the index", map);
+  if (!map.is_present)
+    fail(ErrorCode::unsupported, "this JSON file is not a checkpoint or a shard index: it has no \"weight_map\"");
+  if (map.tensors_of_shard.empty()) fail(ErrorCode::corrupt, "the index lists no tensors");
+  if (index.path.empty())
+    fail(ErrorCode::invalid_argument, "a shard index must be opened by its path, beside its shards");
+
+  const std::filesystem::path folder = index.path.parent_path();
+  require_all_shards(map, folder);
+  Checkpoint whole;
+  whole.reserve(map.shard_of_tensor.size());
+  for (const auto& [name, tensors] : map.tensors_of_shard) {
+    merge_shard(open_shard(open_input(path_inside(folder, name), index.options)), name, map, index.options.limits,
+                whole);
+  }
+  whole.origin.folder = folder.empty() ? "." : folder.string();
+  return whole;
+}
+
+}  // namespace tensorctl

@@ -1,0 +1,41 @@
+// What a format must provide to be read. formats/table.cpp lists them.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "tensorctl/load.h"
+
+namespace tensorctl {
+
+/// A file that is being opened.
+struct Input {
+  StoragePtr file;
+  /// What messages call it.
+  std::string label;
+  /// Empty where the bytes have no place on disk, and so no files beside them.
+  std::filesystem::path path;
+  /// Its first few KiB.
+  std::string head;
+  LoadOptions options;
+
+  [[nodiscard]] SourceFile source_file(bool has_checksums) const { return {label, file->size(), has_checksums}; }
+};
+
+/// Throws Error: not_found, io.
+[[nodiscard]] Input open_input(const std::filesystem::path& path, const LoadOptions& options);
+[[nodiscard]] Input make_input(StoragePtr file, std::string label, const LoadOptions& options);
+
+struct InputFormat {
+  std::string_view name;
+  /// True if the file is meant to be in this format, even if it is damaged or cut off.
+  bool (*probe)(const Input& input);
+  /// Describes the tensors and fills in origin.files. Reads no weights. The caller adds the file's name to errors.
+  Checkpoint (*open)(const Input& input);
+  /// For formats that are a whole folder: the file in it to open, if the folder is one of them. May be null.
+  std::optional<std::filesystem::path> (*find_entry)(const std::filesystem::path& folder) = nullptr;
+};
+
+}  // namespace tensorctl

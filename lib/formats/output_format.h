@@ -1,0 +1,39 @@
+// What a format must provide to be written. formats/output_table.cpp lists them.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "io/transaction.h"
+#include "tensorctl/convert.h"
+
+namespace tensorctl {
+
+struct Output {
+  /// The writer creates its files here, the entry file last. The caller commits.
+  Transaction& transaction;
+  std::filesystem::path path;
+  const SaveOptions& options;
+  std::optional<std::uint64_t> shard_bytes;
+  /// True where the output is meant to be loaded as a model folder.
+  bool is_model_folder;
+};
+
+struct OutputFormat {
+  std::string_view name;
+  /// In lower case, with the dot. The first is the one used inside a model folder.
+  std::span<const std::string_view> extensions;
+  bool holds_graph = false;
+  bool can_compress = false;
+  bool can_shard = false;
+  /// Says what would be lost besides the graph. Throws Error (unsupported) for what cannot be written at all.
+  std::vector<Loss> (*check)(const Checkpoint& checkpoint);
+  SaveReport (*write)(const Checkpoint& checkpoint, const Output& output);
+};
+
+[[nodiscard]] std::span<const OutputFormat* const> all_output_formats();
+
+}  // namespace tensorctl

@@ -1,0 +1,38 @@
+#include <array>
+
+#include "formats/output_format.h"
+#include "formats/safetensors/safetensors_writer.h"
+
+namespace tensorctl {
+namespace {
+
+constexpr std::array<std::string_view, 1> native_extensions = {".tckpt"};
+
+constexpr OutputFormat native_output{
+    .name = "tckpt",
+    .extensions = native_extensions,
+    .holds_graph = true,
+    .can_compress = true,
+    .check = [](const Checkpoint& /*checkpoint*/) { return std::vector<Loss>(); },
+    .write =
+        [](const Checkpoint& checkpoint, const Output& output) {
+          return save(checkpoint, output.transaction.create(output.path), output.options);
+        },
+};
+
+constexpr std::array output_table = {
+    &native_output,
+    &safetensors::output_format,
+};
+
+}  // namespace
+
+std::span<const OutputFormat* const> all_output_formats() { return output_table; }
+
+std::vector<std::string_view> output_formats() {
+  std::vector<std::string_view> names;
+  for (const OutputFormat* format : all_output_formats()) names.push_back(format->name);
+  return names;
+}
+
+}  // namespace tensorctl

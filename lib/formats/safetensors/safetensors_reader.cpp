@@ -1,0 +1,85 @@
+#include "formats/safetensors/safetensors_reader.h"
+
+#include <algorithm>
+
+#include "core/buffer.h"
+#include "core/checked.h"
+#include "formats/common/file_names.h"
+#include "formats/safetensors/safetensors_header.h"
+
+namespace tensorctl::safetensors {
+namespace {
+
+constexpr std::uint64_t length_bytes = sizeof(std::uint64_t);
+
+std::uint64_t header_length(const Input& input) { return load_unaligned<std::uint64_t>(as_bytes(input.head).data()); }
+
+bool probe(const Input& input) {
+  if (input.head.size() <= length_bytes || header_length(input) < 2 || header_length(input) > UINT32_MAX) return false;
+  const std::string_view json = without_leading_space(std::string_view(input.head).substr(length_bytes));
+  return json.empty() || json.front() == '{';
+}
+
+/// The entries are sorted by their place, and must cover the data with no gap and no overlap.
+void check_tiling(const std::vector<Entry>& entries, std::uint64_t data_start, std::uint64_t file_size) {
+  const Entry* previous = nullptr;
+  std::uint64_t end = 0;
+  for (const Entry& entry : entries) {
+    if (entry.range.size() == 0) continue;
+    in_tensor(entry.name, [&] {
+      if (entry.range.begin < end)
+        fail(ErrorCode::corrupt, "its bytes overlap those of {} (a faulty writer?)", quote(previous->name));
+      if (entry.range.begin > end) {
+        fail(ErrorCode::corrupt, "a gap of {} before it belongs to no tensor (a faulty writer?)",
+             count_text(entry.range.begin - end, "byte"));
+      }
+    });
+    previous = &entry;
+    end = entry.range.end;
+  }
+  const std::uint64_t data_size = file_size - data_start;
+  if (end < data_size) {
+    fail(ErrorCode::corrupt, "trailing data: {} after the last tensor (a download that was resumed wrongly?)",
+         count_text(data_size - end, "byte"));
+  }
+  if (end == data_size) return;
+  const auto first_cut =
+      std::find_if(entries.begin(), entries.end(), [&](const Entry& entry) { return entry.range.end > data_size; });
+  in_tensor(first_cut->name, [&] { fail_cut_off("it is cut off: the data", checked_add(data_start, end), file_size); });
+}
+
+Checkpoint open(const Input& input) {
+  const std::uint64_t data_start = length_bytes + header_length(input);
+  if (data_start > input.file->size()) fail_cut_off("the header", data_start, input.file->size());
+  const Limits& limits = input.options.limits;
+  check_limit(header_length(input), limits.max_index_bytes, "the size of the header", "max_index_bytes");
+  Header header = parse_header(as_text(Scratch().fetch(*input.file, length_bytes, header_length(input))), limits);
+
+  // File order, so that going through the tensors reads the file from start to end.
+  std::stable_sort(header.entries.begin(), header.entries.end(), [](const Entry& left, const Entry& right) {
+    return std::pair(left.range.begin, left.range.end) < std::pair(right.range.begin, right.range.end);
+  });
+  check_tiling(header.entries, data_start, input.file->size());
+
+  Checkpoint checkpoint;
+  checkpoint.reserve(header.entries.size());
+  for (Entry& entry : header.entries) {
+    StoragePtr storage = entry.range.size() == 0
+                             ? nullptr
+                             : slice_storage(input.file, data_start + entry.range.begin, entry.range.size());
+    checkpoint.add({.name = std::move(entry.name),
+                    .dtype = entry.dtype,
+                    .shape = std::move(entry.shape),
+                    .storage = std::move(storage)},
+                   limits);
+  }
+  checkpoint.metadata = std::move(header.metadata);
+  checkpoint.origin.files.push_back(input.source_file(false));
+  return checkpoint;
+}
+
+}  // namespace
+
+const InputFormat input_format{.name = "safetensors", .probe = probe, .open = open};
+
+}  // namespace tensorctl::safetensors

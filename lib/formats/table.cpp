@@ -1,0 +1,35 @@
+#include "formats/table.h"
+
+#include <array>
+
+#include "core/checked.h"
+#include "formats/safetensors/safetensors_reader.h"
+#include "native/reader.h"
+
+namespace tensorctl {
+namespace {
+
+constexpr InputFormat native_input{
+    .name = "tckpt",
+    .probe = [](const Input& input) { return native::starts_as_native(as_bytes(input.head)); },
+    .open = [](const Input& input) { return native::read_checkpoint(input.file, input.label, input.options); },
+};
+
+// Last, because the data of any other format could happen to end like this.
+constexpr InputFormat native_with_damaged_start{
+    .name = native_input.name,
+    .probe = [](const Input& input) { return native::ends_as_native(*input.file); },
+    .open = native_input.open,
+};
+
+constexpr std::array input_table = {
+    &native_input,
+    &safetensors::input_format,
+    &native_with_damaged_start,
+};
+
+}  // namespace
+
+std::span<const InputFormat* const> all_input_formats() { return input_table; }
+
+}  // namespace tensorctl

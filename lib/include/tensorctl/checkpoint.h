@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tensorctl/graph.h"
+#include "tensorctl/limits.h"
+#include "tensorctl/tensor.h"
+#include "tensorctl/value.h"
+
+namespace tensorctl {
+
+/// One of the files that a checkpoint was read from.
+struct SourceFile {
+  std::string path{};
+  std::uint64_t byte_size = 0;
+  /// False where damage to the values cannot be detected.
+  bool has_checksums = false;
+  /// Checks the bytes that opening and reading the tensors left unchecked. May be empty. Throws Error.
+  std::function<void()> check_remainder{};
+};
+
+/// Where a checkpoint came from. Empty for one that was built in memory.
+struct Origin {
+  std::string format{};
+  std::vector<SourceFile> files{};
+  /// The model folder, where a folder or a shard index was opened.
+  std::string folder{};
+  /// The tensors that select() took out.
+  std::vector<std::string> left_out{};
+  /// Printable lines on whatever the reader skipped or found odd.
+  std::vector<std::string> notes{};
+};
+
+/// Tensors, a graph and metadata, in any format. A loaded checkpoint is lazy: it has read the index and no weights.
+/// Its tensors keep their files open, and stay valid after it is destroyed. Const methods are thread-safe.
+class Checkpoint {
+ public:
+  std::optional<Graph> graph;
+  Value metadata;
+  Residue residue;
+  Origin origin;
+
+  /// Appends a tensor. The reference is valid until the next add().
+  /// Throws Error: invalid_argument (the name is taken), and what validate() throws.
+  const Tensor& add(Tensor tensor, const Limits& limits = {});
+  /// As add(), but a name that is taken gets a suffix ("#2"), and is kept as the tensor's original_name.
+  const Tensor& add_with_unique_name(Tensor tensor, const Limits& limits = {});
+  void reserve(std::size_t tensor_count);
+
+  /// In the order they were added.
+  [[nodiscard]] std::span<const Tensor> tensors() const { return tensors_; }
+  /// In constant time. Null if there is no such tensor.
+  [[nodiscard]] const Tensor* find(std::string_view name) const;
+  /// Throws Error: not_found.
+  [[nodiscard]] const Tensor& at(std::string_view name) const;
+
+  /// The storage id of each tensor, in the order of tensors(): equal where they share memory, and empty where there
+  /// are no bytes. A sparse tensor has the id of its values.
+  [[nodiscard]] std::vector<std::optional<StorageId>> storage_ids() const;
+
+  /// Removes all tensors and returns them, so that they can be changed and added again.
+  [[nodiscard]] std::vector<Tensor> take_tensors();
+
+ private:
+  [[nodiscard]] std::size_t slot_of(std::string_view name) const;
+  void rebuild_index(std::size_t tensor_count);
+
+  std::vector<Tensor> tensors_;
+  // An open-addressed table of positions plus one, so that names are neither copied nor allocated twice.
+  std::vector<std::uint32_t> index_;
+};
+
+}  // namespace tensorctl

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tensorctl/checkpoint.h"
+#include "tensorctl/writer.h"
+
+namespace tensorctl {
+
+enum class LossKind : std::uint8_t { graph, sharing, metadata };
+
+[[nodiscard]] std::string_view to_string(LossKind kind);
+[[nodiscard]] std::optional<LossKind> find_loss_kind(std::string_view name);
+
+/// Something that the output does not keep. Values are never among these.
+struct Loss {
+  LossKind kind = LossKind::metadata;
+  /// One printable line.
+  std::string detail{};
+};
+
+struct ConvertOptions {
+  /// One of output_formats(). Empty means by the output's extension, and safetensors for a folder.
+  std::string format{};
+  /// Compression and store_as are for .tckpt only. keep_precision also applies to `cast`.
+  SaveOptions save{.overwrite = false};
+  /// Change floats of 16 bits or more to this dtype. Overflow is an error.
+  std::optional<DType> cast{};
+  /// Split the output into files of at most this size, with an index.
+  std::optional<std::uint64_t> shard_bytes{};
+  /// Make a loss an error, unless `allow` lists its kind.
+  bool strict = false;
+  /// Listing `graph` also permits dropping a graph that `cast` or missing tensors would break.
+  std::vector<LossKind> allow{};
+};
+
+struct ConvertReport {
+  std::string input_format{};
+  std::string output_format{};
+  std::uint64_t tensors = 0;
+  std::uint64_t input_bytes = 0;
+  std::uint64_t output_bytes = 0;
+  std::vector<Loss> losses{};
+  /// What `cast` and `store_as` did to the values.
+  Rounding cast_rounding{};
+  Rounding storage_rounding{};
+  std::vector<KeptTensor> kept{};
+  /// The other files of a model folder that were copied, relative to it.
+  std::vector<std::string> copied{};
+  std::vector<std::string> notes{};
+};
+
+[[nodiscard]] std::vector<std::string_view> output_formats();
+
+/// Writes the checkpoint in any format, in bounded memory. `output` is a file, a folder (one that exists, or a path
+/// that ends in "/"), or "-" for standard output. It may be the file that the checkpoint was loaded from.
+/// After a failure the old output is whole, and nothing is left behind.
+/// Throws Error: invalid_argument, exists, unsupported (a dtype that the target lacks), lossy, and what reading throws.
+ConvertReport convert(Checkpoint checkpoint, const std::filesystem::path& output, const ConvertOptions& options = {});
+
+}  // namespace tensorctl

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <exception>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace tensorctl {
+
+/// What went wrong, for programs to branch on. The numbers never change.
+enum class ErrorCode {
+  invalid_argument = 1,  ///< The caller asked for something that makes no sense.
+  not_found = 2,         ///< A file, shard or tensor is not there.
+  corrupt = 3,           ///< A file is damaged, cut off or inconsistent.
+  unsupported = 4,       ///< A format, version or dtype that this build or the target does not have.
+  io = 5,                ///< The operating system refused a read or a write.
+  limit = 6,             ///< A file goes past one of the Limits.
+  exists = 7,            ///< The output exists, and replacing it was not allowed.
+  lossy = 8,             ///< The work would lose something that the caller did not agree to lose.
+};
+
+[[nodiscard]] std::string_view to_string(ErrorCode code);
+
+/// The one exception that the library throws, besides std::bad_alloc.
+/// what() is a single printable line: `file: tensor "name": detail`.
+class Error : public std::exception {
+ public:
+  Error(ErrorCode code, std::string detail);
+
+  [[nodiscard]] ErrorCode code() const noexcept { return code_; }
+  [[nodiscard]] const char* what() const noexcept override { return message_.c_str(); }
+  /// Empty when no file is concerned.
+  [[nodiscard]] const std::string& file() const noexcept { return file_; }
+  [[nodiscard]] const std::optional<std::string>& tensor() const noexcept { return tensor_; }
+  [[nodiscard]] const std::string& detail() const noexcept { return detail_; }
+
+  /// These add context on the way up. The innermost file and tensor win.
+  void add_file(std::string_view file);
+  void add_tensor(std::string_view name);
+
+ private:
+  void compose();
+
+  ErrorCode code_;
+  std::string detail_;
+  std::string file_;
+  std::optional<std::string> tensor_;
+  std::string message_;
+};
+
+}  // namespace tensorctl

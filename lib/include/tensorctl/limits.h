@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+
+namespace tensorctl {
+
+/// Caps on what a file may make us do. Each is far above what real models need, and the caller can raise it.
+/// Going past one throws Error with the code `limit`.
+struct Limits {
+  /// A manifest, header, pickle or shard index, all of which are held in memory.
+  std::uint64_t max_index_bytes = std::uint64_t{1} << 30;
+  std::uint64_t max_tensors = 20'000'000;
+  std::uint64_t max_rank = 64;
+  std::uint64_t max_name_bytes = std::uint64_t{1} << 16;
+  /// Levels of metadata inside metadata, or of graphs inside graphs.
+  std::uint64_t max_nesting = 200;
+  /// Values in the metadata tree and in graph attributes.
+  std::uint64_t max_values = 20'000'000;
+  /// The decoded size of one chunk of a native file.
+  std::uint64_t max_chunk_bytes = std::uint64_t{16} << 20;
+};
+
+/// For data that the program made itself, or that was already checked when it was loaded.
+inline constexpr Limits no_limits{UINT64_MAX, UINT32_MAX - 1, UINT64_MAX, UINT64_MAX,
+                                  UINT64_MAX, UINT64_MAX,     UINT32_MAX};
+
+}  // namespace tensorctl

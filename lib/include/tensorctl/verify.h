@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tensorctl/error.h"
+#include "tensorctl/limits.h"
+#include "tensorctl/selection.h"
+
+namespace tensorctl {
+
+enum class VerifyStatus : std::uint8_t {
+  ok,
+  /// The structure is sound, but the format has no checksums, so a changed value would go unnoticed.
+  unchecked,
+  damaged,
+  /// The file, or a shard or side file of it, is not there.
+  missing,
+  /// It could not be checked: an unknown format or version, a limit, or a read that the system refused.
+  unreadable,
+};
+
+[[nodiscard]] std::string_view to_string(VerifyStatus status);
+
+struct VerifyOptions {
+  /// With patterns, only the selected tensors are read. A pattern must match in at least one file.
+  Selection selection{};
+  Limits limits{};
+  unsigned threads = 0;
+};
+
+struct VerifyReport {
+  std::string path{};
+  VerifyStatus status = VerifyStatus::ok;
+  /// Empty where the file did not open.
+  std::string format{};
+  std::uint64_t tensors = 0;
+  std::uint64_t file_bytes = 0;
+  /// One for each damaged tensor, or else for the file.
+  std::vector<Error> problems{};
+};
+
+/// Checks the structure and every checksum of each checkpoint. What is wrong with one goes into its report.
+/// Throws Error (not_found) only for a pattern that matches nothing.
+[[nodiscard]] std::vector<VerifyReport> verify(std::span<const std::filesystem::path> paths,
+                                               const VerifyOptions& options = {});
+[[nodiscard]] VerifyReport verify(const std::filesystem::path& path, const VerifyOptions& options = {});
+
+}  // namespace tensorctl

@@ -1,0 +1,162 @@
+#include "io/transaction.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <cerrno>
+#include <random>
+#include <set>
+
+#include "core/fail.h"
+#include "io/file_source.h"
+
+namespace tensorctl {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string folder_of(const fs::path& path) { return path.has_parent_path() ? path.parent_path().string() : "."; }
+
+std::string temporary_beside(const fs::path& target) {
+  // The stem is cut so that the name stays within the file system's limit.
+  const std::string stem = target.filename().string().substr(0, 200);
+  return (target.parent_path() / text(".{}.{:08x}.tmp", stem, std::random_device()())).string();
+}
+
+[[noreturn]] void fail_exists(const fs::path& target) {
+  in_file(target.string(), [] { fail(ErrorCode::exists, "the output already exists (--force replaces it)"); });
+  __builtin_unreachable();
+}
+
+bool is_stream(const fs::path& target) {
+  // These are links to whatever the descriptor is, and renaming over the link would never reach it.
+  const std::string& name = target.native();
+  if (name == standard_stream_path || name == "/dev/stdout" || name.starts_with("/dev/fd/")) return true;
+  struct stat status {};
+  return ::stat(target.c_str(), &status) == 0 && (S_ISFIFO(status.st_mode) || S_ISCHR(status.st_mode));
+}
+
+}  // namespace
+
+void require_absent(const fs::path& target) {
+  if (struct stat status{}; ::lstat(target.c_str(), &status) == 0 && !is_stream(target)) fail_exists(target);
+}
+
+Transaction::~Transaction() {
+  if (keep_staged_) return;
+  for (const Staged& file : files_) {
+    if (file.has_name) file_system_.remove(file.temporary);
+  }
+  for (auto folder = new_folders_.rbegin(); folder != new_folders_.rend(); ++folder) file_system_.remove(*folder);
+}
+
+Sink& Transaction::create(const fs::path& target) {
+  if (!files_.empty()) finish(files_.back());
+  if (is_stream(target)) {
+    const bool is_stdout = target == standard_stream_path;
+    const std::string label = is_stdout ? "<stdout>" : target.string();
+    Descriptor stream(is_stdout ? ::fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
+                                : ::open(target.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));
+    if (!stream.is_open()) fail_with_errno(label, "open");
+    auto sink = std::make_unique<FileSink>(file_system_, std::move(stream), label, FileSink::Kind::stream);
+    return *files_.emplace_back(Staged{.target = target, .sink = std::move(sink)}).sink;
+  }
+
+  struct stat old {};
+  const bool replaces = ::stat(target.c_str(), &old) == 0;
+  if (replaces && !S_ISREG(old.st_mode)) {
+    in_file(target.string(), [] { fail(ErrorCode::invalid_argument, "the output is a folder or device, not a file"); });
+  }
+  if (!options_.overwrite) require_absent(target);
+
+  Staged staged{.target = target, .temporary = temporary_beside(target)};
+  Descriptor file(file_system_.create_unnamed(folder_of(target)));
+  if (!file.is_open()) {
+    file = Descriptor(file_system_.create(staged.temporary));
+    if (!file.is_open()) fail_with_errno(target.string(), "create a file in " + quote(folder_of(target)));
+    staged.has_name = true;
+  }
+  // File systems without modes refuse this, and then there is no mode to keep.
+  if (replaces) ::fchmod(file.get(), old.st_mode & 0777);
+  staged.sink = std::make_unique<FileSink>(file_system_, std::move(file), target.string(),
+                                           options_.sync ? FileSink::Kind::durable_file : FileSink::Kind::file);
+  return *files_.emplace_back(std::move(staged)).sink;
+}
+
+void Transaction::create_folder(const fs::path& folder) {
+  if (std::error_code ignored; folder.empty() || fs::is_directory(folder, ignored)) return;
+  if (file_system_.create_folder(folder) != 0) fail_with_errno(folder.string(), "create the folder");
+  new_folders_.push_back(folder.has_filename() ? folder : folder.parent_path());
+}
+
+void Transaction::commit() {
+  if (files_.empty()) return;
+  Staged& entry = files_.back();
+  finish(entry);
+  if (files_.size() > 1) {
+    if (options_.overwrite) remove_old(entry.target);
+    for (const fs::path& stale : stale_) remove_old(stale);
+    if (keep_staged_) sync_folders();
+    for (Staged& part : std::span(files_).first(files_.size() - 1)) put_in_place(part);
+    sync_folders();
+    put_in_place(entry);
+  } else {
+    put_in_place(entry);
+    std::erase(stale_, entry.target);
+    for (const fs::path& stale : stale_) remove_old(stale);
+  }
+  keep_staged_ = true;
+  sync_folders();
+}
+
+std::uint64_t Transaction::bytes_written() const {
+  std::uint64_t total = 0;
+  for (const Staged& file : files_) total += file.sink->size();
+  return total;
+}
+
+void Transaction::finish(Staged& file) {
+  if (!file.sink->is_open()) return;
+  file.sink->flush();
+  if (!file.temporary.empty() && !file.has_name) {
+    if (file_system_.give_name(file.sink->descriptor(), file.temporary) != 0) {
+      fail_with_errno(file.target.string(), "name the temporary file");
+    }
+    file.has_name = true;
+  }
+  file.sink->close();
+}
+
+void Transaction::put_in_place(Staged& file) {
+  if (file.temporary.empty()) return;
+  if (file_system_.rename(file.temporary, file.target, options_.overwrite) != 0) {
+    if (errno == EEXIST) fail_exists(file.target);
+    fail_with_errno(file.target.string(), keep_staged_
+                                              ? "rename the new file, which is kept as " + quote(file.temporary)
+                                              : "put the new file in place");
+  }
+  file.has_name = false;
+}
+
+void Transaction::remove_old(const fs::path& path) {
+  if (file_system_.remove(path) == 0) {
+    // The old set is no longer whole, so the staged files must outlive a failure.
+    keep_staged_ = true;
+  } else if (errno != ENOENT) {
+    fail_with_errno(path.string(), "remove the old file");
+  }
+}
+
+void Transaction::sync_folders() {
+  if (!options_.sync) return;
+  std::set<std::string> folders;
+  for (const Staged& file : files_) {
+    if (!file.temporary.empty()) folders.insert(folder_of(file.target));
+  }
+  for (const fs::path& folder : new_folders_) folders.insert(folder_of(folder));
+  for (const std::string& folder : folders) {
+    if (file_system_.sync_folder(folder) != 0) fail_with_errno(folder, "sync the folder");
+  }
+}
+
+}  // namespace tensorctl

@@ -1,0 +1,187 @@
+#include "native/chunk_reader.h"
+
+#include <algorithm>
+
+#include "codec/checksum.h"
+#include "codec/views.h"
+#include "core/checked.h"
+#include "core/storages.h"
+#include "native/framing.h"
+
+namespace tensorctl::native {
+namespace {
+
+constexpr std::size_t recent_chunks = 12;
+
+class StreamRange final : public Storage {
+ public:
+  StreamRange(std::shared_ptr<const ChunkReader> reader, const StorageRecord& record)
+      : reader_(std::move(reader)), record_(record) {}
+
+  [[nodiscard]] std::uint64_t size() const override { return record_.size; }
+  [[nodiscard]] Encoding encoding() const override { return {.compressed = reader_->is_compressed(stream())}; }
+
+ private:
+  [[nodiscard]] const Stream& stream() const { return reader_->layout().streams[record_.stream]; }
+
+  void do_read(std::uint64_t offset, MutableBytes into) const override {
+    reader_->read(stream(), record_.stream_offset + offset, into);
+  }
+
+  [[nodiscard]] const std::byte* do_map(std::uint64_t offset, std::uint64_t byte_size) const override {
+    return reader_->map(stream(), record_.stream_offset + offset, byte_size);
+  }
+
+  std::shared_ptr<const ChunkReader> reader_;
+  const StorageRecord& record_;
+};
+
+}  // namespace
+
+ChunkReader::ChunkReader(StoragePtr file, std::string label, Layout layout, bool verifies)
+    : file_(std::move(file)),
+      label_(std::move(label)),
+      layout_(std::move(layout)),
+      verifies_(verifies),
+      is_verified_(layout_.chunks.size()) {}
+
+void ChunkReader::read(const Stream& stream, std::uint64_t offset, MutableBytes into) const {
+  in_file(label_, [&] {
+    while (!into.empty()) {
+      const std::size_t index = stream.first_chunk + offset / stream.chunk_size;
+      const std::uint64_t within = offset % stream.chunk_size;
+      const std::uint64_t decoded_size = layout_.chunks[index].decoded_size;
+      const MutableBytes part = into.first(std::min(into.size(), decoded_size - within));
+      if (part.size() == decoded_size) {
+        read_whole(index, part);
+      } else {
+        read_part(index, within, part);
+      }
+      offset += part.size();
+      into = into.subspan(part.size());
+    }
+  });
+}
+
+const std::byte* ChunkReader::map(const Stream& stream, std::uint64_t offset, std::uint64_t byte_size) const {
+  const std::size_t first = stream.first_chunk + offset / stream.chunk_size;
+  const std::size_t last = stream.first_chunk + (offset + byte_size - 1) / stream.chunk_size;
+  for (std::size_t index = first; index <= last; ++index) {
+    const Chunk& chunk = layout_.chunks[index];
+    if (chunk.planes || (index != first && chunk.file_offset != layout_.chunks[index - 1].file_end())) return nullptr;
+  }
+  return in_file(label_, [&]() -> const std::byte* {
+    const std::byte* start = map_stored(first);
+    if (start == nullptr) return nullptr;
+    for (std::size_t index = first + 1; index <= last; ++index) {
+      if (map_stored(index) == nullptr) return nullptr;
+    }
+    return start + offset % stream.chunk_size;
+  });
+}
+
+bool ChunkReader::is_compressed(const Stream& stream) const {
+  const auto chunks = std::span(layout_.chunks).subspan(stream.first_chunk, stream.chunk_count);
+  return std::any_of(chunks.begin(), chunks.end(), [](const Chunk& chunk) { return chunk.planes.has_value(); });
+}
+
+void ChunkReader::check_remainder(std::uint64_t data_end) const {
+  in_file(label_, [&] {
+    check_framing(data_end);
+    Scratch scratch;
+    for (std::size_t index = 0; index < layout_.chunks.size(); ++index) {
+      const Chunk& chunk = layout_.chunks[index];
+      if (!is_verified_[index]) verify(index, scratch.fetch(*file_, chunk.file_offset, chunk.stored_size));
+    }
+  });
+}
+
+void ChunkReader::read_whole(std::size_t index, MutableBytes into) const {
+  const Chunk& chunk = layout_.chunks[index];
+  Scratch scratch;
+  const std::byte* stored = map_stored(index);
+  if (stored == nullptr) {
+    // Each read is a fresh copy that could have gone wrong, so each is verified.
+    const MutableBytes copy = chunk.planes ? scratch.resize(chunk.stored_size) : into;
+    file_->read(chunk.file_offset, copy);
+    if (verifies_) verify(index, copy);
+    stored = copy.data();
+  }
+  if (chunk.planes) {
+    decompress_planes({stored, chunk.stored_size}, *chunk.planes, into);
+  } else if (stored != into.data()) {
+    std::memcpy(into.data(), stored, into.size());
+  }
+}
+
+void ChunkReader::read_part(std::size_t index, std::uint64_t offset, MutableBytes into) const {
+  const Chunk& chunk = layout_.chunks[index];
+  if (!chunk.planes && (!verifies_ || map_stored(index) != nullptr))
+    return file_->read(chunk.file_offset + offset, into);
+  std::memcpy(into.data(), decoded(index)->bytes().data() + offset, into.size());
+}
+
+std::shared_ptr<const Buffer> ChunkReader::decoded(std::size_t index) const {
+  {
+    const std::lock_guard lock(recent_mutex_);
+    const auto found =
+        std::find_if(recent_.begin(), recent_.end(), [&](const auto& each) { return each.first == index; });
+    if (found != recent_.end()) {
+      std::rotate(recent_.begin(), found, found + 1);
+      return recent_.front().second;
+    }
+  }
+  auto buffer = std::make_shared<Buffer>();
+  read_whole(index, buffer->resize(layout_.chunks[index].decoded_size));
+  const std::lock_guard lock(recent_mutex_);
+  recent_.emplace_front(index, buffer);
+  if (recent_.size() > recent_chunks) recent_.pop_back();
+  return buffer;
+}
+
+const std::byte* ChunkReader::map_stored(std::size_t index) const {
+  const Chunk& chunk = layout_.chunks[index];
+  const std::optional<Bytes> stored = file_->find_mapped(chunk.file_offset, chunk.stored_size);
+  if (!stored) return nullptr;
+  if (verifies_ && !is_verified_[index]) verify(index, *stored);
+  return stored->data();
+}
+
+void ChunkReader::verify(std::size_t index, Bytes stored) const {
+  const Chunk& chunk = layout_.chunks[index];
+  if (checksum(stored) != chunk.checksum) {
+    fail(ErrorCode::corrupt, "checksum mismatch in bytes {} to {} (damaged on disk or in transfer?)", chunk.file_offset,
+         chunk.file_end());
+  }
+  is_verified_[index] = true;
+}
+
+void ChunkReader::check_framing(std::uint64_t data_end) const {
+  std::uint64_t position = header_size;
+  const auto fail_framing = [&] {
+    fail(ErrorCode::corrupt, "the padding or framing after byte {} is damaged", position);
+  };
+  for (auto chunk = layout_.chunks.begin(); chunk != layout_.chunks.end();) {
+    const std::uint64_t begin = chunk->file_offset;
+    std::uint64_t end = begin;
+    for (; chunk != layout_.chunks.end() && chunk->file_offset == end; ++chunk) end = chunk->file_end();
+
+    const std::string prefix = field_prefix(FileField::data, end - begin);
+    const std::uint64_t gap = begin - position - prefix.size();
+    if (gap == 1 || gap > largest_gap ||
+        read_string(*file_, position, begin - position) != encode_padding(gap) + prefix) {
+      fail_framing();
+    }
+    position = end;
+  }
+  if (position != data_end) fail_framing();
+}
+
+StoragePtr open_storage(const std::shared_ptr<const ChunkReader>& reader, StorageId id) {
+  const StorageRecord& record = reader->layout().storages[id];
+  StoragePtr stored = std::make_shared<StreamRange>(reader, record);
+  if (!record.narrowing) return stored;
+  return converted(std::move(stored), record.narrowing->stored_dtype, record.narrowing->dtype, record.size / 2);
+}
+
+}  // namespace tensorctl::native

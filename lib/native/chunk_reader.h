@@ -1,0 +1,52 @@
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "core/buffer.h"
+#include "native/layout.h"
+
+namespace tensorctl::native {
+
+/// Reads, verifies and decodes the chunks of one open file. Safe to use from many threads.
+class ChunkReader {
+ public:
+  ChunkReader(StoragePtr file, std::string label, Layout layout, bool verifies);
+
+  [[nodiscard]] const Layout& layout() const { return layout_; }
+
+  void read(const Stream& stream, std::uint64_t offset, MutableBytes into) const;
+  /// Null unless the file is mapped and the range is raw and in one piece.
+  [[nodiscard]] const std::byte* map(const Stream& stream, std::uint64_t offset, std::uint64_t byte_size) const;
+  [[nodiscard]] bool is_compressed(const Stream& stream) const;
+
+  /// Checks the framing up to `data_end`, and every chunk that nobody has read yet.
+  void check_remainder(std::uint64_t data_end) const;
+
+ private:
+  void read_whole(std::size_t index, MutableBytes into) const;
+  void read_part(std::size_t index, std::uint64_t offset, MutableBytes into) const;
+  [[nodiscard]] std::shared_ptr<const Buffer> decoded(std::size_t index) const;
+  /// Null if the file is not mapped.
+  [[nodiscard]] const std::byte* map_stored(std::size_t index) const;
+  void verify(std::size_t index, Bytes stored) const;
+  void check_framing(std::uint64_t data_end) const;
+
+  StoragePtr file_;
+  std::string label_;
+  Layout layout_;
+  bool verifies_;
+  mutable std::vector<std::atomic<bool>> is_verified_;
+
+  // The chunks that were last read in part, the newest first. The next read usually wants the rest of one.
+  mutable std::mutex recent_mutex_;
+  mutable std::deque<std::pair<std::size_t, std::shared_ptr<const Buffer>>> recent_;
+};
+
+/// The storage with this id, widened where it is stored in 16 bits.
+[[nodiscard]] StoragePtr open_storage(const std::shared_ptr<const ChunkReader>& reader, StorageId id);
+
+}  // namespace tensorctl::native

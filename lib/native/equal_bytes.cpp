@@ -1,0 +1,115 @@
+#include "native/equal_bytes.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "codec/checksum.h"
+#include "io/scan.h"
+
+namespace tensorctl::native {
+namespace {
+
+constexpr std::uint64_t head_bytes = 4096;
+
+struct Candidate {
+  std::uint64_t size = 0;
+  std::uint64_t hash = 0;
+  std::size_t position = 0;
+  /// The first candidate with the same size and hash, and how many there are in all.
+  std::size_t leader = 0;
+  std::size_t lookalikes = 0;
+};
+
+/// Drops the candidates that are like no other. The rest stay in plan order, which is the order to read them in.
+void keep_lookalikes(std::vector<Candidate>& candidates) {
+  const auto key = [](const Candidate& each) { return std::tuple(each.size, each.hash, each.position); };
+  std::vector<Candidate*> sorted;
+  sorted.reserve(candidates.size());
+  for (Candidate& candidate : candidates) sorted.push_back(&candidate);
+  std::sort(sorted.begin(), sorted.end(),
+            [&](const Candidate* left, const Candidate* right) { return key(*left) < key(*right); });
+  for (auto begin = sorted.begin(); begin != sorted.end();) {
+    const Candidate& leader = **begin;
+    const auto end = std::find_if(begin, sorted.end(), [&](const Candidate* each) {
+      return each->size != leader.size || each->hash != leader.hash;
+    });
+    const auto lookalikes = static_cast<std::size_t>(end - begin);
+    for (; begin != end; ++begin) {
+      (*begin)->leader = leader.position;
+      (*begin)->lookalikes = lookalikes;
+    }
+  }
+  std::erase_if(candidates, [](const Candidate& each) { return each.lookalikes == 1; });
+}
+
+class EqualBytesFinder {
+ public:
+  EqualBytesFinder(StoragePlan& plan, unsigned threads) : plan_(plan), threads_(threads) {}
+
+  void mark() {
+    for (std::size_t position = 0; position < plan_.storages.size(); ++position) {
+      candidates_.push_back({.size = bytes_at(position)->size(), .position = position});
+    }
+    keep_lookalikes(candidates_);
+    hash([&](const Candidate& each) {
+      return each.size <= head_bytes ? bytes_at(each.position) : slice_storage(bytes_at(each.position), 0, head_bytes);
+    });
+    // For just two, comparing them is no more work than hashing them.
+    hash([&](const Candidate& each) {
+      return each.size > head_bytes && each.lookalikes > 2 ? bytes_at(each.position) : nullptr;
+    });
+    compare_with_leaders();
+  }
+
+ private:
+  [[nodiscard]] const StoragePtr& bytes_at(std::size_t position) const { return plan_.storages[position].bytes; }
+  [[nodiscard]] std::string_view name_at(std::size_t position) const {
+    return plan_.tensors[plan_.storages[position].users.front()].name;
+  }
+
+  template <class BytesToHash>
+  void hash(const BytesToHash& bytes_to_hash) {
+    std::vector<ScanItem> items;
+    std::vector<Candidate*> hashed;
+    for (Candidate& candidate : candidates_) {
+      StoragePtr bytes = bytes_to_hash(candidate);
+      if (!bytes) continue;
+      items.push_back({name_at(candidate.position), {std::move(bytes)}});
+      hashed.push_back(&candidate);
+    }
+    if (items.empty()) return;
+    scan(
+        items, {.threads = threads_, .confirms_reads = false},
+        [](const Piece& piece) { return checksum(piece.first, piece.index); },
+        [&](const Piece& piece, std::uint64_t sum) { hashed[piece.item]->hash += sum; });
+    keep_lookalikes(candidates_);
+  }
+
+  void compare_with_leaders() {
+    std::erase_if(candidates_, [](const Candidate& each) { return each.leader == each.position; });
+    std::vector<ScanItem> items;
+    for (const Candidate& each : candidates_) {
+      items.push_back({name_at(each.position), {bytes_at(each.position)}, {bytes_at(each.leader)}});
+      plan_.storages[each.position].same_bytes_as = plan_.storages[each.leader].id;
+    }
+    if (items.empty()) return;
+    scan(
+        items, {.threads = threads_},
+        [](const Piece& piece) {
+          return std::memcmp(piece.first.data(), piece.second.data(), piece.first.size()) == 0;
+        },
+        [&](const Piece& piece, bool is_equal) {
+          if (!is_equal) plan_.storages[candidates_[piece.item].position].same_bytes_as.reset();
+        });
+  }
+
+  StoragePlan& plan_;
+  unsigned threads_;
+  std::vector<Candidate> candidates_;
+};
+
+}  // namespace
+
+void mark_equal_bytes(StoragePlan& plan, unsigned threads) { EqualBytesFinder(plan, threads).mark(); }
+
+}  // namespace tensorctl::native

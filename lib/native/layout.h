@@ -1,0 +1,51 @@
+// Where the bytes of a native file lie: the part of the manifest that the rest of the library never sees.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "codec/planes.h"
+
+namespace tensorctl::native {
+
+struct Chunk {
+  std::uint64_t file_offset = 0;
+  std::uint64_t checksum = 0;
+  std::uint32_t stored_size = 0;
+  std::uint32_t decoded_size = 0;
+  /// Empty for a raw chunk.
+  std::optional<PlaneEncoding> planes{};
+
+  [[nodiscard]] std::uint64_t file_end() const { return file_offset + stored_size; }
+};
+
+struct Stream {
+  std::uint64_t size = 0;
+  std::uint32_t chunk_size = 0;
+  /// Its chunks follow each other in Layout::chunks.
+  std::size_t first_chunk = 0;
+  std::size_t chunk_count = 0;
+};
+
+/// Floats that are stored in fewer bits than they are read back in.
+struct Narrowing {
+  DType dtype;
+  DType stored_dtype;
+};
+
+struct StorageRecord {
+  std::uint32_t stream = 0;
+  std::uint64_t stream_offset = 0;
+  std::uint64_t size = 0;
+  std::optional<Narrowing> narrowing{};
+};
+
+struct Layout {
+  /// In file order.
+  std::vector<Chunk> chunks;
+  std::vector<Stream> streams;
+  std::vector<StorageRecord> storages;
+};
+
+}  // namespace tensorctl::native

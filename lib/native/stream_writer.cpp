@@ -1,0 +1,131 @@
+#include "native/stream_writer.h"
+
+#include <map>
+
+#include "codec/checksum.h"
+#include "core/checked.h"
+#include "core/storages.h"
+#include "io/scan.h"
+#include "native/framing.h"
+
+namespace tensorctl::native {
+namespace {
+
+constexpr std::uint64_t small_alignment = 64;
+// The page size of current phones and Macs, for streams large enough that the padding does not matter.
+constexpr std::uint64_t page_alignment = 16 << 10;
+constexpr std::uint64_t large_stream_bytes = 1 << 20;
+
+// Small storages share a chunk and its compression frames. A pack stays small, since reading one means reading all.
+constexpr std::uint64_t largest_packed_bytes = 16 << 10;
+constexpr std::uint64_t pack_bytes = 256 << 10;
+
+std::uint64_t alignment_for(std::uint64_t stream_size) {
+  return stream_size >= large_stream_bytes ? page_alignment : small_alignment;
+}
+
+}  // namespace
+
+struct StreamWriter::PendingStream {
+  DType dtype;
+  std::vector<StoragePart> parts{};
+  std::uint64_t size = 0;
+};
+
+StreamWriter::StreamWriter(Sink& sink, Compression compression, unsigned threads)
+    : sink_(sink), compression_(compression), threads_(threads) {
+  put(as_bytes(encode_header(format_version)));
+}
+
+void StreamWriter::write(const StoragePlan& plan, std::span<const std::optional<Narrowing>> narrowings) {
+  std::vector<PendingStream> streams = assign_streams(plan, narrowings);
+  std::vector<ScanItem> items;
+  std::vector<std::string> names(streams.size());
+  std::uint64_t raw_end = position_;
+  for (std::size_t index = 0; index < streams.size(); ++index) {
+    PendingStream& stream = streams[index];
+    names[index] = stream.parts.front().tensor_name;
+    StoragePtr bytes =
+        stream.parts.size() == 1 ? stream.parts.front().bytes : join_storages(std::move(stream.parts), stream.size);
+    items.push_back({names[index], {std::move(bytes)}});
+    raw_end += aligned_data_prefix(raw_end, stream.size, alignment_for(stream.size)).size() + stream.size;
+  }
+  const bool compresses = compression_ != Compression::none;
+  if (!compresses) sink_.reserve(raw_end - position_);
+
+  const auto stored_bytes = [](const Piece& piece, const Chunk& chunk) {
+    return chunk.planes ? Bytes(piece.output.first(chunk.stored_size)) : piece.first;
+  };
+  const auto encode = [&](const Piece& piece) {
+    Chunk chunk{.decoded_size = static_cast<std::uint32_t>(piece.first.size())};
+    if (compresses)
+      chunk.planes = compress_planes(piece.first, plane_layout_for(streams[piece.item].dtype), piece.output);
+    chunk.stored_size = chunk.planes ? static_cast<std::uint32_t>(chunk.planes->stored_size()) : chunk.decoded_size;
+    chunk.checksum = checksum(stored_bytes(piece, chunk));
+    return chunk;
+  };
+  scan(items, {.threads = threads_, .wants_output = compresses}, encode, [&](const Piece& piece, const Chunk& chunk) {
+    write_chunk(chunk, stored_bytes(piece, chunk), streams[piece.item].size, piece.index);
+  });
+}
+
+void StreamWriter::finish(Bytes manifest) {
+  put(as_bytes(field_prefix(FileField::manifest, manifest.size())));
+  const Trailer trailer{position_, manifest.size(), checksum(manifest, format_version)};
+  put(manifest);
+  put(as_bytes(encode_trailer(trailer)));
+}
+
+std::vector<StreamWriter::PendingStream> StreamWriter::assign_streams(
+    const StoragePlan& plan, std::span<const std::optional<Narrowing>> narrowings) {
+  std::vector<PendingStream> streams;
+  std::map<DType, std::size_t> open_packs;
+  for (std::size_t position = 0; position < plan.storages.size(); ++position) {
+    const PlannedStorage& storage = plan.storages[position];
+    StorageRecord record{.size = storage.bytes->size(), .narrowing = narrowings[position]};
+    if (storage.same_bytes_as) {
+      record.stream = layout_.storages[*storage.same_bytes_as].stream;
+      record.stream_offset = layout_.storages[*storage.same_bytes_as].stream_offset;
+      layout_.storages.push_back(record);
+      continue;
+    }
+
+    const Tensor& tensor = plan.tensors[storage.users.front()];
+    const DType dtype = record.narrowing ? record.narrowing->stored_dtype : tensor.dtype;
+    std::size_t target = streams.size();
+    if (record.size <= largest_packed_bytes) {
+      std::size_t& pack = open_packs.try_emplace(dtype, target).first->second;
+      if (pack != target && streams[pack].size + small_alignment + record.size > pack_bytes) pack = target;
+      target = pack;
+    }
+    PendingStream& stream = target == streams.size() ? streams.emplace_back(PendingStream{dtype}) : streams[target];
+    record.stream = static_cast<std::uint32_t>(layout_.streams.size() + target);
+    record.stream_offset = stream.size + gap_to_multiple(stream.size, small_alignment);
+    stream.size = record.stream_offset + record.size;
+    stream.parts.push_back({record.stream_offset, storage.bytes, tensor.name});
+    layout_.storages.push_back(record);
+  }
+  return streams;
+}
+
+void StreamWriter::write_chunk(Chunk chunk, Bytes stored, std::uint64_t stream_size, std::uint64_t index) {
+  if (index == 0) layout_.streams.push_back({stream_size, chunk_bytes, layout_.chunks.size(), 0});
+  // A stream that is known to be raw is one aligned field. Otherwise each chunk is a field, as its size comes late.
+  const bool is_raw_stream = compression_ == Compression::none || (!chunk.planes && stored.size() == stream_size);
+  if (!is_raw_stream) {
+    put(as_bytes(field_prefix(FileField::data, stored.size())));
+  } else if (index == 0) {
+    put(as_bytes(aligned_data_prefix(position_, stream_size, alignment_for(stream_size))));
+  }
+  chunk.file_offset = position_;
+  put(stored);
+  layout_.chunks.push_back(chunk);
+  ++layout_.streams.back().chunk_count;
+}
+
+void StreamWriter::put(Bytes bytes) {
+  sink_.write(bytes);
+  position_ += bytes.size();
+}
+
+}  // namespace tensorctl::native

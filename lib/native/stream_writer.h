@@ -1,0 +1,40 @@
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "native/layout.h"
+#include "tensorctl/sink.h"
+#include "tensorctl/storage_manager.h"
+#include "tensorctl/writer.h"
+
+namespace tensorctl::native {
+
+/// Writes a file from its header to its trailer, and remembers where each storage went.
+class StreamWriter {
+ public:
+  StreamWriter(Sink& sink, Compression compression, unsigned threads);
+
+  /// `narrowings` has an entry for each storage of the plan.
+  void write(const StoragePlan& plan, std::span<const std::optional<Narrowing>> narrowings);
+  void finish(Bytes manifest);
+
+  [[nodiscard]] const Layout& layout() const { return layout_; }
+  [[nodiscard]] std::uint64_t position() const { return position_; }
+
+ private:
+  struct PendingStream;
+
+  [[nodiscard]] std::vector<PendingStream> assign_streams(const StoragePlan& plan,
+                                                          std::span<const std::optional<Narrowing>> narrowings);
+  void write_chunk(Chunk chunk, Bytes stored, std::uint64_t stream_size, std::uint64_t index);
+  void put(Bytes bytes);
+
+  Sink& sink_;
+  Compression compression_;
+  unsigned threads_;
+  std::uint64_t position_ = 0;
+  Layout layout_;
+};
+
+}  // namespace tensorctl::native

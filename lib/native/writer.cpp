@@ -1,0 +1,134 @@
+#include "tensorctl/writer.h"
+
+#include <unordered_set>
+
+#include "core/checked.h"
+#include "io/transaction.h"
+#include "native/manifest_encoder.h"
+#include "native/narrower.h"
+#include "native/stream_writer.h"
+
+namespace tensorctl {
+namespace {
+
+SaveReport write_whole(const Checkpoint& checkpoint, Writer writer) {
+  if (checkpoint.graph) writer.set_graph(*checkpoint.graph);
+  writer.set_metadata(checkpoint.metadata);
+  writer.set_residue(checkpoint.residue);
+  for (const Tensor& tensor : checkpoint.tensors()) writer.add(tensor);
+  return writer.commit();
+}
+
+}  // namespace
+
+class Writer::State {
+ public:
+  State(const std::filesystem::path* path, Sink* sink, const SaveOptions& options)
+      : threads_(options.threads),
+        narrower_(options),
+        transaction_({.overwrite = options.overwrite, .sync = options.sync}),
+        streams_(sink != nullptr ? *sink : transaction_.create(*path), options.compression, options.threads) {}
+
+  /// A failure may have left half a chunk in the file, so nothing can follow it.
+  static State& of(const std::unique_ptr<State>& state) {
+    if (!state) fail(ErrorCode::invalid_argument, "this writer has been committed, or has failed");
+    return *state;
+  }
+
+  void add(Tensor tensor) {
+    validate(tensor);
+    if (!names_.insert(tensor.name).second)
+      fail(ErrorCode::invalid_argument, "duplicate tensor name {}", quote(tensor.name));
+    if (!tensor.sparse) {
+      storages_.add(std::move(tensor));
+      sparse_of_added_.emplace_back();
+      return;
+    }
+    const Sparse& parts = *tensor.sparse;
+    storages_.add(parts.values.tied_as(tensor.name));
+    storages_.add(parts.indices.tied_as(tensor.name));
+    if (parts.starts) storages_.add(parts.starts->tied_as(tensor.name));
+    sparse_of_added_.push_back(std::make_unique<Tensor>(std::move(tensor)));
+  }
+
+  void flush() {
+    std::vector<std::optional<native::Narrowing>> narrowings;
+    const StoragePlan plan = storages_.flush(
+        {.threads = threads_, .encode = [&](StoragePlan& draft) { narrowings = narrower_.narrow(draft); }});
+    streams_.write(plan, narrowings);
+
+    std::size_t next = 0;
+    for (const std::unique_ptr<Tensor>& sparse : std::exchange(sparse_of_added_, {})) {
+      if (!sparse) {
+        manifest.add_tensor(plan.tensors[next], {.own = plan.storage_ids[next]});
+        ++next;
+        continue;
+      }
+      auto parts = std::make_shared<Sparse>(*sparse->sparse);
+      native::TensorStorages ids;
+      const auto take = [&](Tensor& part, std::optional<StorageId>& id) {
+        part = plan.tensors[next];
+        id = plan.storage_ids[next++];
+      };
+      take(parts->values, ids.values);
+      take(parts->indices, ids.indices);
+      if (parts->starts) take(*parts->starts, ids.starts);
+      sparse->sparse = std::move(parts);
+      manifest.add_tensor(*sparse, ids);
+    }
+  }
+
+  SaveReport commit() {
+    flush();
+    streams_.finish(as_bytes(manifest.encode(streams_.layout())));
+    transaction_.commit();
+    SaveReport report{.tensors = names_.size(), .file_bytes = streams_.position()};
+    narrower_.fill_in(report);
+    return report;
+  }
+
+  native::ManifestEncoder manifest;
+
+ private:
+  unsigned threads_;
+  native::Narrower narrower_;
+  Transaction transaction_;
+  native::StreamWriter streams_;
+  StorageManager storages_;
+  std::unordered_set<std::string> names_;
+  /// For each tensor since the last flush: itself if the storage manager only has its parts, else null.
+  std::vector<std::unique_ptr<Tensor>> sparse_of_added_;
+};
+
+Writer::Writer(const std::filesystem::path& path, const SaveOptions& options)
+    : state_(std::make_unique<State>(&path, nullptr, options)) {}
+Writer::Writer(Sink& sink, const SaveOptions& options) : state_(std::make_unique<State>(nullptr, &sink, options)) {}
+Writer::Writer(Writer&&) noexcept = default;
+Writer& Writer::operator=(Writer&&) noexcept = default;
+Writer::~Writer() = default;
+
+void Writer::add(Tensor tensor) { State::of(state_).add(std::move(tensor)); }
+void Writer::set_graph(const Graph& graph) { State::of(state_).manifest.set_graph(graph); }
+void Writer::set_metadata(const Value& metadata) { State::of(state_).manifest.set_metadata(metadata); }
+void Writer::set_residue(const Residue& residue) { State::of(state_).manifest.set_residue(residue); }
+
+void Writer::flush() {
+  std::unique_ptr<State> state = std::move(state_);
+  State::of(state).flush();
+  state_ = std::move(state);
+}
+
+SaveReport Writer::commit() {
+  const std::unique_ptr<State> state = std::move(state_);
+  return State::of(state).commit();
+}
+
+SaveReport save(const Checkpoint& checkpoint, const std::filesystem::path& path, const SaveOptions& options) {
+  return write_whole(checkpoint, Writer(path, options));
+}
+
+SaveReport save(const Checkpoint& checkpoint, Sink& sink, const SaveOptions& options) {
+  return write_whole(checkpoint, Writer(sink, options));
+}
+
+}  // namespace tensorctl

@@ -1,0 +1,132 @@
+#include "ops/cast.h"
+
+#include <map>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "codec/numbers.h"
+#include "codec/rounding.h"
+#include "codec/views.h"
+#include "core/fail.h"
+#include "core/names.h"
+
+namespace tensorctl {
+namespace {
+
+bool is_wide_float(DType dtype) {
+  return info(dtype).kind == DTypeKind::floating && info(dtype).block_bytes > info(dtype).block_elements;
+}
+
+const Tensor& holder_of(const Tensor& tensor) { return tensor.sparse ? tensor.sparse->values : tensor; }
+
+class Caster {
+ public:
+  Caster(std::vector<Tensor> tensors, DType target) : tensors_(std::move(tensors)), target_(target) {}
+
+  /// A tensor that must keep its precision protects its whole storage, or its ties would break.
+  void choose(const std::vector<std::string>& keep_precision, std::vector<KeptTensor>& kept) {
+    ScaleFinder scales;
+    for (const Tensor& tensor : tensors_) scales.notice(tensor);
+    std::unordered_set<const Storage*> protected_storages;
+    std::vector<Tensor*> candidates;
+    for (Tensor& tensor : tensors_) {
+      if (!is_wide_float(tensor.dtype) || tensor.dtype == target_) continue;
+      const bool is_scale = scales.is_scale(tensor.name);
+      if (is_scale) kept.push_back({tensor.name, "it is the scale of a quantized weight"});
+      if (!is_scale && !matches_any_glob(keep_precision, tensor.name)) {
+        candidates.push_back(&tensor);
+      } else if (holder_of(tensor).storage) {
+        protected_storages.insert(holder_of(tensor).storage.get());
+      }
+    }
+    for (Tensor* tensor : candidates) {
+      if (!protected_storages.contains(holder_of(*tensor).storage.get())) chosen_.push_back(tensor);
+    }
+  }
+
+  Rounding measure(unsigned threads) const {
+    std::vector<RoundingJob> jobs;
+    std::unordered_map<const Storage*, const Tensor*> first_on_storage;
+    for (const Tensor* tensor : chosen_) {
+      const Tensor& holder = holder_of(*tensor);
+      const auto [first, is_new] = first_on_storage.try_emplace(holder.storage.get(), &holder);
+      const bool is_exact = target_ == DType::f64 || (target_ == DType::f32 && tensor->dtype != DType::f64);
+      if (!is_exact && (is_new || !holder.is_same_view(*first->second)))
+        jobs.push_back({tensor->name, gathered(holder), holder.dtype});
+    }
+    const std::vector<RoundingError> errors = measure_rounding(jobs, target_, threads);
+    RoundingTotal total;
+    for (std::size_t index = 0; index < jobs.size(); ++index) {
+      if (errors[index].overflowed != 0) {
+        in_tensor(jobs[index].tensor_name, [&] {
+          fail(ErrorCode::lossy, "{} would overflow {}, such as {:g} (leave the tensor as it is with --keep-precision)",
+               count_text(errors[index].overflowed, "value"), to_string(target_), errors[index].first_overflowed);
+        });
+      }
+      total.add(jobs[index].tensor_name, 0, errors[index]);
+    }
+    Rounding rounding = total.report();
+    rounding.tensors = chosen_.size();
+    return rounding;
+  }
+
+  std::vector<Tensor> apply(std::vector<Loss>& losses) {
+    std::vector<const Storage*> old_storages;
+    for (const Tensor& tensor : tensors_) old_storages.push_back(holder_of(tensor).storage.get());
+    for (Tensor* tensor : chosen_) {
+      if (tensor->sparse) {
+        auto parts = std::make_shared<Sparse>(*tensor->sparse);
+        retype(parts->values);
+        tensor->sparse = std::move(parts);
+      }
+      retype(*tensor);
+    }
+
+    std::unordered_map<const Storage*, const Storage*> successors;
+    std::vector<std::string> parted;
+    for (std::size_t index = 0; index < tensors_.size(); ++index) {
+      const Storage* now = holder_of(tensors_[index]).storage.get();
+      if (successors.try_emplace(old_storages[index], now).first->second != now) parted.push_back(tensors_[index].name);
+    }
+    if (!parted.empty()) {
+      losses.push_back({LossKind::sharing, "the cast parts views of one buffer in two dtypes: " + name_list(parted)});
+    }
+    return std::move(tensors_);
+  }
+
+ private:
+  /// The whole storage is converted, lazily, so that views keep their strides and stay on one storage.
+  void retype(Tensor& tensor) {
+    const DType source = std::exchange(tensor.dtype, target_);
+    if (!tensor.storage) return;
+    const std::uint64_t width = info(source).block_bytes;
+    const std::uint64_t phase = tensor.byte_offset % width;
+    StoragePtr& successor = converted_[{tensor.storage.get(), source, phase}];
+    if (!successor) {
+      const std::uint64_t count = (tensor.storage->size() - phase) / width;
+      successor = converted(slice_storage(tensor.storage, phase, count * width), source, target_, count);
+    }
+    tensor.storage = successor;
+    tensor.byte_offset = tensor.byte_offset / width * info(target_).block_bytes;
+  }
+
+  std::vector<Tensor> tensors_;
+  DType target_;
+  std::vector<Tensor*> chosen_;
+  std::map<std::tuple<const Storage*, DType, std::uint64_t>, StoragePtr> converted_;
+};
+
+}  // namespace
+
+void cast_checkpoint(Checkpoint& checkpoint, DType target, const SaveOptions& options, ConvertReport& report) {
+  if (!is_cast_target(target)) {
+    fail(ErrorCode::invalid_argument,
+         "cannot cast to {}: the target must be f64, f32, f16, bf16 or a signed 8-bit float", to_string(target));
+  }
+  Caster caster(checkpoint.take_tensors(), target);
+  caster.choose(options.keep_precision, report.kept);
+  report.cast_rounding = caster.measure(options.threads);
+  for (Tensor& tensor : caster.apply(report.losses)) checkpoint.add(std::move(tensor), no_limits);
+}
+
+}  // namespace tensorctl

@@ -1,0 +1,125 @@
+#include "tensorctl/convert.h"
+
+#include <algorithm>
+#include <array>
+#include <unordered_set>
+
+#include "core/fail.h"
+#include "core/names.h"
+#include "ops/cast.h"
+#include "ops/destination.h"
+
+namespace tensorctl {
+namespace {
+
+constexpr std::array<std::string_view, 3> loss_names = {"graph", "sharing", "metadata"};
+
+bool allows(const ConvertOptions& options, LossKind kind) {
+  return std::find(options.allow.begin(), options.allow.end(), kind) != options.allow.end();
+}
+
+void check_options(const Checkpoint& checkpoint, const OutputFormat& format, const ConvertOptions& options) {
+  if (format.name != "tckpt" && options.save.store_as) {
+    fail(ErrorCode::invalid_argument, "--store-as needs a .tckpt output; for {}, --cast changes the dtype itself",
+         format.name);
+  }
+  if (!format.can_compress && options.save.compression != Compression::none) {
+    fail(ErrorCode::invalid_argument, "{} cannot be compressed; write .tckpt for that", format.name);
+  }
+  for (const std::string& glob : options.save.keep_precision) {
+    const std::span<const Tensor> tensors = checkpoint.tensors();
+    if (std::none_of(tensors.begin(), tensors.end(),
+                     [&](const Tensor& tensor) { return matches_glob(glob, tensor.name); })) {
+      fail(ErrorCode::not_found, "the pattern {} matches no tensor", quote(glob));
+    }
+  }
+}
+
+/// Why the graph would no longer run. Empty if it would.
+std::string damage_to_graph(const Checkpoint& checkpoint, const ConvertOptions& options) {
+  if (options.cast)
+    return "--cast would break the graph, which is typed (--store-as f16 keeps it runnable at half the size)";
+  const std::unordered_set<std::string> left_out(checkpoint.origin.left_out.begin(), checkpoint.origin.left_out.end());
+  std::string damage;
+  for_each_used_name(*checkpoint.graph, [&](const std::string& name) {
+    if (damage.empty() && left_out.contains(name))
+      damage = text("the graph needs the tensor {}, which is left out", quote(name));
+  });
+  return damage;
+}
+
+void settle_graph(Checkpoint& checkpoint, const OutputFormat& format, const ConvertOptions& options,
+                  std::vector<Loss>& losses) {
+  if (!checkpoint.graph) return;
+  const std::string nodes = count_text(checkpoint.graph->nodes.size(), "node");
+  if (!format.holds_graph) {
+    losses.push_back({LossKind::graph, text("{} cannot hold the graph of {}", format.name, nodes)});
+  } else if (const std::string damage = damage_to_graph(checkpoint, options); damage.empty()) {
+    return;
+  } else if (allows(options, LossKind::graph)) {
+    losses.push_back({LossKind::graph, text("dropped the graph of {}: {}", nodes, damage)});
+  } else {
+    fail(ErrorCode::lossy, "{}; --allow graph drops the graph", damage);
+  }
+  checkpoint.graph.reset();
+}
+
+void refuse_losses(const std::vector<Loss>& losses, const ConvertOptions& options) {
+  for (const Loss& loss : losses) {
+    if (options.strict && !allows(options, loss.kind)) {
+      fail(ErrorCode::lossy, "{} (--allow {} accepts this)", loss.detail, to_string(loss.kind));
+    }
+  }
+}
+
+}  // namespace
+
+std::string_view to_string(LossKind kind) { return loss_names.at(static_cast<std::size_t>(kind)); }
+
+std::optional<LossKind> find_loss_kind(std::string_view name) {
+  const auto* found = std::find(loss_names.begin(), loss_names.end(), name);
+  if (found == loss_names.end()) return std::nullopt;
+  return static_cast<LossKind>(found - loss_names.begin());
+}
+
+ConvertReport convert(Checkpoint checkpoint, const std::filesystem::path& output, const ConvertOptions& options) {
+  const Origin& origin = checkpoint.origin;
+  const Destination destination = choose_destination(origin, output, options);
+  const OutputFormat& format = *destination.format;
+  check_options(checkpoint, format, options);
+  ConvertReport report{.input_format = origin.format,
+                       .output_format = std::string(format.name),
+                       .tensors = checkpoint.tensors().size(),
+                       .notes = origin.notes};
+  for (const SourceFile& file : origin.files) report.input_bytes += file.byte_size;
+
+  Transaction transaction({.overwrite = options.save.overwrite, .sync = options.save.sync});
+  for (const auto& old : find_old_weights(destination, origin, options.shard_bytes.has_value(), report.notes)) {
+    if (options.save.overwrite) {
+      transaction.remove_on_commit(old);
+    } else {
+      require_absent(old);
+    }
+  }
+
+  settle_graph(checkpoint, format, options, report.losses);
+  if (options.cast) cast_checkpoint(checkpoint, *options.cast, options.save, report);
+  for (Loss& loss : format.check(checkpoint)) report.losses.push_back(std::move(loss));
+  refuse_losses(report.losses, options);
+
+  if (destination.folder) {
+    transaction.create_folder(*destination.folder);
+    if (!origin.folder.empty()) copy_other_files(origin.folder, *destination.folder, transaction, report);
+  }
+  const std::uint64_t copied_bytes = transaction.bytes_written();
+  const SaveReport saved = format.write(
+      checkpoint, {transaction, destination.path, options.save, options.shard_bytes, destination.folder.has_value()});
+  transaction.commit();
+
+  report.output_bytes = transaction.bytes_written() - copied_bytes;
+  report.storage_rounding = saved.rounding;
+  report.kept.insert(report.kept.end(), saved.kept.begin(), saved.kept.end());
+  return report;
+}
+
+}  // namespace tensorctl

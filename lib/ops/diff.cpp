@@ -1,0 +1,217 @@
+#include "tensorctl/diff.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <map>
+#include <set>
+
+#include "core/fail.h"
+#include "ops/diff_structure.h"
+#include "ops/diff_values.h"
+#include "ops/hashes.h"
+#include "ops/selector.h"
+
+namespace tensorctl {
+namespace {
+
+constexpr std::array<std::string_view, 7> status_names = {"changed",    "added", "removed", "renamed",
+                                                          "transposed", "dtype", "shape"};
+
+TensorType type_of(const Tensor& tensor) { return {tensor.dtype, tensor.shape}; }
+
+template <class T>
+bool same_or_both_absent(const std::shared_ptr<const T>& a, const std::shared_ptr<const T>& b) {
+  return a && b ? *a == *b : a == b;
+}
+
+/// What makes equal elements mean different things. Empty if nothing does.
+std::string difference_in_meaning(const Tensor& a, const Tensor& b) {
+  if (!same_or_both_absent(a.quantization, b.quantization)) return "the quantization scales or zero points differ";
+  if (a.placement && b.placement && *a.placement != *b.placement) return "the places in the larger tensor differ";
+  return {};
+}
+
+std::optional<Tensor> transposed(const Tensor& tensor) {
+  if (tensor.shape.size() != 2 || tensor.sparse || tensor.quantization || !info(tensor.dtype).is_addressable())
+    return std::nullopt;
+  Tensor view = tensor;
+  view.placement.reset();
+  if (view.strides.empty()) view.strides = row_major_strides(view.shape);
+  std::swap(view.shape[0], view.shape[1]);
+  std::swap(view.strides[0], view.strides[1]);
+  return view;
+}
+
+class Differ {
+ public:
+  Differ(const Checkpoint& a, const Checkpoint& b, const DiffOptions& options) : a_(a), b_(b), options_(options) {}
+
+  DiffReport run() {
+    compare_by_name();
+    for (const Tensor& tensor : b_.tensors()) {
+      if (a_.find(tensor.name) == nullptr)
+        report_.tensors.push_back({.name = tensor.name, .status = DiffStatus::added, .b = type_of(tensor)});
+    }
+    find_transposed();
+    find_renamed();
+    return std::move(report_);
+  }
+
+ private:
+  void compare_by_name() {
+    std::vector<TensorPair> pairs;
+    for (const Tensor& a : a_.tensors()) {
+      const Tensor* b = b_.find(a.name);
+      if (b != nullptr && a.shape == b->shape && (a.dtype == b->dtype || are_comparable(a.dtype, b->dtype)))
+        pairs.push_back({&a, b});
+    }
+    const std::vector<Difference> differences = compare_pairs(pairs, options_.tolerance, options_.threads);
+    std::size_t next = 0;
+    for (const Tensor& a : a_.tensors()) {
+      if (next < pairs.size() && pairs[next].a == &a) {
+        judge(pairs[next], differences[next]);
+        ++next;
+      } else if (const Tensor* b = b_.find(a.name)) {
+        report_.tensors.push_back({.name = a.name,
+                                   .status = a.shape == b->shape ? DiffStatus::dtype : DiffStatus::shape,
+                                   .a = type_of(a),
+                                   .b = type_of(*b)});
+      } else {
+        report_.tensors.push_back({.name = a.name, .status = DiffStatus::removed, .a = type_of(a)});
+      }
+    }
+  }
+
+  void judge(const TensorPair& pair, const Difference& difference) {
+    const auto& [a, b] = pair;
+    const bool dtype_differs = a->dtype != b->dtype && !options_.tolerance;
+    std::string remark = difference_in_meaning(*a, *b);
+    if (!dtype_differs && difference.mismatched == 0 && remark.empty()) {
+      ++report_.matching;
+      report_.matching_max_abs = std::max(report_.matching_max_abs, difference.max_abs.value);
+      return;
+    }
+    TensorDiff& entry =
+        report_.tensors.emplace_back(TensorDiff{.name = a->name,
+                                                .status = dtype_differs ? DiffStatus::dtype : DiffStatus::changed,
+                                                .a = type_of(*a),
+                                                .b = type_of(*b),
+                                                .mismatched = difference.mismatched,
+                                                .remark = std::move(remark)});
+    if (are_comparable(a->dtype, b->dtype)) entry.distance = distance_of(difference, a->shape);
+    // A square matrix can only have been transposed if its norm is the same, which saves rereading all the others.
+    if (!dtype_differs && entry.distance && entry.distance->cosine < 0.9999 &&
+        std::abs(difference.squares_a - difference.squares_b) <=
+            (options_.tolerance ? 1e-3 : 1e-9) * difference.squares_b) {
+      same_norm_.insert(a->name);
+    }
+  }
+
+  void find_transposed() {
+    std::vector<Tensor> views;
+    std::vector<TensorDiff*> suspects;
+    for (TensorDiff& entry : report_.tensors) {
+      if (entry.status != DiffStatus::shape && !same_norm_.contains(entry.name)) continue;
+      const Tensor& b = b_.at(entry.name);
+      std::optional<Tensor> view = transposed(a_.at(entry.name));
+      if (!view || view->shape != b.shape || b.quantization) continue;
+      if (view->dtype != b.dtype && !(options_.tolerance && are_comparable(view->dtype, b.dtype))) continue;
+      views.push_back(std::move(*view));
+      suspects.push_back(&entry);
+    }
+    std::vector<TensorPair> pairs;
+    for (const Tensor& view : views) pairs.push_back({&view, &b_.at(view.name)});
+    const std::vector<Difference> differences = compare_pairs(pairs, options_.tolerance, options_.threads);
+    for (std::size_t index = 0; index < suspects.size(); ++index) {
+      if (differences[index].mismatched != 0) continue;
+      suspects[index]->status = DiffStatus::transposed;
+      suspects[index]->mismatched.reset();
+      suspects[index]->distance.reset();
+    }
+  }
+
+  /// Pairs removed and added tensors that have the same content.
+  void find_renamed() {
+    using Type = std::pair<DType, Shape>;
+    std::set<Type> removed_types;
+    std::set<Type> added_types;
+    for (const TensorDiff& entry : report_.tensors) {
+      if (entry.status == DiffStatus::removed) removed_types.emplace(entry.a->dtype, entry.a->shape);
+      if (entry.status == DiffStatus::added) added_types.emplace(entry.b->dtype, entry.b->shape);
+    }
+    std::vector<TensorDiff*> entries;
+    std::vector<const Tensor*> tensors;
+    for (TensorDiff& entry : report_.tensors) {
+      if (entry.a.has_value() == entry.b.has_value()) continue;
+      const Tensor& tensor = (entry.a ? a_ : b_).at(entry.name);
+      if (!(entry.a ? added_types : removed_types).contains({tensor.dtype, tensor.shape})) continue;
+      entries.push_back(&entry);
+      tensors.push_back(&tensor);
+    }
+
+    const std::vector<std::string> hashes = hash_tensors(tensors, options_.threads);
+    // The removed come first in the report, so they are all in here before any added one is looked up.
+    std::multimap<std::pair<Type, std::string>, std::size_t> removed;
+    std::set<std::string> new_names;
+    for (std::size_t index = 0; index < entries.size(); ++index) {
+      const std::pair key(Type(tensors[index]->dtype, tensors[index]->shape), hashes[index]);
+      if (entries[index]->a) {
+        removed.emplace(key, index);
+        continue;
+      }
+      const auto match = removed.lower_bound(key);
+      if (match == removed.end() || match->first != key ||
+          !difference_in_meaning(*tensors[match->second], *tensors[index]).empty())
+        continue;
+      TensorDiff& entry = *entries[match->second];
+      entry.status = DiffStatus::renamed;
+      entry.new_name = entries[index]->name;
+      entry.b = entries[index]->b;
+      new_names.insert(entries[index]->name);
+      removed.erase(match);
+    }
+    std::erase_if(report_.tensors, [&](const TensorDiff& entry) { return new_names.contains(entry.name); });
+  }
+
+  const Checkpoint& a_;
+  const Checkpoint& b_;
+  const DiffOptions& options_;
+  DiffReport report_;
+  std::set<std::string> same_norm_;
+};
+
+}  // namespace
+
+std::string_view to_string(DiffStatus status) { return status_names.at(static_cast<std::size_t>(status)); }
+
+std::optional<DiffStatus> find_diff_status(std::string_view name) {
+  const auto* found = std::find(status_names.begin(), status_names.end(), name);
+  if (found == status_names.end()) return std::nullopt;
+  return static_cast<DiffStatus>(found - status_names.begin());
+}
+
+DiffReport diff(Checkpoint a, Checkpoint b, const DiffOptions& options) {
+  if (const auto& tolerance = options.tolerance;
+      tolerance && !(tolerance->atol >= 0 && tolerance->rtol >= 0 && std::isfinite(tolerance->rtol))) {
+    fail(ErrorCode::invalid_argument, "a tolerance must be a number from 0 up");
+  }
+  Selector selector(options.selection);
+  a = selector.apply(std::move(a));
+  b = selector.apply(std::move(b));
+  selector.require_every_pattern_matched();
+
+  DiffReport report = Differ(a, b, options).run();
+  if (a.graph && b.graph) report.graph_changes = diff_graphs(*a.graph, *b.graph);
+  report.sharing_changes = diff_sharing(a, b);
+  report.metadata_changes = diff_metadata(a.metadata, b.metadata);
+  const auto is_allowed = [&](const TensorDiff& entry) {
+    return std::find(options.allow.begin(), options.allow.end(), entry.status) != options.allow.end();
+  };
+  report.equal = std::all_of(report.tensors.begin(), report.tensors.end(), is_allowed) &&
+                 report.graph_changes.empty() &&
+                 (!options.metadata || (report.sharing_changes.empty() && report.metadata_changes.empty()));
+  return report;
+}
+
+}  // namespace tensorctl

@@ -1,0 +1,127 @@
+#include "ops/diff_structure.h"
+
+#include <map>
+#include <unordered_map>
+
+#include "core/format.h"
+#include "tensorctl/text.h"
+
+namespace tensorctl {
+namespace {
+
+/// Both sides are turned into facts under keys, so that one comparison serves all and order plays no part.
+struct Fact {
+  Value value;
+  /// The key of the fact that this one is a detail of. When that is added or removed, this one goes without saying.
+  std::string owner{};
+  /// How many facts have asked for this key.
+  std::size_t uses = 1;
+};
+
+using Facts = std::map<std::string, Fact>;
+
+std::string add_fact(Facts& facts, const std::string& key, Value value, const std::string& owner) {
+  const auto taken = facts.find(key);
+  std::string unique = taken == facts.end() ? key : text("{} #{}", key, ++taken->second.uses);
+  facts.try_emplace(unique, Fact{std::move(value), owner});
+  return unique;
+}
+
+std::string shown(const Value& value) { return printable(to_string(value), 80); }
+
+std::vector<std::string> compare_facts(const Facts& a, const Facts& b) {
+  std::vector<std::string> changes;
+  for (const auto& [key, fact] : a) {
+    const auto other = b.find(key);
+    if (other == b.end()) {
+      if (fact.owner.empty() || b.contains(fact.owner))
+        changes.push_back(text("removed {}: {}", printable(key, 200), shown(fact.value)));
+    } else if (fact.value != other->second.value) {
+      const std::string before = shown(fact.value);
+      const std::string after = shown(other->second.value);
+      changes.push_back(
+          text("changed {}{}", printable(key, 200), before == after ? "" : text(": {} -> {}", before, after)));
+    }
+  }
+  for (const auto& [key, fact] : b) {
+    if (!a.contains(key) && (fact.owner.empty() || a.contains(fact.owner))) {
+      changes.push_back(text("added {}: {}", printable(key, 200), shown(fact.value)));
+    }
+  }
+  return changes;
+}
+
+Value names_value(const std::vector<std::string>& names) { return List{{names.begin(), names.end()}}; }
+
+void add_graph_facts(const Graph& graph, const std::string& owner, Facts& facts) {
+  const std::string prefix = owner.empty() ? "" : owner + " ";
+  add_fact(facts, prefix + "inputs", names_value(graph.inputs), owner);
+  add_fact(facts, prefix + "outputs", names_value(graph.outputs), owner);
+  for (const Node& node : graph.nodes) {
+    // Nodes need no name, but their outputs are unique.
+    const std::string& name = node.name.empty() && !node.outputs.empty() ? node.outputs.front() : node.name;
+    const std::string key = add_fact(facts, text("{}node \"{}\"", prefix, name),
+                                     node.domain.empty() ? node.op : node.domain + "." + node.op, owner);
+    add_fact(facts, key + " inputs", names_value(node.inputs), key);
+    add_fact(facts, key + " outputs", names_value(node.outputs), key);
+    for (const Attribute& attribute : node.attributes) {
+      const std::string attribute_key =
+          add_fact(facts, text("{} attribute \"{}\"", key, attribute.name), attribute.value, key);
+      for (const Graph& nested : attribute.graphs) {
+        add_graph_facts(nested, add_fact(facts, attribute_key + " graph", nested.name, attribute_key), facts);
+      }
+    }
+  }
+  for (const Graph& function : graph.functions) {
+    add_graph_facts(function, add_fact(facts, text("{}function \"{}\"", prefix, function.name), function.name, owner),
+                    facts);
+  }
+}
+
+Facts metadata_facts(const Value& metadata) {
+  Facts facts;
+  const Value settings = without_tensors(metadata);
+  if (settings.is_null() || (settings.get_if<Map>() != nullptr && settings.get_if<Map>()->entries.empty()))
+    return facts;
+  for_each_leaf(settings, [&](const std::string& path, const Value& leaf) { add_fact(facts, path, leaf, ""); });
+  return facts;
+}
+
+}  // namespace
+
+std::vector<std::string> diff_graphs(const Graph& a, const Graph& b) {
+  Facts facts_a;
+  Facts facts_b;
+  add_graph_facts(a, "", facts_a);
+  add_graph_facts(b, "", facts_b);
+  return compare_facts(facts_a, facts_b);
+}
+
+std::vector<std::string> diff_sharing(const Checkpoint& a, const Checkpoint& b) {
+  // For each storage, the first tensor on it among those that both sides have.
+  using Leaders = std::unordered_map<const Storage*, const Tensor*>;
+  const auto leader_of = [](Leaders& leaders, const Tensor& tensor, const Tensor& named) {
+    const Storage* storage = (tensor.sparse ? tensor.sparse->values : tensor).storage.get();
+    return storage == nullptr ? &named : leaders.try_emplace(storage, &named).first->second;
+  };
+  Leaders leaders_a;
+  Leaders leaders_b;
+  std::vector<std::string> changes;
+  for (const Tensor& tensor : a.tensors()) {
+    const Tensor* other = b.find(tensor.name);
+    if (other == nullptr) continue;
+    const Tensor* before = leader_of(leaders_a, tensor, tensor);
+    const Tensor* after = leader_of(leaders_b, *other, tensor);
+    if (before == after) continue;
+    changes.push_back(after == &tensor
+                          ? text("{} no longer shares memory with {}", quote(tensor.name), quote(before->name))
+                          : text("{} now shares memory with {}", quote(tensor.name), quote(after->name)));
+  }
+  return changes;
+}
+
+std::vector<std::string> diff_metadata(const Value& a, const Value& b) {
+  return a == b ? std::vector<std::string>() : compare_facts(metadata_facts(a), metadata_facts(b));
+}
+
+}  // namespace tensorctl

@@ -1,0 +1,79 @@
+#include "ops/diff_values.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "codec/numbers.h"
+#include "io/scan.h"
+#include "tensorctl/content.h"
+
+namespace tensorctl {
+namespace {
+
+Difference compare_strings(const TensorPair& pair) {
+  const std::vector<std::string> a = read_strings(*pair.a);
+  const std::vector<std::string> b = read_strings(*pair.b);
+  return {.mismatched = std::inner_product(a.begin(), a.end(), b.begin(), std::uint64_t{0}, std::plus<>(),
+                                           std::not_equal_to<>())};
+}
+
+Shape coordinates(std::uint64_t flat_index, const Shape& shape) {
+  Shape position(shape.size());
+  for (std::size_t axis = shape.size(); axis-- > 0 && shape[axis] != 0;) {
+    position[axis] = static_cast<std::int64_t>(flat_index) % shape[axis];
+    flat_index /= static_cast<std::uint64_t>(shape[axis]);
+  }
+  return position;
+}
+
+}  // namespace
+
+std::vector<Difference> compare_pairs(std::span<const TensorPair> pairs, const std::optional<Tolerance>& tolerance,
+                                      unsigned threads) {
+  struct Job {
+    std::size_t pair;
+    std::uint64_t elements;
+    std::uint64_t step;
+  };
+  std::vector<Difference> differences(pairs.size());
+  std::vector<Job> jobs;
+  std::vector<ScanItem> items;
+  for (std::size_t index = 0; index < pairs.size(); ++index) {
+    const auto& [a, b] = pairs[index];
+    if (a->dtype == DType::string) {
+      differences[index] = compare_strings(pairs[index]);
+      continue;
+    }
+    const std::uint64_t step = std::min(elements_per_piece(a->dtype), elements_per_piece(b->dtype));
+    jobs.push_back({index, a->element_count(), step});
+    items.push_back({a->name,
+                     {content_of(*a), bytes_of_elements(a->dtype, step)},
+                     {content_of(*b), bytes_of_elements(b->dtype, step)}});
+  }
+
+  const auto compare_piece = [&](const Piece& piece) {
+    const Job& job = jobs[piece.item];
+    const auto& [a, b] = pairs[job.pair];
+    return compare_elements({a->dtype, piece.first}, {b->dtype, piece.second},
+                            std::min(job.step, job.elements - piece.index * job.step),
+                            a->dtype == b->dtype ? tolerance : tolerance.value_or(Tolerance()));
+  };
+  scan(items, {.threads = threads}, compare_piece, [&](const Piece& piece, const Difference& difference) {
+    differences[jobs[piece.item].pair].append(difference, piece.index * jobs[piece.item].step);
+  });
+  return differences;
+}
+
+Distance distance_of(const Difference& difference, const Shape& shape) {
+  const double dot_product = (difference.squares_a + difference.squares_b - difference.squared_error) / 2;
+  const double norms = std::sqrt(difference.squares_a) * std::sqrt(difference.squares_b);
+  return {.max_abs = difference.max_abs.value,
+          .max_abs_at = coordinates(difference.max_abs.index, shape),
+          .max_rel = difference.max_rel.value,
+          .max_rel_at = coordinates(difference.max_rel.index, shape),
+          .relative_l2 = difference.squared_error == 0 ? 0 : std::sqrt(difference.squared_error / difference.squares_b),
+          .cosine = norms == 0 ? NAN : std::clamp(dot_product / norms, -1.0, 1.0)};
+}
+
+}  // namespace tensorctl

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "codec/difference.h"
+#include "tensorctl/tensor.h"
+
+namespace tensorctl {
+
+/// Two tensors of one shape, whose dtypes are equal or comparable.
+struct TensorPair {
+  const Tensor* a;
+  const Tensor* b;
+};
+
+/// Streams through all pairs at once. Without a tolerance, tensors of one dtype are compared by their bits, and others
+/// by their values.
+[[nodiscard]] std::vector<Difference> compare_pairs(std::span<const TensorPair> pairs,
+                                                    const std::optional<Tolerance>& tolerance, unsigned threads);
+
+[[nodiscard]] Distance distance_of(const Difference& difference, const Shape& shape);
+
+}  // namespace tensorctl

@@ -1,0 +1,56 @@
+// What the command line asked for, and the functions that do it. Each returns the exit status.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "tensorctl/convert.h"
+#include "tensorctl/diff.h"
+#include "tensorctl/selection.h"
+
+namespace tensorctl::cli {
+
+inline constexpr int exit_done = 0;
+/// diff found a difference, or verify found damage.
+inline constexpr int exit_found = 1;
+inline constexpr int exit_failed = 2;
+
+struct CommonFlags {
+  Selection selection;
+  bool json = false;
+  bool quiet = false;
+  unsigned threads = 0;
+};
+
+struct InspectCommand {
+  std::string input;
+  bool hash = false;
+  bool all = false;
+};
+
+struct ConvertCommand {
+  std::string input;
+  std::string output;
+  ConvertOptions options;
+};
+
+struct DiffCommand {
+  std::string a;
+  std::string b;
+  DiffOptions options;
+  bool all = false;
+};
+
+struct VerifyCommand {
+  std::vector<std::string> inputs;
+};
+
+int run(const InspectCommand& command, const CommonFlags& flags);
+int run(const ConvertCommand& command, const CommonFlags& flags);
+int run(const DiffCommand& command, const CommonFlags& flags);
+int run(const VerifyCommand& command, const CommonFlags& flags);
+
+/// Parses the arguments and runs the command. Throws Error.
+int run_command_line(int argc, const char* const* argv);
+
+}  // namespace tensorctl::cli

@@ -1,0 +1,115 @@
+#include <unistd.h>
+
+#include <chrono>
+#include <map>
+
+#include "commands.h"
+#include "json_writer.h"
+#include "tensorctl/error.h"
+#include "tensorctl/load.h"
+#include "tensorctl/text.h"
+#include "terminal.h"
+
+namespace tensorctl::cli {
+namespace {
+
+void write_rounding(JsonWriter& json, std::string_view name, std::optional<DType> dtype, const Rounding& rounding) {
+  if (!dtype) return json.key(name).null();
+  json.key(name).object([&] {
+    json.member("dtype", to_string(*dtype));
+    json.member("tensors", rounding.tensors);
+    json.member("max_abs", rounding.max_abs);
+    json.member("max_abs_tensor", rounding.max_abs == 0 ? std::nullopt : std::optional(rounding.max_abs_tensor));
+    json.member("relative_l2", rounding.relative_l2);
+    json.member("flushed_to_zero", rounding.flushed_to_zero);
+  });
+}
+
+void print_json(const ConvertCommand& command, const ConvertReport& report, double seconds) {
+  JsonWriter json;
+  json.member("input", command.input);
+  json.member("input_format", report.input_format);
+  json.member("input_bytes", report.input_bytes);
+  json.member("output", command.output);
+  json.member("output_format", report.output_format);
+  json.member("output_bytes", report.output_bytes);
+  json.member("tensors", report.tensors);
+  json.member("seconds", seconds);
+  json.objects("losses", report.losses, [&](const Loss& loss) {
+    json.member("kind", to_string(loss.kind));
+    json.member("detail", loss.detail);
+  });
+  write_rounding(json, "cast", command.options.cast, report.cast_rounding);
+  write_rounding(json, "store_as", command.options.save.store_as, report.storage_rounding);
+  json.objects("kept", report.kept, [&](const KeptTensor& kept) {
+    json.member("name", kept.name);
+    json.member("reason", kept.reason);
+  });
+  json.member("copied", report.copied);
+  json.member("notes", report.notes);
+  json.finish();
+}
+
+void print_warnings(const ConvertReport& report) {
+  for (const Loss& loss : report.losses) print_warning(std::string(to_string(loss.kind)) + " lost: " + loss.detail);
+  std::map<std::string, std::vector<std::string>> kept_for_reason;
+  for (const KeptTensor& kept : report.kept) kept_for_reason[kept.reason].push_back(kept.name);
+  for (const auto& [reason, names] : kept_for_reason)
+    print_warning("full precision kept where " + reason + ": " + name_list(names));
+}
+
+std::string rounding_line(std::string_view verb, std::optional<DType> dtype, const Rounding& rounding) {
+  if (!dtype) return {};
+  std::string line =
+      count_text(rounding.tensors, "tensor").append(" ").append(verb).append(" ").append(to_string(*dtype));
+  if (rounding.max_abs == 0) return line + ": no value changed\n";
+  line += ": relative L2 error " + number_text(rounding.relative_l2) + ", largest error " +
+          number_text(rounding.max_abs) + " in " + quote(rounding.max_abs_tensor);
+  if (rounding.flushed_to_zero != 0) line += ", " + count_text(rounding.flushed_to_zero, "value") + " became zero";
+  return line + "\n";
+}
+
+std::string summary(const ConvertCommand& command, const ConvertReport& report, double seconds) {
+  std::string lines = rounding_line("cast to", command.options.cast, report.cast_rounding) +
+                      rounding_line("stored as", command.options.save.store_as, report.storage_rounding);
+  if (!report.copied.empty()) lines += "copied " + name_list(report.copied) + "\n";
+  lines += printable(command.input) + " -> " + styled(printable(command.output), Style::bold) + "  " +
+           count_text(report.tensors, "tensor") + "  " + size_text(report.input_bytes) + " -> " +
+           size_text(report.output_bytes) + " (" + percent_text(report.output_bytes, report.input_bytes) + ")  " +
+           (seconds < 0.9995 ? number_text(seconds * 1000) + " ms" : number_text(seconds) + " s");
+  std::string lost;
+  for (const Loss& loss : report.losses) {
+    if (lost.find(to_string(loss.kind)) == std::string::npos)
+      lost.append(lost.empty() ? "  lost: " : ", ").append(to_string(loss.kind));
+  }
+  return lines + lost;
+}
+
+}  // namespace
+
+int run(const ConvertCommand& command, const CommonFlags& flags) {
+  const bool writes_stdout = command.output == "-" || command.output == "/dev/stdout";
+  if (writes_stdout && (flags.json || ::isatty(STDOUT_FILENO) != 0)) {
+    throw Error(ErrorCode::invalid_argument, flags.json
+                                                 ? "--json and the checkpoint cannot both go to standard output"
+                                                 : "will not write a checkpoint to a terminal; redirect or pipe it");
+  }
+  ConvertOptions options = command.options;
+  options.save.threads = flags.threads;
+  const auto start = std::chrono::steady_clock::now();
+  const ConvertReport report = convert(select(load(command.input), flags.selection), command.output, options);
+  const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+
+  // Even --quiet must not hide that something was lost.
+  print_warnings(report);
+  if (flags.json) {
+    print_json(command, report, seconds);
+  } else if (!flags.quiet) {
+    print_notes(report.notes);
+    const std::string lines = summary(command, report, seconds);
+    writes_stdout ? print_message(lines) : print(lines + "\n");
+  }
+  return exit_done;
+}
+
+}  // namespace tensorctl::cli

@@ -1,0 +1,79 @@
+#include "flag_values.h"
+
+#include <array>
+#include <cctype>
+#include <charconv>
+#include <cmath>
+
+#include "tensorctl/error.h"
+#include "tensorctl/text.h"
+
+namespace tensorctl::cli {
+namespace {
+
+[[noreturn]] void reject(std::string_view flag, const std::string& word, std::string_view expected) {
+  throw Error(ErrorCode::invalid_argument,
+              std::string(flag).append(" takes ").append(expected).append(", not " + quote(word)));
+}
+
+std::string lower_case(std::string word) {
+  for (char& character : word) character = static_cast<char>(std::tolower(static_cast<unsigned char>(character)));
+  return word;
+}
+
+}  // namespace
+
+DType parse_dtype(std::string_view flag, const std::string& word) {
+  constexpr auto aliases = std::to_array<std::pair<std::string_view, DType>>({
+      {"fp64", DType::f64},
+      {"float64", DType::f64},
+      {"double", DType::f64},
+      {"fp32", DType::f32},
+      {"float32", DType::f32},
+      {"fp16", DType::f16},
+      {"float16", DType::f16},
+      {"half", DType::f16},
+      {"bfloat16", DType::bf16},
+  });
+  const std::string name = lower_case(word);
+  for (const auto& [alias, dtype] : aliases) {
+    if (alias == name) return dtype;
+  }
+  if (const std::optional<DType> dtype = find_dtype(name)) return *dtype;
+  reject(flag, word, "a dtype such as f16 or bf16");
+}
+
+std::uint64_t parse_size(std::string_view flag, const std::string& word) {
+  std::string compact = lower_case(word);
+  std::erase(compact, ' ');
+  const char* end = compact.data() + compact.size();
+  double number = 0;
+  const char* digits_end = std::from_chars(compact.data(), end, number, std::chars_format::fixed).ptr;
+  std::string_view unit(digits_end, static_cast<std::size_t>(end - digits_end));
+  if (unit.ends_with('b')) unit.remove_suffix(1);
+  const double base = unit.size() == 2 && unit.back() == 'i' ? 1024 : 1000;
+  const std::size_t power = unit.empty() ? 0 : std::string_view(" kmgt").find(unit.front());
+  const double bytes = std::round(number * std::pow(base, static_cast<double>(power)));
+  if (power == std::string_view::npos || unit.size() > (base == 1024 ? 2 : 1) || !(bytes >= 1 && bytes < 0x1p62)) {
+    reject(flag, word, "a size such as 2GB, 2GiB or 500m");
+  }
+  return static_cast<std::uint64_t>(bytes);
+}
+
+Compression parse_compression(const std::string& word) {
+  if (word == "none") return Compression::none;
+  if (word == "fast") return Compression::fast;
+  reject("--compress", word, "none or fast");
+}
+
+LossKind parse_loss_kind(const std::string& word) {
+  if (const std::optional<LossKind> kind = find_loss_kind(word)) return *kind;
+  reject("--allow", word, "graph, sharing or metadata");
+}
+
+DiffStatus parse_diff_status(const std::string& word) {
+  if (const std::optional<DiffStatus> status = find_diff_status(word)) return *status;
+  reject("--allow", word, "changed, added, removed, renamed, transposed, dtype or shape");
+}
+
+}  // namespace tensorctl::cli

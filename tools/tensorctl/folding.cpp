@@ -1,0 +1,119 @@
+#include "folding.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cstdint>
+#include <set>
+#include <unordered_map>
+
+namespace tensorctl::cli {
+namespace {
+
+bool is_digit(char character) { return character >= '0' && character <= '9'; }
+
+std::string_view take_digits(std::string_view& text) {
+  const std::string_view digits =
+      text.substr(0, static_cast<std::size_t>(std::find_if_not(text.begin(), text.end(), is_digit) - text.begin()));
+  text.remove_prefix(digits.size());
+  return digits;
+}
+
+/// A name with its layer numbers taken out.
+struct Pattern {
+  std::vector<std::string_view> literals;
+  std::vector<std::uint64_t> numbers;
+};
+
+/// A number counts where it is a whole step of the path, as in "h.3.bias", and not in "ln_1" or "conv2".
+Pattern pattern_of(std::string_view name) {
+  Pattern pattern;
+  std::size_t literal_start = 0;
+  for (std::size_t start = 0; start < name.size();) {
+    const std::size_t end = std::min(name.find_first_of("./", start), name.size());
+    std::uint64_t number = 0;
+    const auto [stop, error] = std::from_chars(name.data() + start, name.data() + end, number);
+    if (error == std::errc() && stop == name.data() + end && (name[start] != '0' || end == start + 1)) {
+      pattern.literals.push_back(name.substr(literal_start, start - literal_start));
+      pattern.numbers.push_back(number);
+      literal_start = end;
+    }
+    start = end + 1;
+  }
+  pattern.literals.push_back(name.substr(literal_start));
+  return pattern;
+}
+
+std::string ranges_text(const std::set<std::uint64_t>& numbers) {
+  if (numbers.size() == 1) return std::to_string(*numbers.begin());
+  constexpr std::size_t longest_list = 24;
+  std::string list;
+  for (auto next = numbers.begin(); next != numbers.end();) {
+    if (list.size() > longest_list) return "{" + list + ",...," + std::to_string(*numbers.rbegin()) + "}";
+    const std::uint64_t first = *next;
+    std::uint64_t last = first;
+    while (++next != numbers.end() && *next == last + 1) ++last;
+    list += (list.empty() ? "" : ",") + std::to_string(first) + (last == first ? "" : ".." + std::to_string(last));
+  }
+  return "{" + list + "}";
+}
+
+std::string folded_name(std::span<const Foldable> rows, const std::vector<std::size_t>& members) {
+  const Pattern first = pattern_of(rows[members.front()].name);
+  std::vector<std::set<std::uint64_t>> numbers(first.numbers.size());
+  for (const std::size_t member : members) {
+    const Pattern pattern = pattern_of(rows[member].name);
+    for (std::size_t place = 0; place < numbers.size(); ++place) numbers[place].insert(pattern.numbers[place]);
+  }
+  std::string name(first.literals.front());
+  for (std::size_t place = 0; place < numbers.size(); ++place)
+    name.append(ranges_text(numbers[place])).append(first.literals[place + 1]);
+  return name;
+}
+
+}  // namespace
+
+bool natural_less(std::string_view left, std::string_view right) {
+  while (!left.empty() && !right.empty()) {
+    if (is_digit(left.front()) && is_digit(right.front())) {
+      const std::string_view a = take_digits(left);
+      const std::string_view b = take_digits(right);
+      if (a != b) return std::pair(a.size(), a) < std::pair(b.size(), b);
+    } else if (left.front() != right.front()) {
+      return static_cast<unsigned char>(left.front()) < static_cast<unsigned char>(right.front());
+    } else {
+      left.remove_prefix(1);
+      right.remove_prefix(1);
+    }
+  }
+  return left.size() < right.size();
+}
+
+std::vector<Fold> fold_names(std::span<const Foldable> rows, bool folds) {
+  std::vector<Fold> result;
+  std::unordered_map<std::string, std::size_t> fold_of_key;
+  for (std::size_t index = 0; index < rows.size(); ++index) {
+    std::size_t position = result.size();
+    if (folds) {
+      std::string key = rows[index].kind;
+      // Lengths keep a name from imitating the places where numbers were taken out.
+      for (const std::string_view literal : pattern_of(rows[index].name).literals)
+        key.append("|" + std::to_string(literal.size()) + ":").append(literal);
+      position = fold_of_key.try_emplace(std::move(key), position).first->second;
+    }
+    if (position == result.size()) result.emplace_back();
+    result[position].members.push_back(index);
+  }
+
+  const auto by_name = [&](std::size_t left, std::size_t right) {
+    return natural_less(rows[left].name, rows[right].name);
+  };
+  for (Fold& fold : result) {
+    std::iter_swap(fold.members.begin(), std::min_element(fold.members.begin(), fold.members.end(), by_name));
+    fold.name = folded_name(rows, fold.members);
+  }
+  std::sort(result.begin(), result.end(),
+            [&](const Fold& left, const Fold& right) { return by_name(left.members.front(), right.members.front()); });
+  return result;
+}
+
+}  // namespace tensorctl::cli
