@@ -51,7 +51,7 @@ void describe(CLI::App& app, InspectCommand& command) {
   app.add_flag("--hash", command.hash, "Read each tensor and print its hash, which is the same in every format");
   app.add_flag("--all", command.all, "List every tensor and all metadata, without folding or shortening");
   app.footer(
-      "Examples:\n  tensorctl inspect model.safetensors\n  tensorctl inspect gpt2/ --include 'h.0.*' --json --hash");
+      "Examples:\n  tensorctl inspect model.safetensors\n  tensorctl inspect gpt2/ --include 'h.0.*' --json --hash\n");
 }
 
 void describe(CLI::App& app, ConvertCommand& command) {
@@ -82,7 +82,7 @@ void describe(CLI::App& app, ConvertCommand& command) {
       "--no-sync", [&] { options.save.sync = false; }, "Do not wait until the output is on disk");
   app.footer(
       "Examples:\n  tensorctl convert model.safetensors model.tckpt --compress fast\n"
-      "  tensorctl convert gpt2/ gpt2-bf16/ --cast bf16 --keep-precision '*.ln_*' --shard-size 2GB");
+      "  tensorctl convert gpt2/ gpt2-bf16/ --cast bf16 --keep-precision '*.ln_*' --shard-size 2GB\n");
 }
 
 void describe(CLI::App& app, DiffCommand& command) {
@@ -106,7 +106,7 @@ void describe(CLI::App& app, DiffCommand& command) {
   app.add_flag("--all", command.all, "List every difference, not only the largest");
   app.footer(
       "Examples:\n  tensorctl diff base.safetensors tuned.tckpt\n  tensorctl diff model.safetensors half.tckpt --atol "
-      "1e-6 --rtol 1e-3");
+      "1e-6 --rtol 1e-3\n");
 }
 
 void describe(CLI::App& app, VerifyCommand& command) {

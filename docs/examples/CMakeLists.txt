@@ -1,0 +1,7 @@
+file(GLOB examples CONFIGURE_DEPENDS *.cpp)
+foreach(source IN LISTS examples)
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(example_${name} ${source})
+  tensorctl_target_defaults(example_${name})
+  target_link_libraries(example_${name} PRIVATE tensorctl::tensorctl)
+endforeach()

@@ -1,0 +1,138 @@
+#include "io/transaction.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "core/checked.h"
+#include "support/support.h"
+
+namespace tensorctl::testing {
+namespace {
+
+/// Fails the Nth call as a full disk would, and writes only a few bytes at a time.
+class FaultyFileSystem final : public FileSystem {
+ public:
+  FaultyFileSystem(int failing_call, bool has_unnamed_files)
+      : remaining_(failing_call), has_unnamed_files_(has_unnamed_files) {}
+
+  int create_unnamed(const std::string& folder) override {
+    return has_unnamed_files_ ? FileSystem::create_unnamed(folder) : -1;
+  }
+  int give_name(int descriptor, const std::string& path) override {
+    return fails("name") ? -1 : FileSystem::give_name(descriptor, path);
+  }
+  int create(const std::string& path) override { return fails("create") ? -1 : FileSystem::create(path); }
+  int sync(int /*descriptor*/) override { return fails("sync") ? -1 : 0; }
+  int sync_folder(const std::string& /*path*/) override { return fails("sync folder") ? -1 : 0; }
+  int close(int descriptor) override { return FileSystem::close(descriptor) != 0 || fails("close") ? -1 : 0; }
+  ssize_t write(int descriptor, Bytes bytes) override {
+    return fails("write") ? -1 : FileSystem::write(descriptor, bytes.first(std::min<std::size_t>(bytes.size(), 2)));
+  }
+  int rename(const std::string& from, const std::string& to, bool replace) override {
+    return fails("rename") ? -1 : FileSystem::rename(from, to, replace);
+  }
+
+  std::vector<std::string> calls;
+
+ private:
+  bool fails(const char* call) {
+    calls.emplace_back(call);
+    errno = ENOSPC;
+    return remaining_-- == 0;
+  }
+
+  int remaining_;
+  bool has_unnamed_files_;
+};
+
+/// Returns false if it failed.
+bool replace_files(const TemporaryFolder& folder, const std::vector<std::string>& names, FileSystem& file_system) {
+  for (const std::string& name : names) write_file(folder / name, "old");
+  try {
+    Transaction transaction({.overwrite = true}, file_system);
+    for (const std::string& name : names) transaction.create(folder / name).write(as_bytes("new"));
+    transaction.commit();
+    return true;
+  } catch (const Error& error) {
+    CHECK(contains(error.what(), "No space left"));
+    return false;
+  }
+}
+
+TEST_CASE("transaction: whichever call fails, the file is whole and nothing is left beside it") {
+  for (const bool has_unnamed_files : {true, false}) {
+    for (int call = 0;; ++call) {
+      CAPTURE(call);
+      const TemporaryFolder folder;
+      FaultyFileSystem file_system(call, has_unnamed_files);
+      const bool is_done = replace_files(folder, {"a"}, file_system);
+      CHECK(read_file(folder / "a") == (file_system.calls.back() == "sync folder" ? "new" : "old"));
+      CHECK(folder.names() == std::vector<std::string>{"a"});
+      if (!is_done) continue;
+      const auto place = [&](const char* name) {
+        return std::find(file_system.calls.begin(), file_system.calls.end(), name);
+      };
+      CHECK((place("sync") < place("rename")));
+      CHECK(call >= 6);
+      break;
+    }
+  }
+}
+
+TEST_CASE("transaction: a set never opens as a mix, and one whole copy always exists") {
+  for (int call = 0;; ++call) {
+    CAPTURE(call);
+    const TemporaryFolder folder;
+    FaultyFileSystem file_system(call, true);
+    const bool is_done = replace_files(folder, {"a", "b", "index"}, file_system);
+    if (fs::exists(folder / "index")) {
+      CHECK(read_file(folder / "a") == read_file(folder / "index"));
+      CHECK(read_file(folder / "b") == read_file(folder / "index"));
+      CHECK(folder.names().size() == 3);
+    } else {
+      const std::vector<std::string> names = folder.names();
+      CHECK(std::count_if(names.begin(), names.end(),
+                          [&](const std::string& name) { return read_file(folder / name) == "new"; }) == 3);
+    }
+    if (is_done) break;
+  }
+}
+
+TEST_CASE("transaction: a replaced file keeps its mode, and a new one follows the umask") {
+  const TemporaryFolder folder;
+  write_file(folder / "old", "old");
+  fs::permissions(folder / "old", static_cast<fs::perms>(0604));
+  const mode_t previous = ::umask(027);
+  Transaction transaction({.overwrite = true});
+  transaction.create(folder / "old");
+  transaction.create(folder / "new");
+  transaction.commit();
+  ::umask(previous);
+  CHECK(fs::status(folder / "old").permissions() == static_cast<fs::perms>(0604));
+  CHECK(fs::status(folder / "new").permissions() == static_cast<fs::perms>(0640));
+}
+
+TEST_CASE("transaction: a file that appears meanwhile is not replaced without permission") {
+  const TemporaryFolder folder;
+  check_error(ErrorCode::exists, "already exists", [&] {
+    Transaction transaction({});
+    transaction.create(folder / "a").write(as_bytes("ours"));
+    write_file(folder / "a", "theirs");
+    transaction.commit();
+  });
+  CHECK(read_file(folder / "a") == "theirs");
+  CHECK(folder.names().size() == 1);
+}
+
+TEST_CASE("file: one that shrinks while it is open gives an error") {
+  const TemporaryFolder folder;
+  save(checkpoint_of({make_tensor("w", {5000}, counting(5000))}), folder / "a.tckpt");
+  const Checkpoint checkpoint = load(folder / "a.tckpt");
+  fs::resize_file(folder / "a.tckpt", 100);
+  check_error(ErrorCode::corrupt, "shrank", [&] { (void)bytes_of(checkpoint.at("w")); });
+}
+
+}  // namespace
+}  // namespace tensorctl::testing

@@ -1,0 +1,30 @@
+"""Measures tensorctl beside its peers in one run, with the inputs in the page cache."""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+from harness import Bench
+from rows import ROWS
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="tools/dev bench", description=__doc__)
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"default: all of {', '.join(ROWS)}")
+    parser.add_argument("--rounds", type=int, default=11, help="timed runs of each command (default: 11)")
+    parser.add_argument("--layers", type=int, default=20, help="layers of 50 MB in the f32 model (default: 20)")
+    parser.add_argument("--folder", type=Path, default=Path("build"), help="where the inputs and outputs go")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.rows) - set(ROWS):
+        parser.error(f"unknown rows: {', '.join(sorted(unknown))}")
+
+    with tempfile.TemporaryDirectory(prefix="bench-", dir=arguments.folder) as folder:
+        bench = Bench(Path(folder).resolve(), arguments.rounds, arguments.layers)
+        bench.print_heading()
+        for name in arguments.rows or ROWS:
+            ROWS[name](bench)
+    return 0
+
+
+sys.exit(main())

@@ -1,0 +1,100 @@
+"""Runs commands in turns, and prints a table of how they compare."""
+
+import os
+import shlex
+import statistics
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+BIN = HERE.parents[1] / "build/release/bin"
+
+
+@dataclass(frozen=True)
+class Command:
+    """`line` runs in the benchmark's folder, where `peer` stands for peers.py. Outputs are named out.*."""
+
+    line: str
+    status: int = 0
+
+    def words(self) -> list[str]:
+        program, *arguments = shlex.split(self.line)
+        if program == "peer":
+            return [sys.executable, str(HERE / "peers.py"), *arguments]
+        return [str(BIN / program) if (BIN / program).exists() else program, *arguments]
+
+
+class Bench:
+    def __init__(self, folder: Path, rounds: int, layers: int) -> None:
+        self.folder = folder
+        self.rounds = rounds
+        self.layers = layers
+
+    def print_heading(self) -> None:
+        models = [line for line in Path("/proc/cpuinfo").read_text().splitlines() if line.startswith("model name")]
+        cpu = models[0].split(": ")[1] if models else os.uname().machine
+        print(f"{cpu}, {len(os.sched_getaffinity(0))} cores. Median (least to most) of {self.rounds} rounds.\n")
+        print("| Work | tensorctl | Peak memory | Peer | Its time | Its peak memory | Result |")
+        print("|---|---|---|---|---|---|---|", flush=True)
+
+    def need(self, *inputs: str) -> None:
+        for name in inputs:
+            if not (self.folder / name).exists():
+                subprocess.run(
+                    [sys.executable, HERE / "inputs.py", name, str(self.layers)], cwd=self.folder, check=True
+                )
+        # Otherwise writing the inputs back would compete with what is measured.
+        os.sync()
+
+    def run(self, command: Command, prefix: tuple[str, ...] = ()) -> str:
+        done = subprocess.run([*prefix, *command.words()], cwd=self.folder, capture_output=True, text=True, check=False)
+        if done.returncode != command.status:
+            raise SystemExit(f"{command.line} ended with status {done.returncode}: {done.stderr or done.stdout}")
+        return done.stdout
+
+    def clear_outputs(self) -> None:
+        for output in self.folder.glob("out.*"):
+            output.unlink()
+
+    def seconds(self, command: Command) -> float:
+        self.clear_outputs()
+        start = time.perf_counter()
+        self.run(command)
+        return time.perf_counter() - start
+
+    def peak_memory(self, command: Command) -> str:
+        # GNU time is a small parent. A child of this process would start with our own peak.
+        self.clear_outputs()
+        self.run(command, ("time", "--quiet", "--format=%M", "--output=peak"))
+        return f"{int((self.folder / 'peak').read_text()) / 1024:.0f} MiB"
+
+    def compare(self, work: str, ours: Command, peer_name: str, peer: Command) -> None:
+        """Prints a row, and leaves our output for the caller to check."""
+        times: dict[Command, list[float]] = {ours: [], peer: []}
+        for round_number in range(self.rounds + 1):
+            for command in (ours, peer) if round_number % 2 else (peer, ours):
+                times[command].append(self.seconds(command))
+        our_times, peer_times = times[ours][1:], times[peer][1:]
+        ratio = statistics.median(our_times) / statistics.median(peer_times)
+        result = f"{1 / ratio:.1f} times as fast" if ratio < 0.5 else f"{ratio:.2f} of its time"
+        peer_memory = self.peak_memory(peer)
+        print_row(work, spread(our_times), self.peak_memory(ours), peer_name, spread(peer_times), peer_memory, result)
+
+    def share(self, output: str, whole: str) -> str:
+        return f"{100 * (self.folder / output).stat().st_size / (self.folder / whole).stat().st_size:.2f}%"
+
+
+def spread(seconds: list[float]) -> str:
+    scale, unit = (1, "s") if statistics.median(seconds) >= 1 else (1000, "ms")
+    middle, least, most = (
+        f"{scale * value:.3g}" if scale * value < 999 else f"{scale * value:.0f}"
+        for value in (statistics.median(seconds), min(seconds), max(seconds))
+    )
+    return f"{middle} {unit} ({least} to {most})"
+
+
+def print_row(*cells: str) -> None:
+    print("| " + " | ".join(cells) + " |", flush=True)
