@@ -20,7 +20,8 @@ target_include_directories(tensorctl PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SO
 target_link_libraries(tensorctl PRIVATE
   tensorctl_schema Threads::Threads
   tensorctl_deps::fmt tensorctl_deps::highway tensorctl_deps::json tensorctl_deps::protozero
-  tensorctl_deps::xxhash tensorctl_deps::zstd)
+  tensorctl_deps::xxhash tensorctl_deps::zstd
+  tensorctl_deps::zlib tensorctl_deps::deflate tensorctl_deps::snappy tensorctl_deps::re2)
 set_property(SOURCE core/version.cpp PROPERTY COMPILE_DEFINITIONS TENSORCTL_VERSION="${PROJECT_VERSION}")
 if(TENSORCTL_HAVE_XXH_DISPATCH)
   set_property(SOURCE codec/checksum.cpp PROPERTY COMPILE_DEFINITIONS TENSORCTL_HAVE_XXH_DISPATCH)

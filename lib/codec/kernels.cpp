@@ -11,12 +11,10 @@
 #define HWY_COMPILE_ONLY_STATIC
 #endif
 
-// NOLINTBEGIN(bugprone-suspicious-include): Highway includes this file again for each instruction set.
+// Highway includes this file again for each instruction set.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "codec/kernels.cpp"
 #include <hwy/foreach_target.h>
-// NOLINTEND(bugprone-suspicious-include)
-
 #include <hwy/highway.h>
 
 HWY_BEFORE_NAMESPACE();

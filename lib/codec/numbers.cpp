@@ -65,8 +65,8 @@ void add_each(const std::byte* addends, MutableBytes into) {
 void add_through_f32(DType dtype, const std::byte* addends, MutableBytes into) {
   if (!is_cast_target(dtype)) fail(ErrorCode::unsupported, "{} values cannot be added up", to_string(dtype));
   const std::size_t width = info(dtype).block_bytes;
-  Floats sums;    // NOLINT(cppcoreguidelines-pro-type-member-init)
-  Floats others;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  Floats sums;
+  Floats others;
   for (std::size_t offset = 0; offset < into.size(); offset += elements_per_step * width) {
     const std::size_t count = std::min(elements_per_step, (into.size() - offset) / width);
     decode_f32(dtype, &into[offset], bytes_of(sums), count);
@@ -154,7 +154,7 @@ void convert_floats(DType from_dtype, const std::byte* from, DType to_dtype, std
   if (from_dtype == DType::f32) return encode_f32(from, to_dtype, to, count);
   if (to_dtype == DType::f32 && from_dtype != DType::f64) return decode_f32(from_dtype, from, to, count);
 
-  Floats between;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  Floats between;
   for (std::size_t done = 0; done < count; done += elements_per_step) {
     const std::size_t step = std::min(elements_per_step, count - done);
     const std::byte* input = from + bytes_of_elements(from_dtype, done);

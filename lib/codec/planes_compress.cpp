@@ -68,7 +68,7 @@ Method choose_method(Compressor& compressor, Bytes plane, MutableBytes spare) {
   if (plane.size() < smallest_plane) return Method::raw;
   constexpr std::size_t stretches = 4;
   constexpr std::size_t stretch_bytes = 1024;
-  std::array<std::byte, stretches * stretch_bytes> gathered;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  std::array<std::byte, stretches * stretch_bytes> gathered;
   Bytes sample = plane;
   if (plane.size() > gathered.size()) {
     for (std::size_t index = 0; index < stretches; ++index) {

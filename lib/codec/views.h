@@ -1,6 +1,8 @@
 // Storages that present other storages in another form, on demand.
 #pragma once
 
+#include <vector>
+
 #include "tensorctl/tensor.h"
 
 namespace tensorctl {
@@ -14,6 +16,20 @@ namespace tensorctl {
 
 /// A sparse tensor made dense. Its parts are held in memory from the first read to release_caches().
 [[nodiscard]] StoragePtr densified(const Tensor& tensor);
+
+/// Big-endian elements made little-endian. The two parts of a complex number are swapped separately.
+[[nodiscard]] StoragePtr byte_swapped(StoragePtr source, DType dtype);
+
+/// A box of a larger tensor: its values, as content_of() gives them, and where it lies.
+struct Box {
+  StoragePtr content;
+  Shape start;
+  Shape shape;
+};
+
+/// A tensor of an addressable dtype, put together from boxes as it is read.
+/// Throws Error (corrupt) if the boxes overlap, stick out or leave a gap.
+[[nodiscard]] StoragePtr assembled(DType dtype, const Shape& shape, std::vector<Box> boxes);
 
 /// Elements conjugated, negated or both.
 [[nodiscard]] StoragePtr sign_flipped(StoragePtr source, DType dtype, bool conjugate, bool negate);

@@ -69,6 +69,22 @@ class JoinedStorage final : public Storage {
   std::uint64_t size_;
 };
 
+class UnreadableStorage final : public Storage {
+ public:
+  UnreadableStorage(std::uint64_t byte_size, Error error) : size_(byte_size), error_(std::move(error)) {}
+
+  [[nodiscard]] std::uint64_t size() const override { return size_; }
+
+ private:
+  void do_read(std::uint64_t /*offset*/, MutableBytes /*into*/) const override {
+    // A copy, since whoever catches it adds the name of their own tensor.
+    throw Error(*error_);
+  }
+
+  std::uint64_t size_;
+  std::optional<Error> error_;
+};
+
 }  // namespace
 
 void Storage::read(std::uint64_t offset, MutableBytes into) const {
@@ -99,6 +115,10 @@ StoragePtr slice_storage(StoragePtr parent, std::uint64_t offset, std::uint64_t 
 
 StoragePtr join_storages(std::vector<StoragePart> parts, std::uint64_t byte_size) {
   return std::make_shared<JoinedStorage>(std::move(parts), byte_size);
+}
+
+StoragePtr unreadable_storage(std::uint64_t byte_size, Error error) {
+  return std::make_shared<UnreadableStorage>(byte_size, std::move(error));
 }
 
 std::string read_string(const Storage& storage, std::uint64_t offset, std::uint64_t byte_size) {

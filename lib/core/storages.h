@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "tensorctl/error.h"
 #include "tensorctl/storage.h"
 
 namespace tensorctl {
@@ -55,6 +56,9 @@ struct StoragePart {
 
 /// Parts at ascending offsets, with zeros between them and up to `byte_size`.
 [[nodiscard]] StoragePtr join_storages(std::vector<StoragePart> parts, std::uint64_t byte_size);
+
+/// Stands for bytes that are not to be had, such as those of a missing side file. Reading it throws `error`.
+[[nodiscard]] StoragePtr unreadable_storage(std::uint64_t byte_size, Error error);
 
 /// Reads a range whose size the caller has checked against a limit.
 [[nodiscard]] std::string read_string(const Storage& storage, std::uint64_t offset, std::uint64_t byte_size);

@@ -34,8 +34,9 @@ struct InputFormat {
   bool (*probe)(const Input& input);
   /// Describes the tensors and fills in origin.files. Reads no weights. The caller adds the file's name to errors.
   Checkpoint (*open)(const Input& input);
-  /// For formats that are a whole folder: the file in it to open, if the folder is one of them. May be null.
-  std::optional<std::filesystem::path> (*find_entry)(const std::filesystem::path& folder) = nullptr;
+  /// For formats that users name by a folder, or by a prefix at which there is no file: the file to open, if the path
+  /// is one of theirs. May be null.
+  std::optional<std::filesystem::path> (*find_entry)(const std::filesystem::path& path) = nullptr;
 };
 
 }  // namespace tensorctl

@@ -25,21 +25,27 @@ Checkpoint open_recognised(const Input& input, bool may_be_index) {
   });
 }
 
-FolderEntry find_entry(const fs::path& folder) {
+std::optional<fs::path> find_entry(const fs::path& path) {
   for (const InputFormat* format : all_input_formats()) {
     if (format->find_entry == nullptr) continue;
-    if (std::optional<fs::path> entry = format->find_entry(folder)) return {std::move(*entry)};
+    if (std::optional<fs::path> entry = format->find_entry(path)) return entry;
   }
-  return find_model_entry(folder);
+  return std::nullopt;
 }
 
 }  // namespace
 
 Checkpoint load(const fs::path& path, const LoadOptions& options) {
-  if (std::error_code ignored; path == standard_stream_path || !fs::is_directory(path, ignored)) {
-    return open_recognised(open_input(path, options), true);
+  std::error_code ignored;
+  const fs::file_type type = path == standard_stream_path ? fs::file_type::fifo : fs::status(path, ignored).type();
+  if (type == fs::file_type::directory || type == fs::file_type::not_found) {
+    if (const auto entry = in_file(path.string(), [&] { return find_entry(path); })) {
+      return open_recognised(open_input(*entry, options), false);
+    }
   }
-  const FolderEntry entry = in_file(path.string(), [&] { return find_entry(path); });
+  if (type != fs::file_type::directory) return open_recognised(open_input(path, options), true);
+
+  const FolderEntry entry = in_file(path.string(), [&] { return find_model_entry(path); });
   Checkpoint checkpoint = open_recognised(open_input(entry.path, options), true);
   checkpoint.origin.folder = path.string();
   if (!entry.note.empty()) checkpoint.origin.notes.push_back(entry.note);

@@ -44,7 +44,7 @@ class Caster {
     }
   }
 
-  Rounding measure(unsigned threads) const {
+  [[nodiscard]] Rounding measure(unsigned threads) const {
     std::vector<RoundingJob> jobs;
     std::unordered_map<const Storage*, const Tensor*> first_on_storage;
     for (const Tensor* tensor : chosen_) {

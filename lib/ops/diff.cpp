@@ -121,6 +121,7 @@ class Differ {
       suspects.push_back(&entry);
     }
     std::vector<TensorPair> pairs;
+    pairs.reserve(views.size());
     for (const Tensor& view : views) pairs.push_back({&view, &b_.at(view.name)});
     const std::vector<Difference> differences = compare_pairs(pairs, options_.tolerance, options_.threads);
     for (std::size_t index = 0; index < suspects.size(); ++index) {

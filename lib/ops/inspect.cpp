@@ -42,6 +42,7 @@ InspectReport inspect(const Checkpoint& checkpoint, const InspectOptions& option
   InspectReport report{.format = checkpoint.origin.format,
                        .file_count = checkpoint.origin.files.size(),
                        .metadata = without_tensors(checkpoint.metadata),
+                       .globals = checkpoint.origin.globals,
                        .notes = checkpoint.origin.notes};
   for (const SourceFile& file : checkpoint.origin.files) report.file_bytes += file.byte_size;
   if (checkpoint.graph) report.graph = summarise(*checkpoint.graph);

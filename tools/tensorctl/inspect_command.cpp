@@ -43,6 +43,7 @@ void print_json(const InspectReport& report) {
   } else {
     json.key("graph").null();
   }
+  json.member("globals", report.globals);
   json.member("notes", report.notes);
   json.finish();
 }
@@ -90,7 +91,7 @@ std::string tensor_table(const InspectReport& report, bool folds) {
     for (const std::size_t member : fold.members) bytes += report.tensors[member].bytes;
     std::string remarks = remark(first);
     if (fold.members.size() > 1)
-      remarks = count_text(fold.members.size(), "tensor") + (remarks.empty() ? "" : ", ") + remarks;
+      remarks.insert(0, count_text(fold.members.size(), "tensor") + (remarks.empty() ? "" : ", "));
     table.add_row({printable(fold.name, 200), std::string(to_string(first.dtype)), shape_text(first.shape),
                    first.is_tied ? "" : size_text(bytes), first.xxh128, remarks});
   }
@@ -131,6 +132,14 @@ void collect_metadata(const Value& value, const std::string& path, bool shows_al
   }
 }
 
+std::string globals_section(const std::vector<std::string>& globals) {
+  if (globals.empty()) return {};
+  std::string section =
+      "\n" + styled("globals", Style::bold) + " (unpickling would import these; tensorctl does not)\n";
+  for (const std::string& name : globals) section += "  " + printable(name, 160) + "\n";
+  return section;
+}
+
 std::string metadata_section(const Value& metadata, bool shows_all) {
   std::vector<std::string> lines;
   collect_metadata(metadata, "", shows_all, lines);
@@ -157,7 +166,7 @@ int run(const InspectCommand& command, const CommonFlags& flags) {
   if (!flags.quiet) {
     if (!report.tensors.empty()) page += "\n" + tensor_table(report, !command.all && !command.hash);
     if (report.graph) page += "\n" + graph_line(*report.graph, command.all);
-    page += metadata_section(report.metadata, command.all);
+    page += metadata_section(report.metadata, command.all) + globals_section(report.globals);
   }
   print(page);
   if (!flags.quiet) print_notes(report.notes);

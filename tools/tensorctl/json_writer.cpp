@@ -17,11 +17,11 @@ constexpr std::size_t flush_bytes = 1 << 20;
 
 std::string escape(const char* pattern, unsigned number) {
   std::array<char, 8> buffer{};
-  std::snprintf(buffer.data(), buffer.size(), pattern, number);  // NOLINT(cppcoreguidelines-pro-type-vararg)
+  std::snprintf(buffer.data(), buffer.size(), pattern, number);
   return buffer.data();
 }
 
-std::string quoted(std::string_view text) {
+std::string json_string(std::string_view text) {
   std::string json = "\"";
   while (!text.empty()) {
     const std::string_view before = text;
@@ -47,15 +47,15 @@ JsonWriter::JsonWriter() {
 
 JsonWriter& JsonWriter::key(std::string_view name) {
   starts_line_ = depth_ == 1 && needs_comma_;
-  token(quoted(name) + ": ");
+  token(json_string(name) + ": ");
   needs_comma_ = false;
   return *this;
 }
 
-void JsonWriter::value(std::string_view text) { token(quoted(text)); }
+void JsonWriter::value(std::string_view text) { token(json_string(text)); }
 
 void JsonWriter::value(double number) {
-  token(std::isfinite(number) ? float_text(number) : quoted(float_text(number)));
+  token(std::isfinite(number) ? float_text(number) : json_string(float_text(number)));
 }
 
 void JsonWriter::value(const Value& tree) {

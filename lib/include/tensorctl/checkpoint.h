@@ -31,6 +31,8 @@ struct Origin {
   std::vector<SourceFile> files{};
   /// The model folder, where a folder or a shard index was opened.
   std::string folder{};
+  /// The Python classes and functions that the file names. Nothing is ever imported or called.
+  std::vector<std::string> globals{};
   /// The tensors that select() took out.
   std::vector<std::string> left_out{};
   /// Printable lines on whatever the reader skipped or found odd.

@@ -53,6 +53,7 @@ struct InspectReport {
   /// Without tensor references.
   Value metadata{};
   std::optional<GraphSummary> graph{};
+  std::vector<std::string> globals{};
   std::vector<std::string> notes{};
 };
 

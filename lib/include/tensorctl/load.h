@@ -15,6 +15,8 @@ struct LoadOptions {
   /// and the process is killed (SIGBUS) if a mapped file shrinks.
   bool map = false;
   Limits limits{};
+  /// The separate weight file of a BigDL model, where it is not found beside the model.
+  std::filesystem::path weights_file{};
 };
 
 /// Opens a checkpoint in any format, recognised by its content: a file, a model folder, a shard index, or "-" for

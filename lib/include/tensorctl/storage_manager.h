@@ -53,8 +53,8 @@ class StorageManager {
   };
 
   StorageManager();
-  StorageManager(StorageManager&&) noexcept;
-  StorageManager& operator=(StorageManager&&) noexcept;
+  StorageManager(StorageManager&& other) noexcept;
+  StorageManager& operator=(StorageManager&& other) noexcept;
   ~StorageManager();
 
   /// Retains the tensor's storage until the next flush. The id is final, with one exception: when borrowed memory

@@ -13,7 +13,15 @@
 namespace tensorctl {
 
 struct Value;
-struct MapEntry;
+
+// A template only so that it can hold values before Value is complete.
+template <class T>
+struct KeyAndValue {
+  T key;
+  T value;
+};
+
+using MapEntry = KeyAndValue<Value>;
 
 /// An integer outside the range of int64, in decimal with an optional minus sign.
 struct BigInteger {
@@ -61,7 +69,7 @@ struct Value {
   std::string exact_type;
 
   Value();
-  // NOLINTBEGIN(google-explicit-constructor): literals should read as values.
+  // Not explicit, so that literals read as values.
   Value(bool flag);
   Value(double number);
   Value(const char* text);
@@ -81,7 +89,6 @@ struct Value {
       data = BigInteger{std::to_string(number)};
     }
   }
-  // NOLINTEND(google-explicit-constructor)
 
   [[nodiscard]] bool is_null() const { return data.index() == 0; }
 
@@ -97,11 +104,6 @@ struct Value {
   [[nodiscard]] const Value* find(std::string_view key) const;
   /// Sets a text key. A null value first becomes a map. Throws Error (invalid_argument) on any other kind.
   void set(std::string_view key, Value value);
-};
-
-struct MapEntry {
-  Value key;
-  Value value;
 };
 
 /// Floats are compared by their bits, and maps in order.

@@ -62,8 +62,8 @@ class Writer {
   explicit Writer(const std::filesystem::path& path, const SaveOptions& options = {});
   /// `sink` must outlive the writer.
   explicit Writer(Sink& sink, const SaveOptions& options = {});
-  Writer(Writer&&) noexcept;
-  Writer& operator=(Writer&&) noexcept;
+  Writer(Writer&& other) noexcept;
+  Writer& operator=(Writer&& other) noexcept;
   ~Writer();
 
   /// Retains the tensor's storage, which must stay unchanged until the next flush.
