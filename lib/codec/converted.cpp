@@ -1,3 +1,5 @@
+#include "codec/converted.h"
+
 #include "codec/numbers.h"
 #include "codec/unit_storage.h"
 #include "codec/views.h"
@@ -10,8 +12,8 @@ namespace {
 class ConvertedStorage final : public UnitStorage {
  public:
   ConvertedStorage(StoragePtr source, const DTypeInfo& from, const DTypeInfo& to, std::uint64_t count)
-      : UnitStorage(std::move(source), checked_mul(count, to.block_bytes),
-                    std::uint64_t{from.block_elements} * to.block_bytes),
+      : UnitStorage(source, checked_mul(count, to.block_bytes), std::uint64_t{from.block_elements} * to.block_bytes),
+        unconverted_(std::move(source)),
         from_(from),
         to_(to) {}
 
@@ -19,6 +21,15 @@ class ConvertedStorage final : public UnitStorage {
     Encoding encoding = source().encoding();
     if (!encoding.stored_dtype) encoding.stored_dtype = from_.dtype;
     return encoding;
+  }
+
+  [[nodiscard]] Tensor before_conversion(Tensor tensor) const {
+    if (tensor.dtype != to_.dtype || !from_.is_addressable() || tensor.byte_offset % to_.block_bytes != 0)
+      return tensor;
+    tensor.dtype = from_.dtype;
+    tensor.byte_offset = tensor.byte_offset / to_.block_bytes * from_.block_bytes;
+    tensor.storage = unconverted_;
+    return tensor;
   }
 
  private:
@@ -29,6 +40,7 @@ class ConvertedStorage final : public UnitStorage {
     convert_floats(from_.dtype, input.data(), to_.dtype, into.data(), count);
   }
 
+  StoragePtr unconverted_;
   const DTypeInfo& from_;
   const DTypeInfo& to_;
 };
@@ -37,6 +49,11 @@ class ConvertedStorage final : public UnitStorage {
 
 StoragePtr converted(StoragePtr source, DType from, DType to, std::uint64_t count) {
   return std::make_shared<ConvertedStorage>(std::move(source), info(from), info(to), count);
+}
+
+Tensor as_stored(const Tensor& tensor) {
+  const auto* storage = dynamic_cast<const ConvertedStorage*>(tensor.storage.get());
+  return storage == nullptr ? tensor : storage->before_conversion(tensor);
 }
 
 }  // namespace tensorctl
