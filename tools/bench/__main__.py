@@ -1,12 +1,16 @@
 """Measures tensorctl beside its peers in one run, with the inputs in the page cache."""
 
 import argparse
+import importlib
 import sys
 import tempfile
 from pathlib import Path
 
-from harness import Bench
-from rows import ROWS
+from harness import HERE, Bench
+
+ROWS = {
+    name: row for file in sorted(HERE.glob("rows*.py")) for name, row in importlib.import_module(file.stem).ROWS.items()
+}
 
 
 def main() -> int:
