@@ -18,10 +18,14 @@ struct Limits {
   std::uint64_t max_values = 20'000'000;
   /// The decoded size of one chunk of a native file.
   std::uint64_t max_chunk_bytes = std::uint64_t{16} << 20;
+  /// The memory that a pickle may fill by referring to the same values again and again.
+  std::uint64_t max_repeated_bytes = std::uint64_t{128} << 20;
+  /// The bases behind an incremental checkpoint.
+  std::uint64_t max_bases = 64;
 };
 
 /// For data that the program made itself, or that was already checked when it was loaded.
-inline constexpr Limits no_limits{UINT64_MAX, UINT32_MAX - 1, UINT64_MAX, UINT64_MAX,
-                                  UINT64_MAX, UINT64_MAX,     UINT32_MAX};
+inline constexpr Limits no_limits{UINT64_MAX, UINT32_MAX - 1, UINT64_MAX, UINT64_MAX, UINT64_MAX,
+                                  UINT64_MAX, UINT32_MAX,     UINT64_MAX, UINT64_MAX};
 
 }  // namespace tensorctl
