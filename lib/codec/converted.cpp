@@ -1,6 +1,7 @@
 #include "codec/converted.h"
 
 #include "codec/numbers.h"
+#include "codec/toward_zero.h"
 #include "codec/unit_storage.h"
 #include "codec/views.h"
 #include "core/buffer.h"
@@ -11,11 +12,13 @@ namespace {
 
 class ConvertedStorage final : public UnitStorage {
  public:
-  ConvertedStorage(StoragePtr source, const DTypeInfo& from, const DTypeInfo& to, std::uint64_t count)
+  ConvertedStorage(StoragePtr source, const DTypeInfo& from, const DTypeInfo& to, std::uint64_t count,
+                   RoundingMode mode)
       : UnitStorage(source, checked_mul(count, to.block_bytes), std::uint64_t{from.block_elements} * to.block_bytes),
         unconverted_(std::move(source)),
         from_(from),
-        to_(to) {}
+        to_(to),
+        mode_(mode) {}
 
   [[nodiscard]] Encoding encoding() const override {
     Encoding encoding = source().encoding();
@@ -37,18 +40,19 @@ class ConvertedStorage final : public UnitStorage {
     const std::size_t count = into.size() / to_.block_bytes;
     Scratch scratch;
     const Bytes input = scratch.fetch(source(), first_unit * from_.block_bytes, bytes_of_elements(from_.dtype, count));
-    convert_floats(from_.dtype, input.data(), to_.dtype, into.data(), count);
+    convert_floats(from_.dtype, input.data(), to_.dtype, into.data(), count, mode_);
   }
 
   StoragePtr unconverted_;
   const DTypeInfo& from_;
   const DTypeInfo& to_;
+  RoundingMode mode_;
 };
 
 }  // namespace
 
-StoragePtr converted(StoragePtr source, DType from, DType to, std::uint64_t count) {
-  return std::make_shared<ConvertedStorage>(std::move(source), info(from), info(to), count);
+StoragePtr converted(StoragePtr source, DType from, DType to, std::uint64_t count, RoundingMode mode) {
+  return std::make_shared<ConvertedStorage>(std::move(source), info(from), info(to), count, mode);
 }
 
 Tensor as_stored(const Tensor& tensor) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstring>
 
 // Highway's headers are used without its library, which would cost milliseconds at every start. Its debug assertions
@@ -26,8 +27,11 @@ namespace hn = hwy::HWY_NAMESPACE;
 #include "codec/kernels/compare.inc"
 #include "codec/kernels/floats.inc"
 #include "codec/kernels/planes.inc"
+#include "codec/kernels/statistics.inc"
 
-constexpr Kernels table(std::string_view target) { return {target, float_kernels, plane_kernels, compare_kernels}; }
+constexpr Kernels table(std::string_view target) {
+  return {target, float_kernels, plane_kernels, compare_kernels, statistics_kernels<float>, statistics_kernels<double>};
+}
 
 }  // namespace tensorctl::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -20,6 +20,8 @@ struct FloatKernels {
   Convert f16_to_f32;
   Convert bf16_to_f32;
   void (*f32_to_f8)(const std::byte* from, std::byte* to, std::size_t count, const Minifloat& format);
+  /// f32 to f32: cuts each value toward zero to the precision of `format`, whatever its size. NaNs stay as they are.
+  void (*truncate_f32)(const std::byte* from, std::byte* to, std::size_t count, const Minifloat& format);
 };
 
 /// How elements are taken apart: plane p holds byte p of each.
@@ -69,11 +71,34 @@ struct CompareKernels {
   std::uint64_t (*count_unequal)(const std::byte* a, const std::byte* b, std::size_t count, std::size_t width);
 };
 
+/// Computed in f64. Meaningless unless the sum comes out finite.
+struct BlockExtent {
+  double min = 0;
+  double max = 0;
+  double sum = 0;
+  std::uint64_t zeros = 0;
+};
+
+/// A value x belongs in the bin floor(x * scale) - first.
+struct Binning {
+  double scale = 1;
+  double first = 0;
+};
+
+/// For one type of element. `count` is not zero.
+struct StatisticsKernels {
+  BlockExtent (*extent)(const std::byte* values, std::size_t count);
+  /// Writes the bin of each value, and returns the sum of (x - mean)^2. The values must be finite.
+  double (*spread)(const std::byte* values, std::size_t count, double mean, Binning binning, std::int32_t* bins);
+};
+
 struct Kernels {
   std::string_view target;
   FloatKernels floats;
   PlaneKernels planes;
   CompareKernels compare;
+  StatisticsKernels statistics_f32;
+  StatisticsKernels statistics_f64;
 };
 
 /// Every set that this CPU can run, the fastest first.

@@ -6,6 +6,7 @@
 
 #include "codec/kernels.h"
 #include "codec/numbers.h"
+#include "codec/toward_zero.h"
 #include "io/scan.h"
 
 namespace tensorctl {
@@ -23,10 +24,10 @@ void merge(RoundingError& total, const RoundingError& part) {
 
 class StepMeter {
  public:
-  StepMeter(DType source, DType target) : source_(source), target_(target) {}
+  StepMeter(DType source, DType target, RoundingMode mode) : source_(source), target_(target), mode_(mode) {}
 
   RoundingError measure(const std::byte* values, std::size_t count) {
-    convert_floats(source_, values, target_, narrow_.data(), count);
+    convert_floats(source_, values, target_, narrow_.data(), count, mode_);
     if (source_ != DType::f64) {
       if (source_ != DType::f32) decode_f32(source_, values, bytes(exact_), count);
       convert_floats(target_, narrow_.data(), DType::f32, bytes(rounded_), count);
@@ -72,6 +73,7 @@ class StepMeter {
 
   DType source_;
   DType target_;
+  RoundingMode mode_;
   // Left uninitialised, since a meter is made for each piece, however small. The first two also serve for f32.
   alignas(64) Doubles exact_;
   alignas(64) Doubles rounded_;
@@ -80,7 +82,8 @@ class StepMeter {
 
 }  // namespace
 
-std::vector<RoundingError> measure_rounding(std::span<const RoundingJob> jobs, DType target, unsigned threads) {
+std::vector<RoundingError> measure_rounding(std::span<const RoundingJob> jobs, DType target, unsigned threads,
+                                            RoundingMode mode) {
   std::vector<ScanItem> items;
   items.reserve(jobs.size());
   for (const RoundingJob& job : jobs)
@@ -90,7 +93,7 @@ std::vector<RoundingError> measure_rounding(std::span<const RoundingJob> jobs, D
   const auto measure_piece = [&](const Piece& piece) {
     const DTypeInfo& type = info(jobs[piece.item].dtype);
     const std::size_t count = piece.first.size() / type.block_bytes * type.block_elements;
-    StepMeter meter(type.dtype, target);
+    StepMeter meter(type.dtype, target, mode);
     RoundingError error;
     for (std::size_t done = 0; done < count; done += elements_per_step) {
       merge(error, meter.measure(&piece.first[bytes_of_elements(type.dtype, done)],

@@ -28,7 +28,8 @@ struct RoundingError {
 
 /// One result for each job.
 [[nodiscard]] std::vector<RoundingError> measure_rounding(std::span<const RoundingJob> jobs, DType target,
-                                                          unsigned threads);
+                                                          unsigned threads,
+                                                          RoundingMode mode = RoundingMode::nearest_even);
 
 /// Adds up errors into the report that users see.
 class RoundingTotal {

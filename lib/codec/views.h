@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "tensorctl/rounding_mode.h"
 #include "tensorctl/tensor.h"
 
 namespace tensorctl {
@@ -12,7 +13,8 @@ namespace tensorctl {
 [[nodiscard]] StoragePtr gathered(const Tensor& tensor);
 
 /// `count` floats converted as by convert_floats().
-[[nodiscard]] StoragePtr converted(StoragePtr source, DType from, DType to, std::uint64_t count);
+[[nodiscard]] StoragePtr converted(StoragePtr source, DType from, DType to, std::uint64_t count,
+                                   RoundingMode mode = RoundingMode::nearest_even);
 
 /// A sparse tensor made dense. Its parts are held in memory from the first read to release_caches().
 [[nodiscard]] StoragePtr densified(const Tensor& tensor);

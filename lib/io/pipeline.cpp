@@ -10,6 +10,8 @@
 #include <thread>
 #include <vector>
 
+#include "io/cpu_quota.h"
+
 namespace tensorctl {
 namespace {
 
@@ -19,7 +21,8 @@ constexpr unsigned most_threads = 32;
 unsigned available_cpus() {
 #ifdef __linux__
   if (cpu_set_t allowed; ::sched_getaffinity(0, sizeof allowed, &allowed) == 0) {
-    return static_cast<unsigned>(CPU_COUNT(&allowed));
+    static const unsigned quota = cpu_quota("/").value_or(most_threads);
+    return std::min(static_cast<unsigned>(CPU_COUNT(&allowed)), quota);
   }
 #endif
   return std::thread::hardware_concurrency();

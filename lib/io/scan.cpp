@@ -5,6 +5,7 @@
 #include "core/buffer.h"
 #include "core/checked.h"
 #include "io/pipeline.h"
+#include "tensorctl/progress.h"
 
 namespace tensorctl {
 namespace {
@@ -16,6 +17,8 @@ constexpr std::uint64_t piece_alignment = 64;
 std::uint64_t piece_size(const ScanInput& input, std::uint64_t index) {
   return input.bytes ? std::min(input.step, input.bytes->size() - index * input.step) : 0;
 }
+
+std::uint64_t size_of(const ScanInput& input) { return input.bytes ? input.bytes->size() : 0; }
 
 std::uint64_t padded(std::uint64_t byte_size) { return byte_size + gap_to_multiple(byte_size, piece_alignment); }
 
@@ -29,6 +32,12 @@ class Scan {
 
   void run() {
     const unsigned threads = is_worth_threads() ? thread_count(options_.threads) : 1;
+    // A storage may scan while it is read, and those bytes are not part of this pass.
+    const ProgressObserver silence(nullptr);
+    if (observe_ != nullptr) {
+      for (const ScanItem& item : items_) progress_.total_bytes += size_of(item.first) + size_of(item.second);
+      (*observe_)(progress_);
+    }
     batches_.resize(pipeline_slots(threads));
     run_pipeline(threads, {.start = [&](std::size_t slot) { return start(batches_[slot]); },
                            .work = [&](std::size_t slot) { work(slot); },
@@ -122,10 +131,13 @@ class Scan {
       const Piece& piece = tasks[index].piece;
       if (tasks[index].error) report(piece.item, *tasks[index].error);
       if (!has_failed_[piece.item]) finish_(piece, slot * most_pieces_in_batch + index);
+      progress_.done_bytes +=
+          piece_size(items_[piece.item].first, piece.index) + piece_size(items_[piece.item].second, piece.index);
       if (!piece.is_last) continue;
       items_[piece.item].first.bytes->release_caches();
       if (items_[piece.item].second.bytes) items_[piece.item].second.bytes->release_caches();
     }
+    if (observe_ != nullptr) (*observe_)(progress_);
   }
 
   // Left until the end, since by then other items have often covered the rest of a shared record.
@@ -155,6 +167,8 @@ class Scan {
   std::vector<Batch> batches_;
   std::vector<bool> has_failed_;
   Piece next_;
+  const ProgressObserver::Callback* observe_ = ProgressObserver::current();
+  Progress progress_;
 };
 
 }  // namespace

@@ -7,8 +7,9 @@
 #include <random>
 #include <set>
 
-#include "core/fail.h"
+#include "core/checked.h"
 #include "io/file_source.h"
+#include "tensorctl/outputs.h"
 
 namespace tensorctl {
 namespace {
@@ -28,7 +29,20 @@ std::string temporary_beside(const fs::path& target) {
   __builtin_unreachable();
 }
 
-bool is_stream(const fs::path& target) {
+struct OpenTransactions {
+  std::mutex mutex;
+  std::set<Transaction*> all;
+};
+
+OpenTransactions& open_transactions() {
+  // Never destroyed, since a signal may come while the process exits.
+  static auto* const open = new OpenTransactions;
+  return *open;
+}
+
+}  // namespace
+
+bool is_stream_path(const fs::path& target) {
   // These are links to whatever the descriptor is, and renaming over the link would never reach it.
   const std::string& name = target.native();
   if (name == standard_stream_path || name == "/dev/stdout" || name.starts_with("/dev/fd/")) return true;
@@ -36,29 +50,68 @@ bool is_stream(const fs::path& target) {
   return ::stat(target.c_str(), &status) == 0 && (S_ISFIFO(status.st_mode) || S_ISCHR(status.st_mode));
 }
 
-}  // namespace
-
 void require_absent(const fs::path& target) {
-  if (struct stat status{}; ::lstat(target.c_str(), &status) == 0 && !is_stream(target)) fail_exists(target);
+  if (struct stat status{}; ::lstat(target.c_str(), &status) == 0 && !is_stream_path(target)) fail_exists(target);
+}
+
+void replace_file(const fs::path& path, std::string_view content) {
+  Transaction transaction({.overwrite = true, .sync = false});
+  transaction.create(path).write(as_bytes(content));
+  transaction.commit();
+}
+
+void abandon_outputs() { Transaction::abandon_all(); }
+
+Transaction::Transaction(TransactionOptions options, FileSystem& file_system)
+    : options_(options), file_system_(file_system) {
+  const std::lock_guard lock(open_transactions().mutex);
+  open_transactions().all.insert(this);
 }
 
 Transaction::~Transaction() {
+  {
+    const std::lock_guard lock(mutex_);
+    remove_staged();
+  }
+  const std::lock_guard lock(open_transactions().mutex);
+  open_transactions().all.erase(this);
+}
+
+void Transaction::abandon_all() {
+  // The locks are kept, so that no new file can appear before the process ends.
+  open_transactions().mutex.lock();
+  for (Transaction* transaction : open_transactions().all) {
+    transaction->mutex_.lock();
+    transaction->remove_staged();
+  }
+}
+
+void Transaction::remove_preview() {
+  if (std::error_code ignored; !preview_folder_.empty()) fs::remove_all(std::exchange(preview_folder_, {}), ignored);
+}
+
+void Transaction::remove_staged() {
+  remove_preview();
   if (keep_staged_) return;
   for (const Staged& file : files_) {
     if (file.has_name) file_system_.remove(file.temporary);
   }
   for (auto folder = new_folders_.rbegin(); folder != new_folders_.rend(); ++folder) file_system_.remove(*folder);
+  keep_staged_ = true;
 }
 
 Sink& Transaction::create(const fs::path& target) {
   if (!files_.empty()) finish(files_.back());
-  if (is_stream(target)) {
-    const bool is_stdout = target == standard_stream_path;
+  if (options_.dry_run && !options_.overwrite) require_absent(target);
+  if (options_.dry_run || is_stream_path(target)) {
+    const bool is_stdout = target == standard_stream_path && !options_.dry_run;
     const std::string label = is_stdout ? "<stdout>" : target.string();
-    Descriptor stream(is_stdout ? ::fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
-                                : ::open(target.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));
+    Descriptor stream(is_stdout
+                          ? ::fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
+                          : ::open(options_.dry_run ? "/dev/null" : target.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));
     if (!stream.is_open()) fail_with_errno(label, "open");
     auto sink = std::make_unique<FileSink>(file_system_, std::move(stream), label, FileSink::Kind::stream);
+    const std::lock_guard lock(mutex_);
     return *files_.emplace_back(Staged{.target = target, .sink = std::move(sink)}).sink;
   }
 
@@ -69,6 +122,7 @@ Sink& Transaction::create(const fs::path& target) {
   }
   if (!options_.overwrite) require_absent(target);
 
+  const std::lock_guard lock(mutex_);
   Staged staged{.target = target, .temporary = temporary_beside(target)};
   Descriptor file(file_system_.create_unnamed(folder_of(target)));
   if (!file.is_open()) {
@@ -84,15 +138,43 @@ Sink& Transaction::create(const fs::path& target) {
 }
 
 void Transaction::create_folder(const fs::path& folder) {
-  if (std::error_code ignored; folder.empty() || fs::is_directory(folder, ignored)) return;
+  if (std::error_code ignored; options_.dry_run || folder.empty() || fs::is_directory(folder, ignored)) return;
+  const std::lock_guard lock(mutex_);
   if (file_system_.create_folder(folder) != 0) fail_with_errno(folder.string(), "create the folder");
   new_folders_.push_back(folder.has_filename() ? folder : folder.parent_path());
+}
+
+fs::path Transaction::preview() {
+  if (files_.empty() || files_.back().temporary.empty())
+    fail(ErrorCode::invalid_argument, "the output is not a file, so it cannot be read back");
+  Staged& entry = files_.back();
+  finish(entry);
+  if (files_.size() == 1) return entry.temporary;
+
+  // The files of a set refer to each other by name, so they are linked under their final names in a hidden folder.
+  const std::lock_guard lock(mutex_);
+  remove_preview();
+  preview_folder_ = temporary_beside(entry.target);
+  for (const Staged& file : files_) {
+    const fs::path relative = fs::absolute(file.target).lexically_relative(fs::absolute(entry.target).parent_path());
+    if (relative.empty() || *relative.begin() == "..") continue;
+    const fs::path link = preview_folder_ / relative;
+    std::error_code error;
+    fs::create_directories(link.parent_path(), error);
+    if (!error) fs::create_hard_link(file.temporary, link, error);
+    if (error) fs::create_symlink(fs::absolute(file.temporary), link, error);
+    if (error) fail(ErrorCode::io, "cannot link {} to read it back: {}", quote(file.target.string()), error.message());
+  }
+  return preview_folder_ / entry.target.filename();
 }
 
 void Transaction::commit() {
   if (files_.empty()) return;
   Staged& entry = files_.back();
   finish(entry);
+  if (options_.dry_run) return;
+  const std::lock_guard lock(mutex_);
+  remove_preview();
   if (files_.size() > 1) {
     if (options_.overwrite) remove_old(entry.target);
     for (const fs::path& stale : stale_) remove_old(stale);
@@ -119,6 +201,7 @@ void Transaction::finish(Staged& file) {
   if (!file.sink->is_open()) return;
   file.sink->flush();
   if (!file.temporary.empty() && !file.has_name) {
+    const std::lock_guard lock(mutex_);
     if (file_system_.give_name(file.sink->descriptor(), file.temporary) != 0) {
       fail_with_errno(file.target.string(), "name the temporary file");
     }

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -12,6 +13,8 @@ namespace tensorctl {
 struct TransactionOptions {
   bool overwrite = false;
   bool sync = true;
+  /// Count the bytes, and touch nothing on disk.
+  bool dry_run = false;
 };
 
 /// Writes files beside their targets and puts them in place together. Without commit() nothing is left behind.
@@ -20,8 +23,7 @@ struct TransactionOptions {
 /// first and put back last, so a crash may leave a set that does not open, but never a mix of old and new.
 class Transaction {
  public:
-  explicit Transaction(TransactionOptions options, FileSystem& file_system = real_file_system())
-      : options_(options), file_system_(file_system) {}
+  explicit Transaction(TransactionOptions options, FileSystem& file_system = real_file_system());
   Transaction(const Transaction&) = delete;
   Transaction& operator=(const Transaction&) = delete;
   ~Transaction();
@@ -34,7 +36,14 @@ class Transaction {
   /// A file of the old set. One that is not replaced is removed.
   void remove_on_commit(const std::filesystem::path& stale) { stale_.push_back(stale); }
 
+  /// Ends the last file, and returns a path at which the entry opens as it will after commit(), with the other files
+  /// beside it. Throws Error: invalid_argument (a pipe), io.
+  [[nodiscard]] std::filesystem::path preview();
+
   void commit();
+
+  /// See abandon_outputs().
+  static void abandon_all();
 
   [[nodiscard]] std::uint64_t bytes_written() const;
 
@@ -48,6 +57,8 @@ class Transaction {
   };
 
   void finish(Staged& file);
+  void remove_preview();
+  void remove_staged();
   void put_in_place(Staged& file);
   void remove_old(const std::filesystem::path& path);
   void sync_folders();
@@ -57,8 +68,14 @@ class Transaction {
   std::vector<Staged> files_;
   std::vector<std::filesystem::path> new_folders_;
   std::vector<std::filesystem::path> stale_;
+  std::filesystem::path preview_folder_;
   bool keep_staged_ = false;
+  /// Held while names on disk change, so that abandon_all() sees each one and never cuts a commit short.
+  std::recursive_mutex mutex_;
 };
+
+/// True for "-", a pipe or a device.
+[[nodiscard]] bool is_stream_path(const std::filesystem::path& target);
 
 /// Throws Error (exists) if something is at `target` that create() would have to replace.
 void require_absent(const std::filesystem::path& target);

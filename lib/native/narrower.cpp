@@ -13,7 +13,10 @@ bool is_wider_float(const Tensor& tensor) { return tensor.dtype == DType::f32 ||
 }  // namespace
 
 Narrower::Narrower(const SaveOptions& options)
-    : target_(options.store_as), keep_precision_(options.keep_precision), threads_(options.threads) {
+    : target_(options.store_as),
+      mode_(options.rounding),
+      keep_precision_(options.keep_precision),
+      threads_(options.threads) {
   if (target_ && target_ != DType::f16 && target_ != DType::bf16) {
     fail(ErrorCode::invalid_argument, "floats can be stored as f16 or bf16, not as {}", to_string(*target_));
   }
@@ -45,7 +48,7 @@ std::vector<std::optional<Narrowing>> Narrower::narrow(StoragePlan& plan) {
     positions.push_back(position);
   }
 
-  const std::vector<RoundingError> errors = measure_rounding(jobs, *target_, threads_);
+  const std::vector<RoundingError> errors = measure_rounding(jobs, *target_, threads_, mode_);
   for (std::size_t index = 0; index < jobs.size(); ++index) {
     PlannedStorage& storage = plan.storages[positions[index]];
     if (const std::string reason = objection(errors[index]); !reason.empty()) {
@@ -53,7 +56,7 @@ std::vector<std::optional<Narrowing>> Narrower::narrow(StoragePlan& plan) {
       continue;
     }
     const DType dtype = jobs[index].dtype;
-    storage.bytes = converted(storage.bytes, dtype, *target_, storage.bytes->size() / info(dtype).block_bytes);
+    storage.bytes = converted(storage.bytes, dtype, *target_, storage.bytes->size() / info(dtype).block_bytes, mode_);
     done[positions[index]] = Narrowing{dtype, *target_};
     total_.add(jobs[index].tensor_name, storage.users.size(), errors[index]);
   }

@@ -29,6 +29,7 @@ class Narrower {
   void keep(const PlannedStorage& storage, const StoragePlan& plan, const std::string& reason);
 
   std::optional<DType> target_;
+  RoundingMode mode_;
   std::vector<std::string> keep_precision_;
   unsigned threads_;
   ScaleFinder scales_;

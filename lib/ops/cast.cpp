@@ -21,7 +21,8 @@ const Tensor& holder_of(const Tensor& tensor) { return tensor.sparse ? tensor.sp
 
 class Caster {
  public:
-  Caster(std::vector<Tensor> tensors, DType target) : tensors_(std::move(tensors)), target_(target) {}
+  Caster(std::vector<Tensor> tensors, DType target, RoundingMode mode)
+      : tensors_(std::move(tensors)), target_(target), mode_(mode) {}
 
   /// A tensor that must keep its precision protects its whole storage, or its ties would break.
   void choose(const std::vector<std::string>& keep_precision, std::vector<KeptTensor>& kept) {
@@ -54,7 +55,7 @@ class Caster {
       if (!is_exact && (is_new || !holder.is_same_view(*first->second)))
         jobs.push_back({tensor->name, gathered(holder), holder.dtype});
     }
-    const std::vector<RoundingError> errors = measure_rounding(jobs, target_, threads);
+    const std::vector<RoundingError> errors = measure_rounding(jobs, target_, threads, mode_);
     RoundingTotal total;
     for (std::size_t index = 0; index < jobs.size(); ++index) {
       if (errors[index].overflowed != 0) {
@@ -104,7 +105,7 @@ class Caster {
     StoragePtr& successor = converted_[{tensor.storage.get(), source, phase}];
     if (!successor) {
       const std::uint64_t count = (tensor.storage->size() - phase) / width;
-      successor = converted(slice_storage(tensor.storage, phase, count * width), source, target_, count);
+      successor = converted(slice_storage(tensor.storage, phase, count * width), source, target_, count, mode_);
     }
     tensor.storage = successor;
     tensor.byte_offset = tensor.byte_offset / width * info(target_).block_bytes;
@@ -112,6 +113,7 @@ class Caster {
 
   std::vector<Tensor> tensors_;
   DType target_;
+  RoundingMode mode_;
   std::vector<Tensor*> chosen_;
   std::map<std::tuple<const Storage*, DType, std::uint64_t>, StoragePtr> converted_;
 };
@@ -123,7 +125,7 @@ void cast_checkpoint(Checkpoint& checkpoint, DType target, const SaveOptions& op
     fail(ErrorCode::invalid_argument,
          "cannot cast to {}: the target must be f64, f32, f16, bf16 or a signed 8-bit float", to_string(target));
   }
-  Caster caster(checkpoint.take_tensors(), target);
+  Caster caster(checkpoint.take_tensors(), target, options.rounding);
   caster.choose(options.keep_precision, report.kept);
   report.cast_rounding = caster.measure(options.threads);
   for (Tensor& tensor : caster.apply(report.losses)) checkpoint.add(std::move(tensor), no_limits);

@@ -52,7 +52,7 @@ void read_storages(const Checkpoint& checkpoint, unsigned threads, std::vector<E
 VerifyReport verify_one(const std::filesystem::path& path, const VerifyOptions& options, Selector& selector) {
   VerifyReport report{.path = input_label(path)};
   try {
-    const Checkpoint checkpoint = selector.apply(load(path, {.limits = options.limits}));
+    const Checkpoint checkpoint = selector.apply(load(path, options.load));
     report.format = checkpoint.origin.format;
     report.tensors = checkpoint.tensors().size();
     for (const SourceFile& file : checkpoint.origin.files) {

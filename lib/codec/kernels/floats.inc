@@ -91,5 +91,26 @@ inline void f32_to_f8(const std::byte* from, std::byte* to, std::size_t count, c
   });
 }
 
-constexpr FloatKernels float_kernels{convert<4, 2, narrow_half>, convert<4, 2, narrow_brain_float>,
-                                     convert<2, 4, widen_half>, convert<2, 4, widen_brain_float>, f32_to_f8};
+inline void truncate_f32(const std::byte* from, std::byte* to, std::size_t count, const Minifloat& format) {
+  const std::int32_t kept_bits = -(1 << (23 - format.mantissa_bits));
+  // Below its smallest normal value, a format with a narrower exponent than f32 has the multiples of one quantum.
+  const bool is_narrower = format.exponent_bits < 8;
+  const std::int32_t smallest_normal = is_narrower ? (128 - format.bias) << 23 : 0;
+  const float quantum = is_narrower ? std::ldexp(1.0F, 1 - format.bias - format.mantissa_bits) : 1;
+  transform<4, 4>(from, to, count, hn::Lanes(f32_lanes), [=](const std::byte* input, std::byte* output) HWY_ATTR {
+    const Bits bits = load(i32_lanes, input);
+    const Bits magnitude = bits & splat(0x7FFFFFFF);
+    const auto tiny = hn::BitCast(f32_lanes, hn::Min(magnitude, splat(smallest_normal)));
+    const auto quanta = hn::ConvertTo(f32_lanes, hn::ConvertTo(i32_lanes, tiny * hn::Set(f32_lanes, 1 / quantum)));
+    const Bits subnormal = hn::BitCast(i32_lanes, quanta * hn::Set(f32_lanes, quantum)) | (bits ^ magnitude);
+    const Bits cut = hn::IfThenElse(magnitude < splat(smallest_normal), subnormal, bits & splat(kept_bits));
+    store(i32_lanes, hn::IfThenElse(magnitude > splat(f32_infinity), bits, cut), output);
+  });
+}
+
+constexpr FloatKernels float_kernels{convert<4, 2, narrow_half>,
+                                     convert<4, 2, narrow_brain_float>,
+                                     convert<2, 4, widen_half>,
+                                     convert<2, 4, widen_brain_float>,
+                                     f32_to_f8,
+                                     truncate_f32};

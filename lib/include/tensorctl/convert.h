@@ -24,10 +24,17 @@ struct Loss {
   std::string detail{};
 };
 
+/// Sets a value in the metadata. `key` is a path to a value that exists, or else a new key in the deepest map on that
+/// path. The value is text, unless it replaces a number or a bool, whose type it keeps.
+struct Setting {
+  std::string key{};
+  std::string text{};
+};
+
 struct ConvertOptions {
   /// One of output_formats(). Empty means by the output's extension, and safetensors for a folder.
   std::string format{};
-  /// Compression and store_as are for .tckpt only. keep_precision also applies to `cast`.
+  /// Compression and store_as are for .tckpt only. rounding and keep_precision also apply to `cast`.
   SaveOptions save{.overwrite = false};
   /// Change floats of 16 bits or more to this dtype. Overflow is an error.
   std::optional<DType> cast{};
@@ -37,6 +44,11 @@ struct ConvertOptions {
   bool strict = false;
   /// Listing `graph` also permits dropping a graph that `cast` or missing tensors would break.
   std::vector<LossKind> allow{};
+  std::vector<Setting> set{};
+  /// Read the output back and compare every value, before it replaces anything. Not for a pipe.
+  bool check = false;
+  /// Do all the work and report on it, but write nothing.
+  bool dry_run = false;
 };
 
 struct ConvertReport {

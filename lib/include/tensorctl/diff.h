@@ -23,6 +23,13 @@ enum class DiffStatus : std::uint8_t { changed, added, removed, renamed, transpo
 [[nodiscard]] std::string_view to_string(DiffStatus status);
 [[nodiscard]] std::optional<DiffStatus> find_diff_status(std::string_view name);
 
+enum class Match : std::uint8_t {
+  name,
+  /// A tensor matches any on the other side that has its values or their transpose, and several may match one.
+  /// Those that find none are compared by name.
+  content,
+};
+
 struct DiffOptions {
   /// Without one, dtypes and bits must be equal. With one, values are compared across dtypes.
   std::optional<Tolerance> tolerance{};
@@ -33,6 +40,7 @@ struct DiffOptions {
   /// A pattern must match on at least one side.
   Selection selection{};
   unsigned threads = 0;
+  Match match = Match::name;
 };
 
 struct TensorType {
@@ -69,12 +77,26 @@ struct TensorDiff {
   std::string remark{};
 };
 
+struct TensorMatch {
+  std::string a{};
+  std::string b{};
+  bool is_transposed = false;
+};
+
 struct DiffReport {
   bool equal = true;
   /// Tensors that match, within the tolerance if there is one.
   std::uint64_t matching = 0;
   /// The largest error in those.
   double matching_max_abs = 0;
+  /// Over all the tensors that were compared by name, element by element. The L2 error leaves out integers.
+  std::uint64_t compared_elements = 0;
+  std::uint64_t mismatched_elements = 0;
+  double relative_l2 = 0;
+  /// The tensors of A that `matching` counts, each with its match or matches.
+  std::vector<TensorMatch> matches{};
+  /// Where most names differ only by a prefix: what lines them up, when applied to both sides.
+  std::optional<Rename> suggested_rename{};
   /// Tensors that differ, in the order of A and then of B.
   std::vector<TensorDiff> tensors{};
   /// Printable lines. Graphs count only where both sides have one, and the order of their nodes does not matter.
@@ -83,7 +105,10 @@ struct DiffReport {
   std::vector<std::string> metadata_changes{};
 };
 
-/// Compares by name, in bounded memory. Throws Error: invalid_argument, not_found, and what reading throws.
+/// Compares in bounded memory. Throws Error: invalid_argument, not_found, and what reading throws.
 [[nodiscard]] DiffReport diff(Checkpoint a, Checkpoint b, const DiffOptions& options = {});
+
+/// The tensors whose elements were compared: first those with new NaNs or infinities, then by falling relative L2.
+[[nodiscard]] std::vector<const TensorDiff*> rank_by_distance(const DiffReport& report);
 
 }  // namespace tensorctl

@@ -2,17 +2,20 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "tensorctl/checkpoint.h"
+#include "tensorctl/statistics.h"
 
 namespace tensorctl {
 
 struct InspectOptions {
-  /// Read every tensor and hash it. Without this, no weights are read.
+  /// Read every tensor and hash it. Without this or `statistics`, no weights are read.
   bool hash = false;
+  bool statistics = false;
   unsigned threads = 0;
 };
 
@@ -25,12 +28,21 @@ struct TensorSummary {
   std::uint64_t bytes = 0;
   Encoding encoding{};
   std::optional<SparseLayout> sparse{};
-  /// The first tensor on the same storage, if that is another one.
+  /// An earlier tensor on the same storage: the one that it is tied to, or else the first.
   std::optional<std::string> shares{};
   /// True where that tensor is the very same view, so this one adds no bytes.
   bool is_tied = false;
   /// XXH3-128 of content_of() in hexadecimal, which is the same in every format. Empty unless asked for.
   std::string xxh128{};
+  /// Null unless asked for, and where the elements are not numbers that we can decode.
+  std::shared_ptr<const Statistics> statistics{};
+};
+
+/// Tied tensors add nothing to `parameters` and `bytes`.
+struct Totals {
+  std::uint64_t tensors = 0;
+  std::uint64_t parameters = 0;
+  std::uint64_t bytes = 0;
 };
 
 struct GraphSummary {
@@ -50,6 +62,12 @@ struct InspectReport {
   /// Of the tensors, counting shared memory once.
   std::uint64_t bytes = 0;
   std::uint64_t bytes_saved_by_sharing = 0;
+  /// Bytes of the tensors' storages that no view uses, as when a slice of a large buffer was saved.
+  std::uint64_t unused_bytes = 0;
+  std::map<DType, Totals> dtypes{};
+  /// With `hash`: covers the tensors' names, dtypes, shapes, quantization and values, and nothing else. So it does not
+  /// depend on the format, the order, sharing or sharding.
+  std::string fingerprint{};
   /// Without tensor references.
   Value metadata{};
   std::optional<GraphSummary> graph{};
@@ -59,5 +77,16 @@ struct InspectReport {
 
 /// Throws what reading throws.
 [[nodiscard]] InspectReport inspect(const Checkpoint& checkpoint, const InspectOptions& options = {});
+
+/// The tensors whose names start with one path. Steps end at "." and "/".
+struct Module {
+  /// The last step of the path. Empty for the root.
+  std::string name{};
+  Totals totals{};
+  /// In order of first use. A tensor is a module without children.
+  std::vector<Module> children{};
+};
+
+[[nodiscard]] Module module_tree(const InspectReport& report);
 
 }  // namespace tensorctl

@@ -2,13 +2,14 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "tensorctl/error.h"
-#include "tensorctl/limits.h"
+#include "tensorctl/load.h"
 #include "tensorctl/selection.h"
 
 namespace tensorctl {
@@ -26,11 +27,32 @@ enum class VerifyStatus : std::uint8_t {
 
 [[nodiscard]] std::string_view to_string(VerifyStatus status);
 
+struct TensorHash {
+  std::string name{};
+  std::string dtype{};
+  Shape shape{};
+  std::string xxh128{};
+};
+
+/// What a checkpoint should hold.
+struct Hashes {
+  std::vector<TensorHash> tensors{};
+  /// May be empty.
+  std::string fingerprint{};
+};
+
+/// Reads what `tensorctl inspect --json --hash` printed. Throws Error: invalid_argument, not_found, limit, io.
+[[nodiscard]] Hashes read_hashes(const std::filesystem::path& path, const Limits& limits = {});
+
 struct VerifyOptions {
   /// With patterns, only the selected tensors are read. A pattern must match in at least one file.
   Selection selection{};
-  Limits limits{};
+  LoadOptions load{};
   unsigned threads = 0;
+  /// A NaN or an infinity is damage.
+  bool finite = false;
+  /// Any tensor that differs, is missing or is not listed is damage. Names are those after the selection.
+  std::optional<Hashes> against{};
 };
 
 struct VerifyReport {
@@ -42,10 +64,12 @@ struct VerifyReport {
   std::uint64_t file_bytes = 0;
   /// One for each damaged tensor, or else for the file.
   std::vector<Error> problems{};
+  /// Printable lines on what could not be checked.
+  std::vector<std::string> notes{};
 };
 
 /// Checks the structure and every checksum of each checkpoint. What is wrong with one goes into its report.
-/// Throws Error (not_found) only for a pattern that matches nothing.
+/// Throws Error only for a fault in the selection, as select() does.
 [[nodiscard]] std::vector<VerifyReport> verify(std::span<const std::filesystem::path> paths,
                                                const VerifyOptions& options = {});
 [[nodiscard]] VerifyReport verify(const std::filesystem::path& path, const VerifyOptions& options = {});

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "tensorctl/checkpoint.h"
+#include "tensorctl/rounding_mode.h"
 #include "tensorctl/sink.h"
 
 namespace tensorctl {
@@ -19,6 +20,7 @@ struct SaveOptions {
   Compression compression = Compression::none;
   /// f16 or bf16: store wider floats in 16 bits. They are read back in their own dtype.
   std::optional<DType> store_as{};
+  RoundingMode rounding = RoundingMode::nearest_even;
   /// Globs for the tensors that must not be rounded.
   std::vector<std::string> keep_precision{};
   /// Replace a file that exists.

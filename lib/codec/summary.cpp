@@ -1,0 +1,158 @@
+#include "codec/summary.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "codec/kernels.h"
+#include "codec/numbers.h"
+
+namespace tensorctl {
+namespace {
+
+constexpr int lowest_bin_exponent = -1022;
+
+std::int64_t bin_of(double value, int exponent) {
+  const auto bin = static_cast<std::int64_t>(std::floor(std::ldexp(value, -exponent)));
+  return value < 0 ? std::min<std::int64_t>(bin, -1) : bin;
+}
+
+/// Empty bins for these values, no narrower than 2^exponent.
+Histogram bins_covering(double min, double max, int exponent) {
+  // Bin numbers must be exact in f64.
+  if (const double largest = std::max(-min, max); largest != 0) exponent = std::max(exponent, std::ilogb(largest) - 52);
+  if (const double half_range = max / 2 - min / 2; half_range != 0)
+    exponent = std::max(exponent, std::ilogb(half_range) - 5);
+  while (bin_of(max, exponent) - bin_of(min, exponent) >= std::int64_t{Histogram::most_bins}) ++exponent;
+  const std::int64_t first = bin_of(min, exponent);
+  return {exponent, first, static_cast<std::size_t>(bin_of(max, exponent) - first + 1)};
+}
+
+void pour(const Histogram& from, Histogram& into) {
+  const int shift = std::min(into.exponent - from.exponent, 63);
+  for (std::size_t index = 0; index < from.bin_count; ++index) {
+    const std::int64_t bin = (from.first_bin + static_cast<std::int64_t>(index)) >> shift;
+    into.counts.at(static_cast<std::size_t>(bin - into.first_bin)) += from.counts[index];
+  }
+}
+
+void count_bins(std::span<const std::int32_t> bins, Histogram& histogram) {
+  // Neighbours often fall in one bin. With several tables, an increment need not wait for the one before.
+  constexpr std::size_t ways = 8;
+  std::array<std::array<std::uint32_t, Histogram::most_bins>, ways> tables{};
+  std::size_t done = 0;
+  for (; done + ways <= bins.size(); done += ways) {
+    for (std::size_t way = 0; way < ways; ++way) ++tables[way][static_cast<std::uint32_t>(bins[done + way])];
+  }
+  for (; done < bins.size(); ++done) ++tables[0][static_cast<std::uint32_t>(bins[done])];
+  for (const auto& table : tables) {
+    for (std::size_t bin = 0; bin < table.size(); ++bin) histogram.counts[bin] += table[bin];
+  }
+}
+
+/// Goes through each step twice while it is in the L1 cache: for its range and mean, then for its spread and bins.
+class Summariser {
+ public:
+  explicit Summariser(DType dtype) : dtype_(dtype) {}
+
+  Statistics summarise(const std::byte* elements, std::size_t count) {
+    Statistics step;
+    const StatisticsKernels* kernel = decodes_to_f32(dtype_) ? &kernels().statistics_f32 : &kernels().statistics_f64;
+    const std::byte* values = decoded(elements, count);
+    BlockExtent extent = kernel->extent(values, count);
+    if (!std::isfinite(extent.sum)) {
+      count = keep_finite(elements, count, step);
+      if (count == 0) return step;
+      kernel = &kernels().statistics_f64;
+      values = spare();
+      extent = kernel->extent(values, count);
+    }
+    step.finite = count;
+    step.zeros = extent.zeros;
+    step.min = extent.min;
+    step.max = extent.max;
+    step.mean = std::clamp(extent.sum / static_cast<double>(count), step.min, step.max);
+    if (!std::isfinite(extent.sum)) step.mean = extent.sum;
+    step.histogram = bins_covering(step.min, step.max, is_integer(dtype_) ? 0 : lowest_bin_exponent);
+    const Binning binning{std::ldexp(1.0, -step.histogram.exponent), static_cast<double>(step.histogram.first_bin)};
+    step.squared_deviations = kernel->spread(values, count, step.mean, binning, bins_.data());
+    count_bins(std::span(bins_).first(count), step.histogram);
+    return step;
+  }
+
+ private:
+  std::byte* spare() { return reinterpret_cast<std::byte*>(spare_.data()); }
+
+  const std::byte* decoded(const std::byte* elements, std::size_t count) {
+    if (dtype_ == DType::f32 || dtype_ == DType::f64) return elements;
+    if (decodes_to_f32(dtype_)) {
+      decode_f32(dtype_, elements, spare(), count);
+    } else {
+      decode_f64(dtype_, elements, std::span(spare_).first(count));
+    }
+    return spare();
+  }
+
+  std::size_t keep_finite(const std::byte* elements, std::size_t count, Statistics& step) {
+    decode_f64(dtype_, elements, std::span(spare_).first(count));
+    std::size_t kept = 0;
+    for (const double value : std::span(spare_).first(count)) {
+      if (std::isfinite(value)) {
+        spare_[kept++] = value;
+      } else {
+        ++(std::isnan(value) ? step.nans : step.infinities);
+      }
+    }
+    return kept;
+  }
+
+  DType dtype_;
+  // Left uninitialised, since a summariser is made for each piece, however small.
+  alignas(64) std::array<double, elements_per_step> spare_;
+  alignas(64) std::array<std::int32_t, elements_per_step> bins_;
+};
+
+}  // namespace
+
+double Histogram::start() const { return std::ldexp(static_cast<double>(first_bin), exponent); }
+
+double Histogram::bin_width() const { return std::ldexp(1.0, exponent); }
+
+double Statistics::standard_deviation() const { return std::sqrt(squared_deviations / static_cast<double>(finite)); }
+
+void Statistics::add(const Statistics& other) {
+  zeros += other.zeros;
+  nans += other.nans;
+  infinities += other.infinities;
+  if (other.finite == 0) return;
+  if (finite == 0) {
+    min = other.min;
+    max = other.max;
+    mean = other.mean;
+    histogram = {.exponent = other.histogram.exponent};
+  }
+  // Chan's update, which stays accurate where the mean is far larger than the spread.
+  const double share = static_cast<double>(other.finite) / static_cast<double>(finite + other.finite);
+  const double shift = other.mean - mean;
+  squared_deviations += other.squared_deviations + shift * shift * share * static_cast<double>(finite);
+  mean += shift * share;
+  finite += other.finite;
+  min = std::min(min, other.min);
+  max = std::max(max, other.max);
+
+  Histogram merged = bins_covering(min, max, std::max(histogram.exponent, other.histogram.exponent));
+  pour(histogram, merged);
+  pour(other.histogram, merged);
+  histogram = merged;
+}
+
+Statistics summarise_elements(DType dtype, const std::byte* elements, std::size_t count) {
+  Summariser summariser(dtype);
+  Statistics total;
+  for (std::size_t done = 0; done < count; done += elements_per_step) {
+    total.add(
+        summariser.summarise(elements + bytes_of_elements(dtype, done), std::min(elements_per_step, count - done)));
+  }
+  return total;
+}
+
+}  // namespace tensorctl

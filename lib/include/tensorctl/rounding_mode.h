@@ -1,0 +1,10 @@
+#pragma once
+
+#include <cstdint>
+
+namespace tensorctl {
+
+/// How a float gets into fewer bits. In both, a value beyond the range of the target overflows; it is never clamped.
+enum class RoundingMode : std::uint8_t { nearest_even, toward_zero };
+
+}  // namespace tensorctl

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "tensorctl/checkpoint.h"
+
+namespace tensorctl {
+
+/// ` (did you mean "x"?)` for the candidate that a mistyped or shortened word is nearest to. Empty if none is near.
+[[nodiscard]] std::string suggestion(std::string_view word, std::span<const std::string_view> candidates);
+/// Among the names of the tensors.
+[[nodiscard]] std::string suggestion(std::string_view word, const Checkpoint& checkpoint);
+
+}  // namespace tensorctl
