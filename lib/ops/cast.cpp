@@ -9,6 +9,7 @@
 #include "codec/views.h"
 #include "core/fail.h"
 #include "core/names.h"
+#include "ops/ties.h"
 
 namespace tensorctl {
 namespace {
@@ -17,7 +18,10 @@ bool is_wide_float(DType dtype) {
   return info(dtype).kind == DTypeKind::floating && info(dtype).block_bytes > info(dtype).block_elements;
 }
 
-const Tensor& holder_of(const Tensor& tensor) { return tensor.sparse ? tensor.sparse->values : tensor; }
+/// Unlike a narrow float, a block holds its own scales, so it can be made real without knowing the model.
+bool is_castable(DType dtype) {
+  return is_wide_float(dtype) || (info(dtype).kind == DTypeKind::block && decodes_to_f32(dtype));
+}
 
 class Caster {
  public:
@@ -31,7 +35,14 @@ class Caster {
     std::unordered_set<const Storage*> protected_storages;
     std::vector<Tensor*> candidates;
     for (Tensor& tensor : tensors_) {
-      if (!is_wide_float(tensor.dtype) || tensor.dtype == target_) continue;
+      if (info(tensor.dtype).kind == DTypeKind::block && !is_castable(tensor.dtype) &&
+          !matches_any_glob(keep_precision, tensor.name)) {
+        in_tensor(tensor.name, [&] {
+          fail(ErrorCode::unsupported, "{} cannot be decoded (leave the tensor as it is with --keep-precision)",
+               to_string(tensor.dtype));
+        });
+      }
+      if (!is_castable(tensor.dtype) || tensor.dtype == target_) continue;
       const bool is_scale = scales.is_scale(tensor.name);
       if (is_scale) kept.push_back({tensor.name, "it is the scale of a quantized weight"});
       if (!is_scale && !matches_any_glob(keep_precision, tensor.name)) {
@@ -101,14 +112,16 @@ class Caster {
     const DType source = std::exchange(tensor.dtype, target_);
     if (!tensor.storage) return;
     const std::uint64_t width = info(source).block_bytes;
+    const std::uint64_t block_elements = info(source).block_elements;
     const std::uint64_t phase = tensor.byte_offset % width;
     StoragePtr& successor = converted_[{tensor.storage.get(), source, phase}];
     if (!successor) {
-      const std::uint64_t count = (tensor.storage->size() - phase) / width;
-      successor = converted(slice_storage(tensor.storage, phase, count * width), source, target_, count, mode_);
+      const std::uint64_t blocks = (tensor.storage->size() - phase) / width;
+      successor = converted(slice_storage(tensor.storage, phase, blocks * width), source, target_,
+                            blocks * block_elements, mode_);
     }
     tensor.storage = successor;
-    tensor.byte_offset = tensor.byte_offset / width * info(target_).block_bytes;
+    tensor.byte_offset = tensor.byte_offset / width * block_elements * info(target_).block_bytes;
   }
 
   std::vector<Tensor> tensors_;

@@ -8,6 +8,9 @@
 #include "core/names.h"
 #include "ops/cast.h"
 #include "ops/destination.h"
+#include "ops/metadata_paths.h"
+#include "ops/read_back.h"
+#include "tensorctl/suggest.h"
 
 namespace tensorctl {
 namespace {
@@ -26,12 +29,29 @@ void check_options(const Checkpoint& checkpoint, const OutputFormat& format, con
   if (!format.can_compress && options.save.compression != Compression::none) {
     fail(ErrorCode::invalid_argument, "{} cannot be compressed; write .tckpt for that", format.name);
   }
+  if (options.save.rounding != RoundingMode::nearest_even && !options.cast && !options.save.store_as) {
+    fail(ErrorCode::invalid_argument, "--rounding needs --cast or --store-as");
+  }
   for (const std::string& glob : options.save.keep_precision) {
     const std::span<const Tensor> tensors = checkpoint.tensors();
     if (std::none_of(tensors.begin(), tensors.end(),
                      [&](const Tensor& tensor) { return matches_glob(glob, tensor.name); })) {
-      fail(ErrorCode::not_found, "the pattern {} matches no tensor", quote(glob));
+      fail(ErrorCode::not_found, "the pattern {} matches no tensor{}", quote(glob), suggestion(glob, checkpoint));
     }
+  }
+}
+
+/// Fails before any work is done, and also in a dry run, which creates no file that could fail.
+void check_destination(const Destination& destination, const ConvertOptions& options) {
+  if (is_stream_path(destination.path)) {
+    if (options.check) fail(ErrorCode::invalid_argument, "--check cannot read a pipe back; write to a file");
+    return;
+  }
+  std::filesystem::path target = destination.folder.value_or(destination.path);
+  if (!target.has_filename()) target = target.parent_path();
+  if (std::error_code ignored;
+      options.dry_run && target.has_parent_path() && !std::filesystem::is_directory(target.parent_path(), ignored)) {
+    in_file(target.string(), [] { fail(ErrorCode::not_found, "its folder does not exist"); });
   }
 }
 
@@ -87,13 +107,15 @@ ConvertReport convert(Checkpoint checkpoint, const std::filesystem::path& output
   const Destination destination = choose_destination(origin, output, options);
   const OutputFormat& format = *destination.format;
   check_options(checkpoint, format, options);
+  check_destination(destination, options);
+  for (const Setting& setting : options.set) apply_setting(checkpoint.metadata, setting);
   ConvertReport report{.input_format = origin.format,
                        .output_format = std::string(format.name),
                        .tensors = checkpoint.tensors().size(),
                        .notes = origin.notes};
   for (const SourceFile& file : origin.files) report.input_bytes += file.byte_size;
 
-  Transaction transaction({.overwrite = options.save.overwrite, .sync = options.save.sync});
+  Transaction transaction({.overwrite = options.save.overwrite, .sync = options.save.sync, .dry_run = options.dry_run});
   for (const auto& old : find_old_weights(destination, origin, options.shard_bytes.has_value(), report.notes)) {
     if (options.save.overwrite) {
       transaction.remove_on_commit(old);
@@ -114,6 +136,7 @@ ConvertReport convert(Checkpoint checkpoint, const std::filesystem::path& output
   const std::uint64_t copied_bytes = transaction.bytes_written();
   const SaveReport saved = format.write(
       checkpoint, {transaction, destination.path, options.save, options.shard_bytes, destination.folder.has_value()});
+  if (options.check && !options.dry_run) read_back(transaction.preview(), output, checkpoint, options.save);
   transaction.commit();
 
   report.output_bytes = transaction.bytes_written() - copied_bytes;

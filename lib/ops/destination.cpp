@@ -106,7 +106,7 @@ Destination choose_destination(const Origin& origin, const fs::path& output, con
          quote(output.string()), format_choices());
   }
   if (options.shard_bytes && (is_stream || !destination.format->can_shard || *options.shard_bytes == 0)) {
-    fail(ErrorCode::invalid_argument, "shards need a size above zero, and an output of safetensors files");
+    fail(ErrorCode::invalid_argument, "shards need a size above zero, and an output of safetensors or GGUF files");
   }
   return destination;
 }

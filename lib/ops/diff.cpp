@@ -2,11 +2,16 @@
 
 #include <algorithm>
 #include <array>
+#include <cfloat>
 #include <cmath>
 #include <map>
 #include <set>
+#include <unordered_set>
 
+#include "codec/numbers.h"
 #include "core/fail.h"
+#include "ops/diff_content.h"
+#include "ops/diff_prefix.h"
 #include "ops/diff_structure.h"
 #include "ops/diff_values.h"
 #include "ops/hashes.h"
@@ -20,55 +25,56 @@ constexpr std::array<std::string_view, 7> status_names = {"changed",    "added",
 
 TensorType type_of(const Tensor& tensor) { return {tensor.dtype, tensor.shape}; }
 
-template <class T>
-bool same_or_both_absent(const std::shared_ptr<const T>& a, const std::shared_ptr<const T>& b) {
-  return a && b ? *a == *b : a == b;
-}
-
-/// What makes equal elements mean different things. Empty if nothing does.
-std::string difference_in_meaning(const Tensor& a, const Tensor& b) {
-  if (!same_or_both_absent(a.quantization, b.quantization)) return "the quantization scales or zero points differ";
-  if (a.placement && b.placement && *a.placement != *b.placement) return "the places in the larger tensor differ";
-  return {};
-}
-
-std::optional<Tensor> transposed(const Tensor& tensor) {
-  if (tensor.shape.size() != 2 || tensor.sparse || tensor.quantization || !info(tensor.dtype).is_addressable())
-    return std::nullopt;
-  Tensor view = tensor;
-  view.placement.reset();
-  if (view.strides.empty()) view.strides = row_major_strides(view.shape);
-  std::swap(view.shape[0], view.shape[1]);
-  std::swap(view.strides[0], view.strides[1]);
-  return view;
-}
-
 class Differ {
  public:
   Differ(const Checkpoint& a, const Checkpoint& b, const DiffOptions& options) : a_(a), b_(b), options_(options) {}
 
   DiffReport run() {
+    if (options_.match == Match::content) pair_by_content();
     compare_by_name();
     for (const Tensor& tensor : b_.tensors()) {
-      if (a_.find(tensor.name) == nullptr)
+      if (a_.find(tensor.name) == nullptr && !settled_.contains(&tensor))
         report_.tensors.push_back({.name = tensor.name, .status = DiffStatus::added, .b = type_of(tensor)});
     }
     find_transposed();
-    find_renamed();
+    if (options_.match == Match::name) {
+      find_renamed();
+      report_.suggested_rename = find_prefix_rename(a_, b_);
+    }
+    if (squared_error_ != 0) report_.relative_l2 = std::sqrt(squared_error_ / squares_b_);
     return std::move(report_);
   }
 
  private:
+  void pair_by_content() {
+    const std::vector<ContentMatch> matches = match_by_content(a_, b_, options_);
+    std::unordered_set<const Tensor*> matched;
+    for (const ContentMatch& match : matches) matched.insert({match.a, match.b});
+    // A tensor without a match is compared with its namesake, even if that one has a match elsewhere.
+    const auto is_settled = [&](const Tensor* tensor, const Checkpoint& other_side) {
+      const Tensor* namesake = other_side.find(tensor->name);
+      return namesake == nullptr || matched.contains(namesake);
+    };
+    for (const ContentMatch& match : matches) {
+      if (is_settled(match.b, a_)) settled_.insert(match.b);
+      if (!is_settled(match.a, b_)) continue;
+      if (settled_.insert(match.a).second) ++report_.matching;
+      report_.matching_max_abs = std::max(report_.matching_max_abs, match.max_abs);
+      report_.matches.push_back({match.a->name, match.b->name, match.is_transposed});
+    }
+  }
+
   void compare_by_name() {
     std::vector<TensorPair> pairs;
     for (const Tensor& a : a_.tensors()) {
-      const Tensor* b = b_.find(a.name);
+      const Tensor* b = settled_.contains(&a) ? nullptr : b_.find(a.name);
       if (b != nullptr && a.shape == b->shape && (a.dtype == b->dtype || are_comparable(a.dtype, b->dtype)))
         pairs.push_back({&a, b});
     }
     const std::vector<Difference> differences = compare_pairs(pairs, options_.tolerance, options_.threads);
     std::size_t next = 0;
     for (const Tensor& a : a_.tensors()) {
+      if (settled_.contains(&a)) continue;
       if (next < pairs.size() && pairs[next].a == &a) {
         judge(pairs[next], differences[next]);
         ++next;
@@ -85,10 +91,18 @@ class Differ {
 
   void judge(const TensorPair& pair, const Difference& difference) {
     const auto& [a, b] = pair;
+    report_.compared_elements += a->element_count();
+    report_.mismatched_elements += difference.mismatched;
+    // Counters and indices would drown out the weights.
+    if (!is_integer(b->dtype)) {
+      squared_error_ += difference.squared_error;
+      squares_b_ += difference.squares_b;
+    }
     const bool dtype_differs = a->dtype != b->dtype && !options_.tolerance;
     std::string remark = difference_in_meaning(*a, *b);
     if (!dtype_differs && difference.mismatched == 0 && remark.empty()) {
       ++report_.matching;
+      report_.matches.push_back({a->name, b->name});
       report_.matching_max_abs = std::max(report_.matching_max_abs, difference.max_abs.value);
       return;
     }
@@ -104,7 +118,7 @@ class Differ {
     if (!dtype_differs && entry.distance && entry.distance->cosine < 0.9999 &&
         std::abs(difference.squares_a - difference.squares_b) <=
             (options_.tolerance ? 1e-3 : 1e-9) * difference.squares_b) {
-      same_norm_.insert(a->name);
+      same_norm_.emplace(a->name, difference);
     }
   }
 
@@ -126,6 +140,10 @@ class Differ {
     const std::vector<Difference> differences = compare_pairs(pairs, options_.tolerance, options_.threads);
     for (std::size_t index = 0; index < suspects.size(); ++index) {
       if (differences[index].mismatched != 0) continue;
+      if (const auto counted = same_norm_.find(suspects[index]->name); counted != same_norm_.end()) {
+        report_.mismatched_elements -= counted->second.mismatched;
+        if (!is_integer(views[index].dtype)) squared_error_ -= std::min(squared_error_, counted->second.squared_error);
+      }
       suspects[index]->status = DiffStatus::transposed;
       suspects[index]->mismatched.reset();
       suspects[index]->distance.reset();
@@ -179,7 +197,11 @@ class Differ {
   const Checkpoint& b_;
   const DiffOptions& options_;
   DiffReport report_;
-  std::set<std::string> same_norm_;
+  std::map<std::string, Difference> same_norm_;
+  /// The tensors of either side that their content has paired.
+  std::unordered_set<const Tensor*> settled_;
+  double squared_error_ = 0;
+  double squares_b_ = 0;
 };
 
 }  // namespace
@@ -190,6 +212,22 @@ std::optional<DiffStatus> find_diff_status(std::string_view name) {
   const auto* found = std::find(status_names.begin(), status_names.end(), name);
   if (found == status_names.end()) return std::nullopt;
   return static_cast<DiffStatus>(found - status_names.begin());
+}
+
+std::vector<const TensorDiff*> rank_by_distance(const DiffReport& report) {
+  std::vector<std::pair<double, const TensorDiff*>> scored;
+  for (const TensorDiff& tensor : report.tensors) {
+    if (!tensor.mismatched) continue;
+    const Distance distance = tensor.distance.value_or(Distance());
+    const bool is_finite = std::isfinite(distance.max_abs) && !std::isnan(distance.relative_l2);
+    scored.emplace_back(is_finite ? std::min(distance.relative_l2, DBL_MAX) : HUGE_VAL, &tensor);
+  }
+  std::stable_sort(scored.begin(), scored.end(),
+                   [](const auto& left, const auto& right) { return left.first > right.first; });
+  std::vector<const TensorDiff*> ranked;
+  ranked.reserve(scored.size());
+  for (const auto& [score, tensor] : scored) ranked.push_back(tensor);
+  return ranked;
 }
 
 DiffReport diff(Checkpoint a, Checkpoint b, const DiffOptions& options) {

@@ -18,6 +18,11 @@ Difference compare_strings(const TensorPair& pair) {
                                            std::not_equal_to<>())};
 }
 
+template <class T>
+bool same_or_both_absent(const std::shared_ptr<const T>& a, const std::shared_ptr<const T>& b) {
+  return a && b ? *a == *b : a == b;
+}
+
 Shape coordinates(std::uint64_t flat_index, const Shape& shape) {
   Shape position(shape.size());
   for (std::size_t axis = shape.size(); axis-- > 0 && shape[axis] != 0;) {
@@ -63,6 +68,23 @@ std::vector<Difference> compare_pairs(std::span<const TensorPair> pairs, const s
     differences[jobs[piece.item].pair].append(difference, piece.index * jobs[piece.item].step);
   });
   return differences;
+}
+
+std::string difference_in_meaning(const Tensor& a, const Tensor& b) {
+  if (!same_or_both_absent(a.quantization, b.quantization)) return "the quantization scales or zero points differ";
+  if (a.placement && b.placement && *a.placement != *b.placement) return "the places in the larger tensor differ";
+  return {};
+}
+
+std::optional<Tensor> transposed(const Tensor& tensor) {
+  if (tensor.shape.size() != 2 || tensor.sparse || tensor.quantization || !info(tensor.dtype).is_addressable())
+    return std::nullopt;
+  Tensor view = tensor;
+  view.placement.reset();
+  if (view.strides.empty()) view.strides = row_major_strides(view.shape);
+  std::swap(view.shape[0], view.shape[1]);
+  std::swap(view.strides[0], view.strides[1]);
+  return view;
 }
 
 Distance distance_of(const Difference& difference, const Shape& shape) {

@@ -20,6 +20,12 @@ struct TensorPair {
 [[nodiscard]] std::vector<Difference> compare_pairs(std::span<const TensorPair> pairs,
                                                     const std::optional<Tolerance>& tolerance, unsigned threads);
 
+/// What makes equal elements mean different things. Empty if nothing does.
+[[nodiscard]] std::string difference_in_meaning(const Tensor& a, const Tensor& b);
+
+/// A view of a matrix. Empty for other tensors, and for layouts that cannot have strides.
+[[nodiscard]] std::optional<Tensor> transposed(const Tensor& tensor);
+
 [[nodiscard]] Distance distance_of(const Difference& difference, const Shape& shape);
 
 }  // namespace tensorctl

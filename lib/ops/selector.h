@@ -1,26 +1,45 @@
 #pragma once
 
+#include <map>
+#include <memory>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "tensorctl/selection.h"
+
+namespace re2 {
+class RE2;
+}
 
 namespace tensorctl {
 
 /// Applies one Selection to several checkpoints, where a pattern need only match in one of them.
 class Selector {
  public:
-  explicit Selector(const Selection& selection) : selection_(selection) {}
+  /// Throws Error: invalid_argument (a bad regular expression).
+  explicit Selector(const Selection& selection);
 
+  /// A checkpoint that lacks the subtree is taken whole. Throws Error: invalid_argument (names collide).
   [[nodiscard]] Checkpoint apply(Checkpoint checkpoint);
   /// Throws Error: not_found.
   void require_every_pattern_matched() const;
 
  private:
-  [[nodiscard]] bool matches_any(const std::vector<std::string>& globs, const std::string& name);
+  void take_subtree(Checkpoint& checkpoint);
+  void filter(Checkpoint& checkpoint);
+  void rename(Checkpoint& checkpoint);
 
   const Selection& selection_;
-  std::set<std::string> matched_;
+  std::vector<std::shared_ptr<const re2::RE2>> expressions_;
+  bool has_found_subtree_ = false;
+  std::string subtree_hint_;
+  std::set<std::string> matched_globs_;
+  std::map<std::string, std::string> glob_hints_;
+  std::vector<bool> has_matched_rename_;
 };
+
+/// True if `include` and `exclude` let the name through.
+[[nodiscard]] bool passes_globs(const Selection& selection, const std::string& name);
 
 }  // namespace tensorctl

@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <array>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "codec/views.h"
 #include "core/fail.h"
 #include "io/file_source.h"
 #include "io/scan.h"
+#include "ops/hashes.h"
 #include "ops/selector.h"
 #include "tensorctl/load.h"
 
@@ -19,35 +21,134 @@ VerifyStatus status_for(const Error& error) {
   return error.code() == ErrorCode::not_found ? VerifyStatus::missing : VerifyStatus::unreadable;
 }
 
-/// Reading a storage checks its checksums, so each is read once, and a failure is reported for all of its tensors.
-void read_storages(const Checkpoint& checkpoint, unsigned threads, std::vector<Error>& problems) {
-  std::vector<ScanItem> items;
-  std::vector<std::vector<const Tensor*>> users;
-  std::unordered_map<const Storage*, std::size_t> item_of_storage;
-  const auto add = [&](const Tensor& tensor, const StoragePtr& storage) {
-    if (!storage) return;
-    const auto [entry, is_new] = item_of_storage.try_emplace(storage.get(), items.size());
-    if (is_new) {
-      items.push_back({tensor.name, {storage}});
-      users.emplace_back();
+/// A name as JSON reports spell it, where a byte that is not UTF-8 becomes the text \xNN.
+std::string name_in_json(std::string_view name) {
+  std::string spelled;
+  while (!name.empty()) {
+    const std::string_view before = name;
+    const bool is_valid = take_code_point(name).has_value();
+    const std::string_view taken = before.substr(0, before.size() - name.size());
+    spelled += is_valid ? std::string(taken) : printable(taken);
+  }
+  return spelled;
+}
+
+class Verifier {
+ public:
+  Verifier(const Checkpoint& checkpoint, const VerifyOptions& options, VerifyReport& report)
+      : checkpoint_(checkpoint), tensors_(checkpoint.tensors()), options_(options), report_(report) {}
+
+  void run() {
+    const bool needs_values = options_.finite || options_.against;
+    std::vector<Digest> digests;
+    if (needs_values) {
+      const auto on_error = [&](std::size_t index, const Error& error) { blame(tensors_[index].name, error); };
+      digests = digest_tensors(tensors_, {options_.against.has_value(), options_.finite, options_.threads, on_error});
+      note_whole_reads(digests);
     }
-    users[entry->second].push_back(&tensor);
-  };
-  for (const Tensor& tensor : checkpoint.tensors()) {
-    // Making any element of a sparse tensor dense reads its parts and checks all of its indices.
-    const bool is_sparse = tensor.sparse && tensor.element_count() != 0;
-    add(tensor, is_sparse ? slice_storage(densified(tensor), 0, 1) : tensor.storage);
+    read_storages();
+    if (options_.finite) require_finite(digests);
+    if (options_.against) require_hashes(digests, *options_.against);
+    for (const SourceFile& file : checkpoint_.origin.files) {
+      if (report_.problems.empty() && options_.selection.selects_all() && file.check_remainder)
+        in_file(file.path, file.check_remainder);
+    }
   }
 
-  const auto on_error = [&](std::size_t item, const Error& error) {
-    for (const Tensor* tensor : users[item]) {
-      Error& problem = problems.emplace_back(error.code(), error.detail());
-      problem.add_file(error.file());
-      problem.add_tensor(tensor->name);
+ private:
+  /// Only the first problem of a tensor is reported, since the others follow from it.
+  void blame(const std::string& tensor, const Error& error) {
+    if (!blamed_.insert(tensor).second) return;
+    Error& problem = report_.problems.emplace_back(error.code(), error.detail());
+    problem.add_file(error.file());
+    problem.add_tensor(tensor);
+  }
+
+  void blame(const std::string& tensor, std::string detail) {
+    blame(tensor, Error(ErrorCode::corrupt, std::move(detail)));
+  }
+
+  void note_whole_reads(std::span<const Digest> digests) {
+    for (std::size_t index = 0; index < tensors_.size(); ++index) {
+      const Tensor& tensor = tensors_[index];
+      const bool was_read = digests[index].statistics || !digests[index].hash.empty();
+      if (was_read && tensor.storage && tensor.is_contiguous() && tensor.byte_size() == tensor.storage->size() &&
+          !blamed_.contains(tensor.name)) {
+        read_whole_.insert(tensor.storage.get());
+      }
     }
-  };
-  scan(items, {.threads = threads, .on_error = on_error}, [](const Piece& /*piece*/) {});
-}
+  }
+
+  /// Reading a storage checks its checksums, so each is read once, and a failure is reported for all of its tensors.
+  void read_storages() {
+    std::vector<ScanItem> items;
+    std::vector<std::vector<const Tensor*>> users;
+    std::unordered_map<const Storage*, std::size_t> item_of_storage;
+    for (const Tensor& tensor : tensors_) {
+      // Making any element of a sparse tensor dense reads its parts and checks all of its indices.
+      const bool is_sparse = tensor.sparse && tensor.element_count() != 0;
+      const StoragePtr storage = is_sparse ? slice_storage(densified(tensor), 0, 1) : tensor.storage;
+      if (!storage || read_whole_.contains(storage.get())) continue;
+      const auto [entry, is_new] = item_of_storage.try_emplace(storage.get(), items.size());
+      if (is_new) {
+        items.push_back({tensor.name, {storage}});
+        users.emplace_back();
+      }
+      users[entry->second].push_back(&tensor);
+    }
+    const auto on_error = [&](std::size_t item, const Error& error) {
+      for (const Tensor* tensor : users[item]) blame(tensor->name, error);
+    };
+    scan(items, {.threads = options_.threads, .on_error = on_error}, [](const Piece& /*piece*/) {});
+  }
+
+  void require_finite(std::span<const Digest> digests) {
+    std::vector<std::string> undecoded;
+    for (std::size_t index = 0; index < tensors_.size(); ++index) {
+      const Tensor& tensor = tensors_[index];
+      const Statistics* found = digests[index].statistics.get();
+      if (found == nullptr && tensor.dtype != DType::string) undecoded.push_back(tensor.name);
+      if (found == nullptr || found->nans + found->infinities == 0) continue;
+      blame(tensor.name, text("it is not finite: {} and {}", count_text(found->nans, "NaN"),
+                              count_text(found->infinities, "infinite value")));
+    }
+    if (!undecoded.empty())
+      report_.notes.push_back("not checked for NaNs, since their dtype cannot be decoded: " + name_list(undecoded));
+  }
+
+  void require_hashes(std::span<const Digest> digests, const Hashes& hashes) {
+    std::unordered_map<std::string_view, const TensorHash*> unseen;
+    for (const TensorHash& listed : hashes.tensors) unseen.emplace(listed.name, &listed);
+    for (std::size_t index = 0; index < tensors_.size(); ++index) {
+      const Tensor& tensor = tensors_[index];
+      const auto entry = unseen.extract(name_in_json(tensor.name));
+      if (entry.empty()) {
+        blame(tensor.name, "it is not among the hashes");
+      } else if (const TensorHash& listed = *entry.mapped();
+                 listed.dtype != to_string(tensor.dtype) || listed.shape != tensor.shape) {
+        blame(tensor.name, text("it is {} {}, but should be {} {}", to_string(tensor.dtype), shape_text(tensor.shape),
+                                printable(listed.dtype, 40), shape_text(listed.shape)));
+      } else if (listed.xxh128 != digests[index].hash) {
+        blame(tensor.name, text("its hash is {}, but should be {}", digests[index].hash, printable(listed.xxh128, 40)));
+      }
+    }
+    for (const TensorHash& listed : hashes.tensors) {
+      if (unseen.contains(listed.name) && passes_globs(options_.selection, listed.name))
+        blame(listed.name, "it is among the hashes, but not in the checkpoint");
+    }
+    if (report_.problems.empty() && unseen.empty() && !hashes.fingerprint.empty() &&
+        hashes.fingerprint != fingerprint_of(tensors_, digests)) {
+      fail(ErrorCode::corrupt, "every hash holds, but the fingerprint does not (other quantization scales?)");
+    }
+  }
+
+  const Checkpoint& checkpoint_;
+  std::span<const Tensor> tensors_;
+  const VerifyOptions& options_;
+  VerifyReport& report_;
+  std::unordered_set<std::string> blamed_;
+  std::unordered_set<const Storage*> read_whole_;
+};
 
 VerifyReport verify_one(const std::filesystem::path& path, const VerifyOptions& options, Selector& selector) {
   VerifyReport report{.path = input_label(path)};
@@ -57,14 +158,9 @@ VerifyReport verify_one(const std::filesystem::path& path, const VerifyOptions& 
     report.tensors = checkpoint.tensors().size();
     for (const SourceFile& file : checkpoint.origin.files) {
       report.file_bytes += file.byte_size;
-      if (!file.has_checksums) report.status = VerifyStatus::unchecked;
+      if (!file.has_checksums && !options.against) report.status = VerifyStatus::unchecked;
     }
-    read_storages(checkpoint, options.threads, report.problems);
-    for (const SourceFile& file : checkpoint.origin.files) {
-      if (report.problems.empty() && options.selection.selects_all() && file.check_remainder) {
-        in_file(file.path, file.check_remainder);
-      }
-    }
+    Verifier(checkpoint, options, report).run();
   } catch (const Error& error) {
     report.problems.push_back(error);
   }
@@ -80,6 +176,7 @@ std::string_view to_string(VerifyStatus status) {
 }
 
 std::vector<VerifyReport> verify(std::span<const std::filesystem::path> paths, const VerifyOptions& options) {
+  if (!options.load.verify) fail(ErrorCode::invalid_argument, "verifying needs LoadOptions::verify");
   Selector selector(options.selection);
   std::vector<VerifyReport> reports;
   for (const std::filesystem::path& path : paths) reports.push_back(verify_one(path, options, selector));

@@ -68,7 +68,36 @@ class Adapter {
   std::string key_;
 };
 
+void append_utf8(char32_t code_point, std::string& to) {
+  const int trailing = code_point < 0x80 ? 0 : code_point < 0x800 ? 1 : code_point < 0x10000 ? 2 : 3;
+  const unsigned lead = trailing == 0 ? 0 : 0xFF80U >> trailing;
+  to += static_cast<char>(lead | code_point >> (6 * trailing));
+  for (int left = trailing; left-- > 0;) to += static_cast<char>(0x80 | (code_point >> (6 * left) & 0x3F));
+}
+
 }  // namespace
+
+std::string text_file_as_utf8(std::string content) {
+  if (content.starts_with("\xEF\xBB\xBF")) return content.substr(3);
+  const bool is_big_endian = content.starts_with("\xFE\xFF");
+  if (!is_big_endian && !content.starts_with("\xFF\xFE")) return content;
+  const auto unit_at = [&](std::size_t offset) -> char32_t {
+    const auto byte = [&](std::size_t index) -> char32_t {
+      return static_cast<unsigned char>(content[offset + index]);
+    };
+    return is_big_endian ? byte(0) << 8 | byte(1) : byte(1) << 8 | byte(0);
+  };
+  std::string utf8;
+  for (std::size_t offset = 2; offset + 2 <= content.size(); offset += 2) {
+    char32_t code_point = unit_at(offset);
+    if (code_point >> 10 == 0x36 && offset + 4 <= content.size() && unit_at(offset + 2) >> 10 == 0x37) {
+      offset += 2;
+      code_point = 0x10000 + ((code_point & 0x3FF) << 10 | (unit_at(offset) & 0x3FF));
+    }
+    append_utf8(code_point, utf8);
+  }
+  return utf8;
+}
 
 void parse_json(std::string_view json, std::string_view what, JsonHandler& handler) {
   // The library takes a NUL for the end of the input, which would hide whatever follows it.

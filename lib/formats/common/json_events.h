@@ -33,6 +33,9 @@ class JsonHandler {
 /// Throws Error (corrupt), naming `what`, and whatever the handler throws.
 void parse_json(std::string_view json, std::string_view what, JsonHandler& handler);
 
+/// The content of a text file without its byte order mark, and in UTF-8 where that mark says UTF-16.
+[[nodiscard]] std::string text_file_as_utf8(std::string content);
+
 /// A JSON string, with its quotes. `utf8` must be valid.
 [[nodiscard]] std::string json_string(std::string_view utf8);
 

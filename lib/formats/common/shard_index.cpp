@@ -1,6 +1,7 @@
 #include "formats/common/shard_index.h"
 
 #include <map>
+#include <set>
 #include <unordered_map>
 
 #include "core/fail.h"
@@ -64,7 +65,7 @@ void merge_metadata(const Value& shard_metadata, const std::string& shard_name, 
 }
 
 void merge_shard(Checkpoint shard, const std::string& name, const WeightMap& map, const Limits& limits,
-                 Checkpoint& whole) {
+                 std::set<std::string>& globals, Checkpoint& whole) {
   for (const std::string& tensor : map.tensors_of_shard.at(name)) {
     if (shard.find(tensor) != nullptr) continue;
     in_tensor(tensor, [&] {
@@ -89,6 +90,9 @@ void merge_shard(Checkpoint shard, const std::string& name, const WeightMap& map
   Origin& origin = whole.origin;
   origin.files.insert(origin.files.end(), shard.origin.files.begin(), shard.origin.files.end());
   origin.notes.insert(origin.notes.end(), shard.origin.notes.begin(), shard.origin.notes.end());
+  for (const std::string& global : shard.origin.globals) {
+    if (globals.insert(global).second) origin.globals.push_back(global);
+  }
   if (origin.files.size() == shard.origin.files.size()) {
     origin.format = shard.origin.format;
     whole.residue = shard.residue;
@@ -98,14 +102,15 @@ void merge_shard(Checkpoint shard, const std::string& name, const WeightMap& map
 }  // namespace
 
 bool looks_like_shard_index(const Input& input) {
-  return without_leading_space(input.head).starts_with('{') &&
-         (lower_case(input.label).ends_with(".json") || input.head.find("\"weight_map\"") != std::string::npos);
+  const std::string head = text_file_as_utf8(input.head);
+  return without_leading_space(head).starts_with('{') &&
+         (lower_case(input.label).ends_with(".json") || head.find("\"weight_map\"") != std::string::npos);
 }
 
 Checkpoint open_shards(const Input& index, const std::function<Checkpoint(const Input&)>& open_shard) {
   check_limit(index.file->size(), index.options.limits.max_index_bytes, "the size of the index", "max_index_bytes");
   WeightMap map;
-  parse_json(read_string(*index.file, 0, index.file->size()), "the index", map);
+  parse_json(text_file_as_utf8(read_string(*index.file, 0, index.file->size())), "the index", map);
   if (!map.is_present)
     fail(ErrorCode::unsupported, "this JSON file is not a checkpoint or a shard index: it has no \"weight_map\"");
   if (map.tensors_of_shard.empty()) fail(ErrorCode::corrupt, "the index lists no tensors");
@@ -115,10 +120,11 @@ Checkpoint open_shards(const Input& index, const std::function<Checkpoint(const 
   const std::filesystem::path folder = index.path.parent_path();
   require_all_shards(map, folder);
   Checkpoint whole;
+  std::set<std::string> globals;
   whole.reserve(map.shard_of_tensor.size());
   for (const auto& [name, tensors] : map.tensors_of_shard) {
     merge_shard(open_shard(open_input(path_inside(folder, name), index.options)), name, map, index.options.limits,
-                whole);
+                globals, whole);
   }
   whole.origin.folder = folder.empty() ? "." : folder.string();
   return whole;

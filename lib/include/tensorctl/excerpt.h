@@ -27,7 +27,8 @@ struct Excerpt {
 };
 
 /// Reads only the parts of the file that hold these elements, so a checksum over a whole record of more than 4 MiB,
-/// as in a zip archive, is left to verify(). Throws Error: invalid_argument, unsupported, limit (over 2^22 values), and what reading throws.
+/// as in a zip archive, is left to verify(). Throws Error: invalid_argument, unsupported, limit (over 2^22 values), and
+/// what reading throws.
 [[nodiscard]] Excerpt read_excerpt(const Tensor& tensor, const ExcerptOptions& options = {});
 
 /// As NumPy prints an array. Safe for a terminal.

@@ -1,0 +1,149 @@
+#include "tensorctl/average.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "codec/numbers.h"
+#include "codec/real_parts.h"
+#include "codec/weighted_mean.h"
+#include "core/fail.h"
+#include "core/names.h"
+#include "ops/diff_values.h"
+#include "ops/selector.h"
+#include "ops/ties.h"
+#include "tensorctl/content.h"
+
+namespace tensorctl {
+namespace {
+
+bool is_copied(DType dtype) {
+  return dtype == DType::string || (is_integer(dtype) && info(dtype).kind != DTypeKind::quantized);
+}
+
+std::vector<double> checked_weights(const std::vector<double>& weights, std::size_t count) {
+  if (count == 0) fail(ErrorCode::invalid_argument, "there are no checkpoints to average");
+  if (weights.empty()) return std::vector<double>(count, 1);
+  if (weights.size() != count) {
+    fail(ErrorCode::invalid_argument, "{} cannot go with {}", count_text(weights.size(), "weight"),
+         count_text(count, "checkpoint"));
+  }
+  const double sum = std::accumulate(weights.begin(), weights.end(), 0.0);
+  const double size = std::accumulate(weights.begin(), weights.end(), 0.0,
+                                      [](double total, double weight) { return total + std::abs(weight); });
+  if (!std::isfinite(size) || std::abs(sum) <= size * 1e-12)
+    fail(ErrorCode::invalid_argument, "the weights must be finite, and must not add up to zero");
+  return weights;
+}
+
+void require_same_layout(const Checkpoint& first, const Checkpoint& other) {
+  for (const Tensor& tensor : other.tensors()) {
+    if (first.find(tensor.name) == nullptr)
+      in_tensor(tensor.name, [] { fail(ErrorCode::invalid_argument, "the first checkpoint does not have it"); });
+  }
+  for (const Tensor& tensor : first.tensors()) {
+    in_tensor(tensor.name, [&] {
+      const Tensor* own = other.find(tensor.name);
+      if (own == nullptr) fail(ErrorCode::not_found, "it is missing, but the first checkpoint has it");
+      if (own->shape != tensor.shape || is_copied(own->dtype) != is_copied(tensor.dtype) ||
+          real_parts_in(own->dtype) != real_parts_in(tensor.dtype)) {
+        fail(ErrorCode::invalid_argument, "it is {} {}, but {} {} in the first checkpoint", to_string(own->dtype),
+             shape_text(own->shape), to_string(tensor.dtype), shape_text(tensor.shape));
+      }
+    });
+  }
+}
+
+/// The mean of codes and the mean of their scales do not give the mean of the weights.
+void require_plain_floats(const Checkpoint& checkpoint) {
+  ScaleFinder scales;
+  for (const Tensor& tensor : checkpoint.tensors()) scales.notice(tensor);
+  for (const Tensor& tensor : checkpoint.tensors()) {
+    const bool is_plain = is_copied(tensor.dtype) || is_cast_target(real_part_of(tensor.dtype));
+    if (is_plain && !tensor.quantization && !scales.is_scale(tensor.name)) continue;
+    in_tensor(tensor.name, [] { fail(ErrorCode::unsupported, "quantized weights cannot be averaged"); });
+  }
+}
+
+/// As tie_leaders() for the first checkpoint, but without the ties whose values differ in another.
+std::vector<std::size_t> common_ties(std::span<const Checkpoint> checkpoints, unsigned threads) {
+  const std::span<const Tensor> tensors = checkpoints.front().tensors();
+  std::vector<std::size_t> leaders = tie_leaders(tensors);
+  for (const Checkpoint& other : checkpoints.subspan(1)) {
+    std::vector<TensorPair> pairs;
+    std::vector<std::size_t> doubted;
+    for (std::size_t index = 0; index < tensors.size(); ++index) {
+      if (leaders[index] == index || is_copied(tensors[index].dtype)) continue;
+      const TensorPair pair{&other.at(tensors[index].name), &other.at(tensors[leaders[index]].name)};
+      if (pair.a->is_same_view(*pair.b)) continue;
+      pairs.push_back(pair);
+      doubted.push_back(index);
+    }
+    const std::vector<Difference> differences = compare_pairs(pairs, std::nullopt, threads);
+    for (std::size_t pair = 0; pair < pairs.size(); ++pair) {
+      if (differences[pair].mismatched != 0) leaders[doubted[pair]] = doubted[pair];
+    }
+  }
+  return leaders;
+}
+
+StoragePtr mean_of(const Tensor& first, std::span<const Checkpoint> checkpoints, std::span<const double> weights) {
+  std::vector<MeanTerm> terms;
+  for (std::size_t index = 0; index < checkpoints.size(); ++index) {
+    // Skipped rather than multiplied, since zero times an infinity is NaN.
+    if (weights[index] == 0) continue;
+    const Tensor& tensor = checkpoints[index].at(first.name);
+    terms.push_back({content_of(tensor), real_part_of(tensor.dtype), weights[index]});
+  }
+  return weighted_mean(terms, real_part_of(first.dtype), first.element_count() * real_parts_in(first.dtype));
+}
+
+}  // namespace
+
+Checkpoint average(std::vector<Checkpoint> checkpoints, const AverageOptions& options) {
+  const std::vector<double> weights = checked_weights(options.weights, checkpoints.size());
+  Selector selector(options.selection);
+  for (Checkpoint& checkpoint : checkpoints) checkpoint = selector.apply(std::move(checkpoint));
+  selector.require_every_pattern_matched();
+  const Checkpoint& first = checkpoints.front();
+  for (const Checkpoint& checkpoint : checkpoints) {
+    in_file(checkpoint.origin.files.empty() ? "" : checkpoint.origin.files.front().path, [&] {
+      require_same_layout(first, checkpoint);
+      require_plain_floats(checkpoint);
+    });
+  }
+
+  const std::vector<std::size_t> leaders = common_ties(checkpoints, options.threads);
+  const std::vector<std::optional<StorageId>> ids = first.storage_ids();
+  Checkpoint mean = first;
+  std::vector<std::string> copied;
+  std::vector<std::string> parted;
+  std::size_t index = 0;
+  StorageId storages_seen = 0;
+  for (Tensor& tensor : mean.take_tensors()) {
+    const bool is_new_storage = ids[index] == storages_seen;
+    if (is_new_storage) ++storages_seen;
+    if (is_copied(tensor.dtype)) {
+      copied.push_back(tensor.name);
+    } else if (tensor.element_count() != 0) {
+      const bool is_tied = leaders[index] != index;
+      if (!is_tied && !is_new_storage && ids[index]) parted.push_back(tensor.name);
+      tensor.storage = is_tied ? mean.tensors()[leaders[index]].storage : mean_of(tensor, checkpoints, weights);
+      tensor.byte_offset = 0;
+      tensor.strides.clear();
+      tensor.conjugate = tensor.negate = false;
+      tensor.sparse.reset();
+    }
+    mean.add(std::move(tensor), no_limits);
+    ++index;
+  }
+
+  Origin& origin = mean.origin;
+  for (const Checkpoint& other : std::span(checkpoints).subspan(1))
+    origin.files.insert(origin.files.end(), other.origin.files.begin(), other.origin.files.end());
+  if (!copied.empty()) origin.notes.push_back("not floats, so taken from the first checkpoint: " + name_list(copied));
+  if (!parted.empty()) origin.notes.push_back("no longer sharing memory with another tensor: " + name_list(parted));
+  return mean;
+}
+
+}  // namespace tensorctl

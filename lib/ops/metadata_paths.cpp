@@ -1,0 +1,112 @@
+#include "ops/metadata_paths.h"
+
+#include <charconv>
+
+#include "core/fail.h"
+#include "formats/common/file_names.h"
+
+namespace tensorctl {
+namespace {
+
+struct Place {
+  Value* value;
+  /// The part of the path that leads nowhere from there.
+  std::string_view rest;
+};
+
+template <class Number>
+bool parse_whole(std::string_view digits, Number& number) {
+  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
+  return error == std::errc() && end == digits.data() + digits.size();
+}
+
+bool is_under(std::string_view path, std::string_view step) {
+  return path.starts_with(step) && (path.size() == step.size() || path[step.size()] == '.');
+}
+
+Place deepest_place(Value& value, std::string_view path) {
+  Place best{&value, path};
+  const auto try_child = [&](std::string_view step, Value& child) {
+    const Place found = deepest_place(child, path.substr(std::min(step.size() + 1, path.size())));
+    const bool leads_on = found.rest.empty() || found.value->get_if<Map>() != nullptr;
+    if (leads_on && found.rest.size() < best.rest.size()) best = found;
+  };
+  const auto try_items = [&](std::vector<Value>& items) {
+    const std::string_view step = path.substr(0, path.find('.'));
+    if (std::size_t index = 0; parse_whole(step, index) && index < items.size()) try_child(step, items[index]);
+  };
+  if (path.empty()) return best;
+  if (auto* map = std::get_if<Map>(&value.data)) {
+    for (MapEntry& entry : map->entries) {
+      if (const std::string key = key_text(entry.key); is_under(path, key)) try_child(key, entry.value);
+    }
+  } else if (auto* list = std::get_if<List>(&value.data)) {
+    try_items(list->items);
+  } else if (auto* tuple = std::get_if<Tuple>(&value.data)) {
+    try_items(tuple->items);
+  } else if (auto* object = std::get_if<Object>(&value.data)) {
+    if (Value* state = own_state(*object)) best = deepest_place(*state, path);
+    try_items(object->arguments);
+  }
+  return best;
+}
+
+void replace_value(Value& value, const Setting& setting) {
+  const auto require = [&](bool holds, std::string_view kind) {
+    if (!holds) fail(ErrorCode::invalid_argument, "{} is {}, not {}", quote(setting.key), kind, quote(setting.text));
+  };
+  if (auto* flag = std::get_if<bool>(&value.data)) {
+    const std::string word = lower_case(setting.text);
+    require(word == "true" || word == "false", "true or false");
+    *flag = word == "true";
+  } else if (value.get_if<std::int64_t>() != nullptr || value.get_if<BigInteger>() != nullptr) {
+    std::int64_t number = 0;
+    std::uint64_t large = 0;
+    const bool is_small = parse_whole(setting.text, number);
+    require(is_small || parse_whole(setting.text, large), "an integer");
+    value.data = (is_small ? Value(number) : Value(large)).data;
+  } else if (auto* real = std::get_if<double>(&value.data)) {
+    require(parse_whole(setting.text, *real), "a number");
+  } else if (auto* blob = std::get_if<Blob>(&value.data)) {
+    blob->bytes = setting.text;
+  } else if (value.is_null() || value.get_if<std::string>() != nullptr) {
+    value = setting.text;
+  } else {
+    fail(ErrorCode::invalid_argument, "cannot set {}: it is {}", quote(setting.key),
+         value.get_if<TensorRef>() != nullptr ? "a tensor" : "a collection, so name one of its values");
+  }
+}
+
+}  // namespace
+
+Value* own_state(Object& object) {
+  if (!object.state) return nullptr;
+  const auto copy = std::make_shared<Value>(*object.state);
+  object.state = copy;
+  return copy.get();
+}
+
+Value subtree_at(Value tree, std::string_view path) {
+  const Place place = deepest_place(tree, path);
+  if (place.rest.empty()) return std::move(*place.value);
+  auto* map = std::get_if<Map>(&place.value->data);
+  if (map == nullptr) return {};
+  Map under;
+  for (MapEntry& entry : map->entries) {
+    const std::string key = key_text(entry.key);
+    if (key.size() > place.rest.size() && is_under(key, place.rest))
+      under.entries.push_back({key.substr(place.rest.size() + 1), std::move(entry.value)});
+  }
+  return under;
+}
+
+void apply_setting(Value& tree, const Setting& setting) {
+  if (setting.key.empty()) fail(ErrorCode::invalid_argument, "a metadata key cannot be empty");
+  const Place place = deepest_place(tree, setting.key);
+  if (place.rest.empty()) return replace_value(*place.value, setting);
+  if (!place.value->is_null() && place.value->get_if<Map>() == nullptr)
+    fail(ErrorCode::invalid_argument, "cannot set {}: the metadata is not a map", quote(setting.key));
+  place.value->set(place.rest, setting.text);
+}
+
+}  // namespace tensorctl

@@ -1,0 +1,71 @@
+#include "ops/read_back.h"
+
+#include <deque>
+
+#include "codec/views.h"
+#include "core/fail.h"
+#include "ops/diff_values.h"
+#include "ops/ties.h"
+#include "tensorctl/load.h"
+
+namespace tensorctl {
+namespace {
+
+/// The tensor as it reads once it has been stored in fewer bits.
+Tensor after_storing(Tensor tensor, DType stored, RoundingMode mode) {
+  if (tensor.sparse) {
+    auto parts = std::make_shared<Sparse>(*tensor.sparse);
+    parts->values = after_storing(parts->values, stored, mode);
+    tensor.sparse = std::move(parts);
+    return tensor;
+  }
+  const std::uint64_t count = tensor.element_count();
+  tensor.storage =
+      converted(converted(gathered(tensor), tensor.dtype, stored, count, mode), stored, tensor.dtype, count);
+  tensor.byte_offset = 0;
+  tensor.strides.clear();
+  return tensor;
+}
+
+void require_same_values(const Checkpoint& found, const Checkpoint& expected, const SaveOptions& options) {
+  std::deque<Tensor> rounded;
+  std::vector<TensorPair> pairs;
+  // A format for one array has no place for its name.
+  const bool is_lone = expected.tensors().size() == 1 && found.tensors().size() == 1;
+  for (const Tensor& tensor : expected.tensors()) {
+    const Tensor* copy = is_lone ? found.tensors().data() : found.find(tensor.name);
+    if (copy == nullptr || copy->dtype != tensor.dtype || copy->shape != tensor.shape) {
+      in_tensor(tensor.name, [] { fail(ErrorCode::corrupt, "it is missing, or has another dtype or shape"); });
+    }
+    const StoragePtr& storage = holder_of(*copy).storage;
+    const std::optional<DType> stored = storage && options.store_as ? storage->encoding().stored_dtype : std::nullopt;
+    pairs.push_back({stored ? &rounded.emplace_back(after_storing(tensor, *stored, options.rounding)) : &tensor, copy});
+  }
+  const std::vector<Difference> differences = compare_pairs(pairs, std::nullopt, options.threads);
+  for (std::size_t index = 0; index < pairs.size(); ++index) {
+    if (differences[index].mismatched == 0) continue;
+    in_tensor(pairs[index].a->name, [&] {
+      fail(ErrorCode::corrupt, "{} came back changed", count_text(differences[index].mismatched, "value"));
+    });
+  }
+}
+
+}  // namespace
+
+void read_back(const std::filesystem::path& written, const std::filesystem::path& output, const Checkpoint& expected,
+               const SaveOptions& options) {
+  try {
+    const Checkpoint found = load(written, {.limits = no_limits});
+    require_same_values(found, expected, options);
+    for (const SourceFile& file : found.origin.files) {
+      if (file.check_remainder) file.check_remainder();
+    }
+  } catch (const Error& error) {
+    Error explained(error.code(), "the check failed, so nothing was replaced: " + error.detail());
+    explained.add_file(output.string());
+    if (const std::optional<std::string>& tensor = error.tensor()) explained.add_tensor(*tensor);
+    throw std::move(explained);
+  }
+}
+
+}  // namespace tensorctl
