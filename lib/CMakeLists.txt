@@ -1,28 +1,64 @@
-set(generated_dir ${CMAKE_CURRENT_BINARY_DIR}/generated)
-set(schema tensorctl/v1/checkpoint)
-file(MAKE_DIRECTORY ${generated_dir})
-add_custom_command(
-  OUTPUT ${generated_dir}/${schema}.pb.cc ${generated_dir}/${schema}.pb.h
-  COMMAND protobuf::protoc --proto_path=${PROJECT_SOURCE_DIR}/proto --cpp_out=${generated_dir} ${schema}.proto
-  DEPENDS ${PROJECT_SOURCE_DIR}/proto/${schema}.proto
-  VERBATIM)
-add_library(tensorctl_schema STATIC ${generated_dir}/${schema}.pb.cc)
-set_target_properties(tensorctl_schema PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
-target_compile_features(tensorctl_schema PUBLIC cxx_std_20)
-target_include_directories(tensorctl_schema SYSTEM PUBLIC ${generated_dir})
-target_link_libraries(tensorctl_schema PUBLIC protobuf::libprotobuf-lite)
+include(${PROJECT_SOURCE_DIR}/cmake/ReaderSources.cmake)
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS core/*.cpp io/*.cpp codec/*.cpp native/*.cpp formats/*.cpp ops/*.cpp)
-add_library(tensorctl STATIC ${sources})
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
+  core/*.cpp io/*.cpp codec/*.cpp native/*.cpp formats/*.cpp ops/*.cpp reader/*.cpp c_api/*.cpp)
+tensorctl_pick_reader_sources(reader_sources "${sources}")
+list(REMOVE_ITEM sources ${reader_sources})
+set(public_headers $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+
+# Compiled once, and put into both static libraries.
+add_library(tensorctl_reader_objects OBJECT ${reader_sources})
+tensorctl_target_defaults(tensorctl_reader_objects)
+target_include_directories(tensorctl_reader_objects PRIVATE include .)
+target_link_libraries(tensorctl_reader_objects PRIVATE
+  Threads::Threads tensorctl_deps::reader_zstd ${header_only_dependencies})
+set_property(SOURCE core/version.cpp PROPERTY COMPILE_DEFINITIONS TENSORCTL_VERSION="${PROJECT_VERSION}")
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|amd64|AMD64)$")
+  set_property(SOURCE codec/xxh3/avx2.cpp PROPERTY COMPILE_OPTIONS -mavx2)
+  # GCC 12.2 warns inside its own intrinsics.
+  set_property(SOURCE codec/xxh3/avx512.cpp PROPERTY COMPILE_OPTIONS -mavx512f -Wno-uninitialized)
+endif()
+
+# tensorctl::reader: static, with the C++ and the C API.
+add_library(tensorctl_reader STATIC $<TARGET_OBJECTS:tensorctl_reader_objects>)
+add_library(tensorctl::reader ALIAS tensorctl_reader)
+tensorctl_target_defaults(tensorctl_reader)
+set_target_properties(tensorctl_reader PROPERTIES EXPORT_NAME reader)
+target_include_directories(tensorctl_reader PUBLIC ${public_headers})
+target_link_libraries(tensorctl_reader PRIVATE Threads::Threads tensorctl_deps::reader_zstd)
+foreach(library IN LISTS cxx_runtime)
+  target_link_libraries(tensorctl_reader INTERFACE $<$<LINK_LANGUAGE:C>:${library}>)
+endforeach()
+
+# tensorctl::c: shared, and exports the C API alone. The rest comes from the archive, which gives only what is used.
+add_library(tensorctl_c SHARED $<FILTER:$<TARGET_OBJECTS:tensorctl_reader_objects>,INCLUDE,objects.dir/.*c_api/>)
+add_library(tensorctl::c ALIAS tensorctl_c)
+set_target_properties(tensorctl_c PROPERTIES EXPORT_NAME c LINKER_LANGUAGE CXX VERSION ${PROJECT_VERSION} SOVERSION 0)
+target_include_directories(tensorctl_c INTERFACE ${public_headers})
+target_link_libraries(tensorctl_c PRIVATE tensorctl_reader)
+if(APPLE)
+  target_link_options(tensorctl_c PRIVATE LINKER:-dead_strip,-exported_symbol,_tensorctl_*)
+else()
+  set(exports ${CMAKE_CURRENT_SOURCE_DIR}/c_api/exports.map)
+  target_link_options(tensorctl_c PRIVATE LINKER:--gc-sections,--version-script=${exports})
+  set_property(TARGET tensorctl_c PROPERTY LINK_DEPENDS ${exports})
+endif()
+
+if(TENSORCTL_READER_ONLY)
+  return()
+endif()
+
+# tensorctl::tensorctl: static, with everything.
+include(${PROJECT_SOURCE_DIR}/cmake/Schemas.cmake)
+add_library(tensorctl STATIC ${sources} $<TARGET_OBJECTS:tensorctl_reader_objects>)
 add_library(tensorctl::tensorctl ALIAS tensorctl)
 tensorctl_target_defaults(tensorctl)
-target_include_directories(tensorctl PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> PRIVATE .)
-target_link_libraries(tensorctl PRIVATE
-  tensorctl_schema Threads::Threads
-  tensorctl_deps::fmt tensorctl_deps::highway tensorctl_deps::json tensorctl_deps::protozero
-  tensorctl_deps::xxhash tensorctl_deps::zstd
-  tensorctl_deps::zlib tensorctl_deps::deflate tensorctl_deps::snappy tensorctl_deps::re2)
-set_property(SOURCE core/version.cpp PROPERTY COMPILE_DEFINITIONS TENSORCTL_VERSION="${PROJECT_VERSION}")
-if(TENSORCTL_HAVE_XXH_DISPATCH)
-  set_property(SOURCE codec/checksum.cpp PROPERTY COMPILE_DEFINITIONS TENSORCTL_HAVE_XXH_DISPATCH)
-endif()
+target_include_directories(tensorctl PUBLIC ${public_headers} PRIVATE .)
+target_sources(tensorctl PRIVATE $<TARGET_OBJECTS:tensorctl_schema>)
+target_link_libraries(tensorctl PRIVATE protobuf::libprotobuf-lite Threads::Threads)
+foreach(dependency IN LISTS header_only_dependencies ITEMS tensorctl_schema)
+  target_link_libraries(tensorctl PRIVATE $<BUILD_INTERFACE:${dependency}>)
+endforeach()
+foreach(library IN LISTS linked_dependencies)
+  target_link_libraries(tensorctl PRIVATE tensorctl_deps::${library})
+endforeach()

@@ -2,43 +2,45 @@
 
 #include <new>
 
+#include "codec/xxh3/variants.h"
 #include "core/format.h"
-
-#ifdef TENSORCTL_HAVE_XXH_DISPATCH
-// Redirects the XXH3 calls to versions that pick AVX2 or AVX-512 at run time.
-#include <xxh_x86dispatch.h>
-#else
-#include <xxhash.h>
-#endif
 
 namespace tensorctl {
 namespace {
 
-std::string to_hex(XXH128_hash_t hash) { return text("{:016x}{:016x}", hash.high64, hash.low64); }
+const xxh3::Variant& fastest_xxh3() {
+#if defined(__x86_64__)
+  if (__builtin_cpu_supports("avx512f")) return xxh3::avx512;
+  if (__builtin_cpu_supports("avx2")) return xxh3::avx2;
+#endif
+  return xxh3::baseline;
+}
+
+std::string to_hex(xxh3::Hash128 hash) { return text("{:016x}{:016x}", hash.high, hash.low); }
 
 }  // namespace
 
 std::uint64_t checksum(Bytes bytes, std::uint64_t seed) {
-  return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
+  return fastest_xxh3().hash64(bytes.data(), bytes.size(), seed);
 }
 
-std::string content_hash(Bytes bytes) { return to_hex(XXH3_128bits(bytes.data(), bytes.size())); }
+std::string content_hash(Bytes bytes) { return to_hex(fastest_xxh3().hash128(bytes.data(), bytes.size())); }
 
-ContentHasher::ContentHasher() : state_(XXH3_createState()) {
+ContentHasher::ContentHasher() : state_(static_cast<XXH3_state_s*>(fastest_xxh3().create_state())) {
   if (!state_) throw std::bad_alloc();
-  XXH3_128bits_reset(state_.get());
+  fastest_xxh3().reset(state_.get());
 }
 
 void ContentHasher::add(Bytes bytes) {
-  if (!bytes.empty()) XXH3_128bits_update(state_.get(), bytes.data(), bytes.size());
+  if (!bytes.empty()) fastest_xxh3().update(state_.get(), bytes.data(), bytes.size());
 }
 
 std::string ContentHasher::take() {
-  const XXH128_hash_t hash = XXH3_128bits_digest(state_.get());
-  XXH3_128bits_reset(state_.get());
+  const xxh3::Hash128 hash = fastest_xxh3().digest(state_.get());
+  fastest_xxh3().reset(state_.get());
   return to_hex(hash);
 }
 
-void ContentHasher::Free::operator()(XXH3_state_s* state) const { XXH3_freeState(state); }
+void ContentHasher::Free::operator()(XXH3_state_s* state) const { fastest_xxh3().free_state(state); }
 
 }  // namespace tensorctl

@@ -35,6 +35,12 @@ std::optional<fs::path> find_entry(const fs::path& path) {
 
 }  // namespace
 
+Input open_input(const fs::path& path, const LoadOptions& options) {
+  Input input = make_input(open_file(path, options.map), input_label(path), options);
+  if (path != standard_stream_path) input.path = path;
+  return input;
+}
+
 Checkpoint load(const fs::path& path, const LoadOptions& options) {
   std::error_code ignored;
   const fs::file_type type = path == standard_stream_path ? fs::file_type::fifo : fs::status(path, ignored).type();

@@ -1,7 +1,6 @@
 #include "io/file_source.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include <cerrno>
@@ -9,45 +8,11 @@
 
 #include "core/buffer.h"
 #include "core/fail.h"
-#include "io/descriptor.h"
+#include "io/file_range.h"
 #include "io/file_system.h"
 
 namespace tensorctl {
 namespace {
-
-class FileStorage final : public Storage {
- public:
-  FileStorage(Descriptor file, std::uint64_t byte_size, std::string label)
-      : file_(std::move(file)), size_(byte_size), label_(std::move(label)) {}
-
-  [[nodiscard]] std::uint64_t size() const override { return size_; }
-
- private:
-  void do_read(std::uint64_t offset, MutableBytes into) const override {
-    while (!into.empty()) {
-      const ssize_t count = ::pread(file_.get(), into.data(), into.size(), static_cast<off_t>(offset));
-      if (count < 0 && errno == EINTR) continue;
-      if (count < 0) fail_with_errno(label_, text("read at byte {}", offset));
-      if (count == 0) {
-        in_file(label_,
-                [&] { fail(ErrorCode::corrupt, "the file shrank from {} bytes while it was being read", size_); });
-      }
-      offset += static_cast<std::uint64_t>(count);
-      into = into.subspan(static_cast<std::size_t>(count));
-    }
-  }
-
-  Descriptor file_;
-  std::uint64_t size_;
-  std::string label_;
-};
-
-StoragePtr map_file(const Descriptor& file, std::size_t byte_size, const std::string& label) {
-  void* address = ::mmap(nullptr, byte_size, PROT_READ, MAP_PRIVATE, file.get(), 0);
-  if (address == MAP_FAILED) fail_with_errno(label, "map the file");  // NOLINT(performance-no-int-to-ptr)
-  std::shared_ptr<void> mapping(address, [byte_size](void* start) { ::munmap(start, byte_size); });
-  return borrow_storage({static_cast<const std::byte*>(address), byte_size}, std::move(mapping));
-}
 
 Descriptor spool(const Descriptor& pipe, const std::string& label) {
   const char* configured = std::getenv("TMPDIR");  // NOLINT(concurrency-mt-unsafe): we never change the environment
@@ -88,9 +53,7 @@ StoragePtr open_file(const std::string& path, bool map) {
     file = spool(file, label);
     if (::fstat(file.get(), &status) != 0) fail_with_errno(label, "read");
   }
-  const auto byte_size = static_cast<std::uint64_t>(status.st_size);
-  if (map && byte_size != 0) return map_file(file, byte_size, label);
-  return std::make_shared<FileStorage>(std::move(file), byte_size, label);
+  return open_file_range(std::move(file), 0, static_cast<std::uint64_t>(status.st_size), map, label);
 }
 
 std::string input_label(const std::string& path) { return path == standard_stream_path ? "<stdin>" : path; }

@@ -1,0 +1,7 @@
+#include "codec/xxh3/this_variant.h"
+
+namespace tensorctl::xxh3 {
+
+constinit const Variant baseline = this_variant;
+
+}  // namespace tensorctl::xxh3

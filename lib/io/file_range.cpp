@@ -1,0 +1,85 @@
+#include "io/file_range.h"
+
+#include <sys/mman.h>
+
+#include <cerrno>
+
+#include "core/checked.h"
+
+namespace tensorctl {
+namespace {
+
+class FileStorage final : public Storage {
+ public:
+  FileStorage(Descriptor file, std::uint64_t start, std::uint64_t byte_size, std::string label)
+      : file_(std::move(file)), start_(start), size_(byte_size), label_(std::move(label)) {}
+
+  [[nodiscard]] std::uint64_t size() const override { return size_; }
+
+ private:
+  void do_read(std::uint64_t offset, MutableBytes into) const override {
+    // macOS refuses to read 2 GiB at once.
+    constexpr std::size_t most_bytes = std::size_t{1} << 30;
+    while (!into.empty()) {
+      const ssize_t count =
+          ::pread(file_.get(), into.data(), std::min(into.size(), most_bytes), static_cast<off_t>(start_ + offset));
+      if (count < 0 && errno == EINTR) continue;
+      if (count < 0) fail_with_errno(label_, text("read at byte {}", offset));
+      if (count == 0) {
+        in_file(label_,
+                [&] { fail(ErrorCode::corrupt, "the file shrank from {} bytes while it was being read", size_); });
+      }
+      offset += static_cast<std::uint64_t>(count);
+      into = into.subspan(static_cast<std::size_t>(count));
+    }
+  }
+
+  Descriptor file_;
+  std::uint64_t start_;
+  std::uint64_t size_;
+  std::string label_;
+};
+
+std::size_t page_bytes() { return static_cast<std::size_t>(::sysconf(_SC_PAGESIZE)); }
+
+std::size_t offset_in_page(const std::byte* address) {
+  return reinterpret_cast<std::uintptr_t>(address) % page_bytes();
+}
+
+StoragePtr map_range(const Descriptor& file, std::uint64_t offset, std::size_t byte_size, const std::string& label) {
+  const std::size_t lead = offset % page_bytes();
+  const std::size_t length = lead + byte_size;
+  void* address = ::mmap(nullptr, length, PROT_READ, MAP_PRIVATE, file.get(), static_cast<off_t>(offset - lead));
+  if (address == MAP_FAILED) fail_with_errno(label, "map the file");  // NOLINT(performance-no-int-to-ptr)
+  std::shared_ptr<void> mapping(address, [length](void* start) { ::munmap(start, length); });
+  return borrow_storage({static_cast<const std::byte*>(address) + lead, byte_size}, std::move(mapping));
+}
+
+}  // namespace
+
+StoragePtr open_file_range(Descriptor file, std::uint64_t offset, std::uint64_t byte_size, bool map,
+                           const std::string& label) {
+  if (map && byte_size != 0) return map_range(file, offset, byte_size, label);
+  return std::make_shared<FileStorage>(std::move(file), offset, byte_size, label);
+}
+
+void read_pages_ahead(Bytes memory) {
+  if (memory.empty()) return;
+  const std::size_t lead = offset_in_page(memory.data());
+  ::posix_madvise(const_cast<std::byte*>(memory.data()) - lead, lead + memory.size(), POSIX_MADV_WILLNEED);
+}
+
+void drop_pages(Bytes memory) {
+  const std::size_t lead = gap_to_multiple(offset_in_page(memory.data()), page_bytes());
+  if (memory.size() < lead + page_bytes()) return;
+  std::byte* first = const_cast<std::byte*>(memory.data()) + lead;
+  const std::size_t length = (memory.size() - lead) / page_bytes() * page_bytes();
+#ifdef MADV_DONTNEED
+  // On Linux the POSIX call does nothing.
+  ::madvise(first, length, MADV_DONTNEED);
+#else
+  ::posix_madvise(first, length, POSIX_MADV_DONTNEED);
+#endif
+}
+
+}  // namespace tensorctl

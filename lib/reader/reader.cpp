@@ -1,0 +1,164 @@
+#include "tensorctl/reader.h"
+
+#include <algorithm>
+
+#include "codec/converted.h"
+#include "core/checked.h"
+#include "io/file_range.h"
+#include "reader/holdings.h"
+#include "reader/request.h"
+#include "reader/sources.h"
+
+namespace tensorctl {
+namespace {
+
+LoadOptions load_options(const ReaderOptions& options) {
+  if (!std::has_single_bit(options.alignment) || options.alignment > 64) {
+    fail(ErrorCode::invalid_argument, "the alignment is {}, but must be a power of two up to 64", options.alignment);
+  }
+  return {.verify = options.verify, .map = options.map, .limits = options.limits};
+}
+
+std::string label_or(const ReaderOptions& options, const std::string& otherwise) {
+  return options.label.empty() ? otherwise : options.label;
+}
+
+}  // namespace
+
+class Reader::State {
+ public:
+  State(const Input& input, ReaderOptions options, bool owns_memory)
+      : options_(std::move(options)),
+        label_(input.label),
+        checkpoint_(embedded::read_index(input)),
+        memory_(input.file->find_mapped(0, input.file->size()).value_or(Bytes())),
+        mapping_(owns_memory ? memory_ : Bytes()) {}
+
+  [[nodiscard]] const Checkpoint& checkpoint() const { return checkpoint_; }
+
+  /// Runs `work` on the named tensor, and names it and the file in errors.
+  template <class Work>
+  decltype(auto) with_tensor(std::string_view name, const Work& work) const {
+    return in_file(label_, [&] {
+      const Tensor& tensor = checkpoint_.at(name);
+      return in_tensor(name, [&] { return work(tensor); });
+    });
+  }
+
+  [[nodiscard]] TensorData get(const Tensor& tensor, const ReadOptions& options) const {
+    embedded::Request request = embedded::plan_request(tensor, options);
+    const std::size_t alignment = std::max<std::size_t>(options_.alignment, embedded::element_alignment(request.dtype));
+    const std::optional<Bytes> in_place = embedded::find_in_place(request, options_.threads);
+    if (in_place && embedded::is_aligned(*in_place, alignment)) {
+      if (is_in_mapping(*in_place)) holdings_.note_mapped(tensor, request.dtype, *in_place);
+      return {request.dtype, std::move(request.shape), *in_place, std::move(request.content), true};
+    }
+    if (options_.require_zero_copy) {
+      fail(ErrorCode::unsupported, "it cannot be had without a copy, because {}",
+           in_place ? text("it is not aligned to {} bytes", alignment) : why_decoded(tensor, request));
+    }
+
+    const auto decode = [&] {
+      auto values = std::make_shared<const embedded::DecodedValues>(request.range.size());
+      embedded::decode_into(request, values->bytes(), options_.threads);
+      return values;
+    };
+    embedded::DecodedPtr values = request.is_whole() ? holdings_.decode_once(tensor, request.dtype, decode)
+                                                     : holdings_.find_decoded(tensor, request.dtype);
+    Bytes bytes = values ? values->bytes().subspan(request.range.begin, request.range.size()) : Bytes();
+    if (!values || !embedded::is_aligned(bytes, alignment)) {
+      values = decode();
+      bytes = values->bytes();
+    }
+    return {request.dtype, std::move(request.shape), bytes, std::move(values), false};
+  }
+
+  void read_into(const Tensor& tensor, MutableBytes into, const ReadOptions& options) const {
+    const embedded::Request request = embedded::plan_request(tensor, options);
+    if (into.size() != request.range.size()) {
+      fail(ErrorCode::invalid_argument, "{} {} has {} bytes, but the buffer has {}", to_string(request.dtype),
+           shape_text(request.shape), request.range.size(), into.size());
+    }
+    embedded::decode_into(request, into, options_.threads);
+  }
+
+  void prefetch(const Tensor& tensor, const ReadOptions& options) const {
+    const TensorData data = get(tensor, options);
+    if (is_in_mapping(data.bytes())) read_pages_ahead(data.bytes());
+  }
+
+  void release(const Tensor& tensor) const { holdings_.release(tensor); }
+
+ private:
+  [[nodiscard]] bool is_in_mapping(Bytes bytes) const {
+    const auto address = [](Bytes each) { return reinterpret_cast<std::uintptr_t>(each.data()); };
+    return !bytes.empty() && fits_within(address(bytes) - address(mapping_), bytes.size(), mapping_.size());
+  }
+
+  [[nodiscard]] std::string why_decoded(const Tensor& tensor, const embedded::Request& request) const {
+    if (memory_.empty()) return "the file is read, not mapped";
+    if (tensor.sparse) return "it is sparse";
+    if (tensor.storage->encoding().compressed) return "it is compressed";
+    if (const DType stored = as_stored(tensor).dtype; stored != request.dtype) {
+      return text("it is stored as {}, not {}", to_string(stored), to_string(request.dtype));
+    }
+    return "its values are not stored as they are read, in row-major order";
+  }
+
+  ReaderOptions options_;
+  std::string label_;
+  Checkpoint checkpoint_;
+  // The file, where it is in memory. The storages of the checkpoint keep it there.
+  Bytes memory_;
+  // The same where we mapped it. Dropping pages of the caller's buffer would erase them.
+  Bytes mapping_;
+  mutable embedded::Holdings holdings_;
+};
+
+Reader Reader::open(const std::filesystem::path& path, const ReaderOptions& options) {
+  return Reader(std::make_shared<const State>(embedded::path_input(path, load_options(options)), options, true));
+}
+
+Reader Reader::open_memory(Bytes file, const ReaderOptions& options, std::shared_ptr<const void> owner) {
+  const Input input =
+      make_input(borrow_storage(file, std::move(owner)), label_or(options, "<memory>"), load_options(options));
+  return Reader(std::make_shared<const State>(input, options, false));
+}
+
+Reader Reader::open_descriptor(int descriptor, std::uint64_t offset, std::uint64_t byte_size,
+                               const ReaderOptions& options) {
+  const std::string label = label_or(options, text("<descriptor {}>", descriptor));
+  const Input input = embedded::descriptor_input(descriptor, offset, byte_size, label, load_options(options));
+  return Reader(std::make_shared<const State>(input, options, true));
+}
+
+Reader Reader::open_callback(std::uint64_t byte_size, ReadFunction read, const ReaderOptions& options) {
+  const Input input =
+      embedded::callback_input(byte_size, std::move(read), label_or(options, "<callback>"), load_options(options));
+  return Reader(std::make_shared<const State>(input, options, false));
+}
+
+const Checkpoint& Reader::checkpoint() const { return state_->checkpoint(); }
+
+TensorData Reader::get(std::string_view name, const ReadOptions& options) const {
+  return state_->with_tensor(name, [&](const Tensor& tensor) { return state_->get(tensor, options); });
+}
+
+void Reader::read_into(std::string_view name, MutableBytes into, const ReadOptions& options) const {
+  state_->with_tensor(name, [&](const Tensor& tensor) { state_->read_into(tensor, into, options); });
+}
+
+std::uint64_t Reader::byte_size(std::string_view name, const ReadOptions& options) const {
+  return state_->with_tensor(
+      name, [&](const Tensor& tensor) { return embedded::plan_request(tensor, options).range.size(); });
+}
+
+void Reader::prefetch(std::string_view name, const ReadOptions& options) const {
+  state_->with_tensor(name, [&](const Tensor& tensor) { state_->prefetch(tensor, options); });
+}
+
+void Reader::release(std::string_view name) const {
+  state_->with_tensor(name, [&](const Tensor& tensor) { state_->release(tensor); });
+}
+
+}  // namespace tensorctl
