@@ -121,6 +121,11 @@ StoragePtr unreadable_storage(std::uint64_t byte_size, Error error) {
   return std::make_shared<UnreadableStorage>(byte_size, std::move(error));
 }
 
+StoragePtr storage_of(std::string bytes) {
+  const auto owner = std::make_shared<const std::string>(std::move(bytes));
+  return borrow_storage(as_bytes(*owner), owner);
+}
+
 std::string read_string(const Storage& storage, std::uint64_t offset, std::uint64_t byte_size) {
   require_inside(storage, offset, byte_size);
   std::string bytes(byte_size, '\0');

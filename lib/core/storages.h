@@ -60,6 +60,9 @@ struct StoragePart {
 /// Stands for bytes that are not to be had, such as those of a missing side file. Reading it throws `error`.
 [[nodiscard]] StoragePtr unreadable_storage(std::uint64_t byte_size, Error error);
 
+/// A storage that owns `bytes`.
+[[nodiscard]] StoragePtr storage_of(std::string bytes);
+
 /// Reads a range whose size the caller has checked against a limit.
 [[nodiscard]] std::string read_string(const Storage& storage, std::uint64_t offset, std::uint64_t byte_size);
 

@@ -1,6 +1,8 @@
 #include <array>
 
+#include "formats/numpy/numpy_writer.h"
 #include "formats/output_format.h"
+#include "formats/pytorch/pytorch_writer.h"
 #include "formats/safetensors/safetensors_writer.h"
 
 namespace tensorctl {
@@ -21,8 +23,7 @@ constexpr OutputFormat native_output{
 };
 
 constexpr std::array output_table = {
-    &native_output,
-    &safetensors::output_format,
+    &native_output, &safetensors::output_format, &pytorch::output_format, &numpy::npz_output, &numpy::npy_output,
 };
 
 }  // namespace

@@ -3,6 +3,8 @@
 #include <array>
 
 #include "core/checked.h"
+#include "formats/numpy/numpy_reader.h"
+#include "formats/pytorch/pytorch_reader.h"
 #include "formats/safetensors/safetensors_reader.h"
 #include "native/reader.h"
 
@@ -23,9 +25,8 @@ constexpr InputFormat native_with_damaged_start{
 };
 
 constexpr std::array input_table = {
-    &native_input,
-    &safetensors::input_format,
-    &native_with_damaged_start,
+    &native_input,     &safetensors::input_format, &numpy::npy_input,
+    &numpy::npz_input, &pytorch::input_format,     &native_with_damaged_start,
 };
 
 }  // namespace

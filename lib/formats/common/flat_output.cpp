@@ -38,4 +38,19 @@ void check_flat_tensors(const Checkpoint& checkpoint, std::string_view format, s
   }
 }
 
+void check_no_metadata(const Checkpoint& checkpoint, std::string_view format, std::vector<Loss>& losses) {
+  const Value settings = without_tensors(checkpoint.metadata);
+  std::vector<std::string> dropped;
+  if (const auto* map = settings.get_if<Map>()) {
+    for (const auto& [key, value] : map->entries) {
+      // This entry only says which framework saved a safetensors file.
+      if (key != "format" || value != "pt") dropped.push_back(key_text(key));
+    }
+  } else if (!settings.is_null()) {
+    dropped.push_back(to_string(settings));
+  }
+  if (dropped.empty()) return;
+  losses.push_back({LossKind::metadata, text("{} cannot hold metadata; dropped: {}", format, name_list(dropped))});
+}
+
 }  // namespace tensorctl

@@ -15,4 +15,7 @@ namespace tensorctl {
 /// quantized tensor, whose integers mean nothing without their scales.
 void check_flat_tensors(const Checkpoint& checkpoint, std::string_view format, std::vector<Loss>& losses);
 
+/// Adds the loss of whatever the metadata holds besides tensors, for an output that keeps none of it.
+void check_no_metadata(const Checkpoint& checkpoint, std::string_view format, std::vector<Loss>& losses);
+
 }  // namespace tensorctl

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "formats/format.h"
+
+namespace tensorctl::numpy {
+
+extern const InputFormat npy_input;
+extern const InputFormat npz_input;
+
+}  // namespace tensorctl::numpy

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "formats/output_format.h"
+
+namespace tensorctl::numpy {
+
+extern const OutputFormat npy_output;
+extern const OutputFormat npz_output;
+
+}  // namespace tensorctl::numpy

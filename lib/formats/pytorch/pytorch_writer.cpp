@@ -1,0 +1,107 @@
+#include "formats/pytorch/pytorch_writer.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "core/fail.h"
+#include "core/storages.h"
+#include "formats/common/flat_output.h"
+#include "formats/pytorch/python_values.h"
+#include "formats/pytorch/tensor_writer.h"
+#include "formats/pytorch/torch_names.h"
+#include "formats/pytorch/tree_builder.h"
+#include "formats/pytorch/value_writer.h"
+
+namespace tensorctl::pytorch {
+namespace {
+
+/// The object to pickle: the metadata tree, with every tensor in it.
+Value whole_tree(const Checkpoint& checkpoint, std::vector<Loss>& losses) {
+  std::unordered_set<std::string> placed;
+  Value tree = without_tensors(checkpoint.metadata, [&](const TensorRef& reference) {
+    const bool exists = checkpoint.find(reference.name) != nullptr;
+    if (exists) placed.insert(reference.name);
+    return !exists;
+  });
+  if (placed.size() == checkpoint.tensors().size()) return tree.is_null() ? Map() : tree;
+
+  // Metadata that stood apart from the tensors would make load_state_dict fail if it stood among them.
+  if (placed.empty() || tree.get_if<Map>() == nullptr) {
+    check_no_metadata(checkpoint, "a state dict", losses);
+    placed.clear();
+    tree = with_exact_type(Map(), "collections.OrderedDict");
+  }
+  std::vector<MapEntry>& entries = std::get<Map>(tree.data).entries;
+  std::unordered_set<std::string> keys;
+  for (const MapEntry& entry : entries) keys.insert(key_text(entry.key));
+  for (const Tensor& tensor : checkpoint.tensors()) {
+    if (placed.contains(tensor.name)) continue;
+    if (keys.contains(tensor.name)) {
+      in_tensor(tensor.name,
+                [] { fail(ErrorCode::unsupported, "a key of the metadata has the same name (use --rename)"); });
+    }
+    entries.push_back({tensor.name, TensorRef{tensor.name}});
+  }
+  return tree;
+}
+
+struct PlannedArchive {
+  std::vector<zip::NewMember> members;
+  std::vector<Loss> losses;
+};
+
+PlannedArchive plan_archive(const Checkpoint& checkpoint) {
+  PlannedArchive archive;
+  const Map attribute_table = attributes_in(checkpoint.residue);
+  ValueWriter::Attributes attributes;
+  for (const auto& [path, value] : attribute_table.entries) {
+    if (value.get_if<Map>() != nullptr) attributes.emplace(key_text(path), &value);
+  }
+
+  PickleWriter out;
+  TensorWriter tensors(checkpoint, out);
+  std::optional<ValueWriter> values;
+  const auto write_tensor = [&](const TensorRef& reference) {
+    const Tensor& tensor = checkpoint.at(reference.name);
+    if (tensor.residue.bytes == role::numpy_array) values->note("NumPy arrays become tensors", tensor.name);
+    if (tensor.placement) values->note("the place in a larger tensor is dropped", tensor.name);
+    const auto found = attributes.find(tensor.name);
+    if (found == attributes.end()) return tensors.write(tensor, {});
+    tensors.write(tensor, [&] { values->write(*found->second, tensor.name); });
+  };
+  values.emplace(out, write_tensor, attributes).write(whole_tree(checkpoint, archive.losses), "");
+
+  for (const auto& [change, paths] : values->simplifications()) {
+    const bool is_root = paths.size() == 1 && paths.front().empty();
+    archive.losses.push_back({LossKind::metadata, text("for torch.load(weights_only=True), {}{}", change,
+                                                       is_root ? "" : ": " + name_list(paths))});
+  }
+  if (!tensors.untied().empty()) {
+    archive.losses.push_back({LossKind::sharing, text("PyTorch has no such views, so {} no longer share memory",
+                                                      name_list(tensors.untied()))});
+  }
+  archive.members = {{"archive/data.pkl", storage_of(std::move(out).finish())},
+                     {"archive/byteorder", storage_of("little")}};
+  for (zip::NewMember& record : tensors.take_records()) archive.members.push_back(std::move(record));
+  archive.members.push_back({"archive/version", storage_of("3\n")});
+  return archive;
+}
+
+SaveReport write_torch_file(const Checkpoint& checkpoint, const Output& output) {
+  if (output.path.extension() == ".safetensors") {
+    fail(ErrorCode::invalid_argument, "torch.load would take a file of this name for safetensors");
+  }
+  zip::write_archive(plan_archive(checkpoint).members, output.transaction.create(output.path), output.options.threads);
+  return {};
+}
+
+constexpr std::array<std::string_view, 4> torch_extensions = {".bin", ".pt", ".pth", ".ckpt"};
+
+}  // namespace
+
+const OutputFormat output_format{.name = format_name,
+                                 .extensions = torch_extensions,
+                                 .check = [](const Checkpoint& checkpoint) { return plan_archive(checkpoint).losses; },
+                                 .write = write_torch_file};
+
+}  // namespace tensorctl::pytorch

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "formats/pytorch/tensor_rebuilder.h"
+#include "tensorctl/checkpoint.h"
+
+namespace tensorctl::pytorch {
+
+/// What several pickles of one checkpoint add up to.
+struct Unpickled {
+  Checkpoint checkpoint;
+  /// The Python attributes of dicts and of tensors, by their path. A state dict's `_metadata` is one.
+  Map attributes;
+
+  /// Puts the attributes into the residue.
+  [[nodiscard]] Checkpoint finish() &&;
+};
+
+/// Turns a pickle into a metadata tree, and adds its tensors to `into`, named by their paths below `path`.
+/// Throws Error: corrupt, unsupported, limit.
+[[nodiscard]] Value build_tree(const pickle::PicklePtr& pickle, const StorageSource& source, const std::string& path,
+                               const Limits& limits, Unpickled& into);
+
+/// The attributes that Unpickled::finish() kept. Empty for the residue of any other format.
+[[nodiscard]] Map attributes_in(const Residue& residue);
+
+}  // namespace tensorctl::pytorch
