@@ -114,6 +114,11 @@ std::optional<Value> pruned(const Value& value, const DropTest& drop) {
 }  // namespace
 
 Value::Value() = default;
+Value::Value(const Value& other) = default;
+Value::Value(Value&& other) noexcept = default;
+Value& Value::operator=(const Value& other) = default;
+Value& Value::operator=(Value&& other) noexcept = default;
+Value::~Value() = default;
 Value::Value(bool flag) : data(flag) {}
 Value::Value(double number) : data(number) {}
 Value::Value(const char* text) : data(std::string(text)) {}

@@ -69,6 +69,12 @@ struct Value {
   std::string exact_type;
 
   Value();
+  // Out of line, since compiling them takes seconds in every file that uses them.
+  Value(const Value& other);
+  Value(Value&& other) noexcept;
+  Value& operator=(const Value& other);
+  Value& operator=(Value&& other) noexcept;
+  ~Value();
   // Not explicit, so that literals read as values.
   Value(bool flag);
   Value(double number);
