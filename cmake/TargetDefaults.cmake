@@ -1,5 +1,8 @@
+include(${CMAKE_CURRENT_LIST_DIR}/FolderUnits.cmake)
+
 # The flags that each of our own targets is built with. Nothing here reaches a project that links them.
 function(tensorctl_target_defaults target)
+  tensorctl_compile_by_folder(${target})
   target_compile_features(${target} PUBLIC cxx_std_20)
   set_target_properties(${target} PROPERTIES
     CXX_EXTENSIONS OFF
@@ -13,6 +16,8 @@ function(tensorctl_target_defaults target)
     -ffunction-sections -fdata-sections
     # GCC 12 reports these in correct uses of the standard library's containers.
     $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict -Wno-maybe-uninitialized>
+    # This takes a source that is compiled with its folder for a header.
+    $<$<CXX_COMPILER_ID:GNU>:$<$<COMPILE_LANGUAGE:CXX>:-Wno-subobject-linkage>>
     $<$<BOOL:${TENSORCTL_WARNINGS_AS_ERRORS}>:-Werror>)
   if(TENSORCTL_SANITIZERS)
     target_compile_options(${target} PRIVATE -fsanitize=${TENSORCTL_SANITIZERS} -fno-sanitize-recover=all)

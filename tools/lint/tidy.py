@@ -1,44 +1,44 @@
-"""Runs clang-tidy on every source of a build, a folder at a time.
-
-Nearly all of clang-tidy's time goes into the standard headers, so the files of one folder that are compiled with the
-same flags are checked as one unit. Names in anonymous namespaces must therefore be unique within a folder.
-"""
+"""Runs clang-tidy on every source of a build, or on those in the given folders, in the build's own units."""
 
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
-from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-# Sources that set macros before they include a library, or that define main(), cannot share a unit.
-SOLITARY_MARKS = ("\n#define ", "\nint main(")
 
 
-def compiler_flags(command: str) -> tuple[str, ...]:
+def compiler_flags(command: str) -> list[str]:
     words = shlex.split(command)
-    return tuple(
-        word for word in words[1 : words.index("-o")] if word.startswith(("-I", "-D", "-std", "-isystem", "/"))
-    )
+    return [word for word in words[1 : words.index("-o")] if word.startswith(("-I", "-D", "-std", "-isystem", "/"))]
 
 
-def find_units(build: Path, wanted: list[Path]) -> list[tuple[tuple[str, ...], list[Path]]]:
-    groups: dict[tuple[Path, tuple[str, ...]], list[Path]] = defaultdict(list)
+def sources_of(unit: Path) -> list[Path]:
+    if unit.parent.name != "Unity":
+        return [unit]
+    return [Path(name) for name in re.findall(r'#include "(.*)"', unit.read_text())]
+
+
+def find_units(build: Path, wanted: list[Path]) -> list[tuple[list[str], list[Path]]]:
+    units = []
     seen: set[Path] = set()
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        source = Path(entry["file"])
-        if source in seen or source.is_relative_to(build) or not any(map(source.is_relative_to, wanted)):
-            continue
-        seen.add(source)
-        is_solitary = any(mark in "\n" + source.read_text() for mark in SOLITARY_MARKS)
-        groups[source if is_solitary else source.parent, compiler_flags(entry["command"])].append(source)
-    return sorted(((flags, sources) for (_, flags), sources in groups.items()), key=lambda unit: -len(unit[1]))
+        sources = [
+            source
+            for source in sources_of(Path(entry["file"]))
+            if source not in seen and not source.is_relative_to(build) and any(map(source.is_relative_to, wanted))
+        ]
+        seen.update(sources)
+        if sources:
+            units.append((compiler_flags(entry["command"]), sources))
+    return sorted(units, key=lambda unit: -len(unit[1]))
 
 
-def check(flags: tuple[str, ...], sources: list[Path]) -> bool:
+def check(flags: list[str], sources: list[Path]) -> bool:
     included = [word for source in sources[1:] for word in ("-include", str(source))]
     command = ["clang-tidy", "--quiet", str(sources[0]), "--", *flags, *included]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
