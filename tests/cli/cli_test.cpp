@@ -1,39 +1,19 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "support/support.h"
+#include "cli/demo.h"
 
 namespace tensorctl::testing {
 namespace {
 
 using nlohmann::json;
 
-/// A folder with the demo's base.tckpt and tuned.tckpt.
-struct Demo {
-  Demo() { REQUIRE(run("example_demo_models").status == 0); }
-
-  [[nodiscard]] Outcome run(const std::string& command) const { return run_shell(folder, command); }
-
-  /// Checks for status 2 and one line that says why, and that nothing new is left.
-  void check_fails(const std::string& command, std::string_view words) const {
-    const std::vector<std::string> before = folder.names();
-    const Outcome outcome = run(command);
-    INFO(command, " said: ", outcome.err);
-    CHECK(outcome.status == 2);
-    CHECK(outcome.out.empty());
-    CHECK(std::count(outcome.err.begin(), outcome.err.end(), '\n') == 1);
-    CHECK(contains(outcome.err, words));
-    CHECK(folder.names() == before);
-  }
-
-  TemporaryFolder folder;
-};
-
 TEST_CASE_FIXTURE(Demo, "cli: inspect folds layers and shows sharing") {
   const Outcome outcome = run("tensorctl inspect base.tckpt");
   CHECK(outcome.status == 0);
   CHECK(outcome.out ==
         R"(base.tckpt  tckpt  10 tensors in 9 storages  322.0 k parameters  629.0 KiB (500.0 KiB saved by sharing)
+bf16 629.0 KiB in 10 tensors
 
 NAME                  DTYPE  SHAPE             SIZE
 embed.weight          bf16   [2000, 128]  500.0 KiB

@@ -1,155 +1,127 @@
 // The only file that includes CLI11, which is slow to compile.
 #include <CLI/CLI.hpp>
+#include <algorithm>
+#include <filesystem>
 
 #include "commands.h"
+#include "definition.h"
 #include "flag_values.h"
 #include "tensorctl/error.h"
+#include "tensorctl/suggest.h"
+#include "tensorctl/text.h"
 #include "tensorctl/version.h"
 #include "terminal.h"
 
 namespace tensorctl::cli {
 namespace {
 
-using Use = std::function<void(const std::string&)>;
+using Arguments = std::vector<std::string>;
 
-CLI::Option* add_word(CLI::App& app, const std::string& name, const std::string& placeholder, const std::string& help,
-                      const Use& use) {
-  return app.add_option_function<std::string>(name, use, help)->type_name(placeholder);
+bool is_among(const std::string& word, const std::vector<std::string>& words) {
+  return std::find(words.begin(), words.end(), word) != words.end();
 }
 
-/// A flag that may be repeated, and takes one word each time.
-CLI::Option* add_words(CLI::App& app, const std::string& name, const std::string& placeholder, const std::string& help,
-                       const Use& use) {
-  const auto use_each = [use](const CLI::results_t& words) {
-    for (const std::string& word : words) use(word);
+CLI::Option* add_to_parser(CLI::App& app, const Flag& flag) {
+  const std::string names = flag.letter == 0 ? flag.name : std::string{'-', flag.letter, ','} + flag.name;
+  if (flag.placeholder.empty())
+    return app.add_flag_callback(
+        names, [&flag] { flag.use(""); }, flag.help);
+  const auto use_each = [&flag](const CLI::results_t& words) {
+    for (const std::string& word : words) {
+      require_choice(flag.name, word, flag.choices());
+      flag.use(word);
+    }
     return true;
   };
-  return app.add_option(name, use_each, help)->type_name(placeholder)->take_all();
+  const bool is_positional = flag.is_positional();
+  CLI::Option* option =
+      app.add_option(names, use_each, flag.help + (flag.repeats && !is_positional ? " (repeatable)" : ""));
+  option->type_name(is_positional ? "" : flag.placeholder)->required(is_positional || flag.is_required);
+  if (flag.repeats) option->take_all();
+  return flag.repeats && is_positional ? option->expected(1, -1)->allow_extra_args() : option;
 }
 
-Use append_to(std::vector<std::string>& words) {
-  return [&words](const std::string& word) { words.push_back(word); };
+void add_to_parser(CLI::App& app, const Command& command) {
+  CLI::App& subcommand = *app.add_subcommand(command.name, command.summary)->group("Commands");
+  for (const Flag& flag : command.flags) add_to_parser(subcommand, flag);
+  for (const Flag& flag : command.common_flags) add_to_parser(subcommand, flag)->group("Common options");
+  std::string examples = "Examples:\n";
+  for (const std::string& example : command.examples) examples += "  " + example + "\n";
+  subcommand.footer(examples);
 }
 
-void add_common_flags(CLI::App& app, CommonFlags& flags) {
-  const std::string group = "Common options";
-  add_words(app, "--include", "GLOB", "Take only the tensors that match (repeatable)",
-            append_to(flags.selection.include))
-      ->group(group);
-  add_words(app, "--exclude", "GLOB", "Leave out the tensors that match (repeatable)",
-            append_to(flags.selection.exclude))
-      ->group(group);
-  app.add_flag("--json", flags.json, "Print the result as JSON")->group(group);
-  app.add_option("--threads", flags.threads, "Threads to use (default: all cores)")->type_name("N")->group(group);
-  app.add_flag("-q,--quiet", flags.quiet, "Print as little as possible")->group(group);
+std::string overall_footer(const std::vector<Command>& commands) {
+  std::string footer = "Examples:\n";
+  for (const Command& command : commands) {
+    if (!command.common_flags.empty()) footer += "  " + command.examples.front() + "\n";
+  }
+  return footer + "\nExit status: 0 done or equal, 1 diff found a difference or verify found damage, 2 failed.\n";
 }
 
-void describe(CLI::App& app, InspectCommand& command) {
-  app.add_option("FILE", command.input, "A file, a model folder, a shard index, or - for stdin")
-      ->type_name("")
-      ->required();
-  app.add_flag("--hash", command.hash, "Read each tensor and print its hash, which is the same in every format");
-  app.add_flag("--all", command.all, "List every tensor and all metadata, without folding or shortening");
-  app.footer(
-      "Examples:\n  tensorctl inspect model.safetensors\n  tensorctl inspect gpt2/ --include 'h.0.*' --json --hash\n");
+const Command& command_named(const std::string& word, const std::vector<Command>& commands) {
+  std::vector<std::string_view> names;
+  for (const Command& command : commands) {
+    if (command.name == word) return command;
+    names.emplace_back(command.name);
+  }
+  std::string hint = suggestion(word, names);
+  if (std::error_code ignored; hint.empty() && std::filesystem::exists(word, ignored))
+    hint = " (did you mean " + quote("inspect " + word) + "?)";
+  throw Error(ErrorCode::invalid_argument,
+              "there is no command " + quote(word) + (hint.empty() ? " (see --help)" : hint));
 }
 
-void describe(CLI::App& app, ConvertCommand& command) {
-  ConvertOptions& options = command.options;
-  std::string formats;
-  for (const std::string_view name : output_formats()) formats.append(formats.empty() ? "" : ", ").append(name);
-  app.add_option("IN", command.input, "A file, a model folder, a shard index, or - for stdin")
-      ->type_name("")
-      ->required();
-  app.add_option("OUT", command.output, "A file, a folder, or - for stdout")->type_name("")->required();
-  app.add_option("--to", options.format, "One of " + formats + " (default: by the extension)")->type_name("FORMAT");
-  add_word(app, "--compress", "none|fast", "Lossless compression (default: none, for zero-copy loads)",
-           [&](const std::string& word) { options.save.compression = parse_compression(word); });
-  add_word(app, "--store-as", "f16|bf16", "Store wider floats in 16 bits; they are read back as they were typed",
-           [&](const std::string& word) { options.save.store_as = parse_dtype("--store-as", word); });
-  add_word(app, "--cast", "DTYPE", "Change the dtype of floats; overflow is an error",
-           [&](const std::string& word) { options.cast = parse_dtype("--cast", word); });
-  add_words(app, "--keep-precision", "GLOB", "Spare these tensors from --cast and --store-as (repeatable)",
-            append_to(options.save.keep_precision));
-  add_word(app, "--shard-size", "SIZE", "Split safetensors into files of at most this size, such as 2GB",
-           [&](const std::string& word) { options.shard_bytes = parse_size("--shard-size", word); });
-  app.add_flag("--strict", options.strict, "Fail if the output would lose anything");
-  add_words(app, "--allow", "KINDS", "Losses to accept: graph,sharing,metadata", [&](const std::string& word) {
-    options.allow.push_back(parse_loss_kind(word));
-  })->delimiter(',');
-  app.add_flag("-f,--force", options.save.overwrite, "Replace an existing output");
-  app.add_flag_callback(
-      "--no-sync", [&] { options.save.sync = false; }, "Do not wait until the output is on disk");
-  app.footer(
-      "Examples:\n  tensorctl convert model.safetensors model.tckpt --compress fast\n"
-      "  tensorctl convert gpt2/ gpt2-bf16/ --cast bf16 --keep-precision '*.ln_*' --shard-size 2GB\n");
-}
-
-void describe(CLI::App& app, DiffCommand& command) {
-  DiffOptions& options = command.options;
-  const auto tolerance = [&]() -> Tolerance& {
-    return options.tolerance ? *options.tolerance : options.tolerance.emplace();
-  };
-  app.add_option("A", command.a, "The first checkpoint")->type_name("")->required();
-  app.add_option("B", command.b, "The second, to which relative errors refer")->type_name("")->required();
-  app.add_option_function<double>(
-         "--atol", [=](double value) { tolerance().atol = value; },
-         "Compare values across dtypes: they match if |a - b| <= atol + rtol * |b|")
-      ->type_name("X");
-  app.add_option_function<double>(
-         "--rtol", [=](double value) { tolerance().rtol = value; }, "See --atol")
-      ->type_name("X");
-  add_words(app, "--allow", "KINDS", "Statuses that do not count, such as added,removed", [&](const std::string& word) {
-    options.allow.push_back(parse_diff_status(word));
-  })->delimiter(',');
-  app.add_flag("--metadata", options.metadata, "Let changes in metadata and sharing count");
-  app.add_flag("--all", command.all, "List every difference, not only the largest");
-  app.footer(
-      "Examples:\n  tensorctl diff base.safetensors tuned.tckpt\n  tensorctl diff model.safetensors half.tckpt --atol "
-      "1e-6 --rtol 1e-3\n");
-}
-
-void describe(CLI::App& app, VerifyCommand& command) {
-  add_words(app, "FILE", "", "Files, model folders, shard indexes, or - for stdin", append_to(command.inputs))
-      ->expected(1, -1)
-      ->allow_extra_args()
-      ->required();
-  app.footer("Example:\n  tensorctl verify checkpoints/*.tckpt\n");
+/// Does two things that CLI11 cannot: suggest a flag, and tell an optional value from the next argument.
+void review_flags(const Command& command, Arguments& arguments) {
+  const std::vector<const Flag*> flags = command.all_flags();
+  for (auto word = arguments.begin(); word != arguments.end() && *word != "--"; ++word) {
+    const std::string name = word->substr(0, word->find('='));
+    if (!name.starts_with("--") || name == "--help") continue;
+    const auto found = std::find_if(flags.begin(), flags.end(), [&](const Flag* flag) { return flag->name == name; });
+    if (found == flags.end()) {
+      std::vector<std::string_view> names;
+      for (const Flag* flag : flags) names.emplace_back(flag->name);
+      const std::string hint = suggestion(name, names);
+      throw Error(ErrorCode::invalid_argument,
+                  command.name + " has no flag " + quote(name) + (hint.empty() ? " (see --help)" : hint));
+    }
+    const Flag& flag = **found;
+    if (flag.placeholder.empty() || name != *word) continue;
+    const bool is_last = word + 1 == arguments.end();
+    if (flag.has_optional_value && (is_last || !is_among(word[1], flag.choices()))) {
+      *word += "=" + flag.choices().front();
+    } else if (!is_last) {
+      ++word;
+    }
+  }
 }
 
 }  // namespace
 
-int run_command_line(int argc, const char* const* argv) {
-  CLI::App app("Inspects, converts, compares and verifies model checkpoints.", "tensorctl");
+int run_command_line(Arguments arguments) {
+  if (!arguments.empty() && arguments.front() == "help") {
+    arguments.erase(arguments.begin());
+    arguments.emplace_back("--help");
+  }
+  const std::vector<Command> commands = define_commands();
+  const bool names_command = !arguments.empty() && !arguments.front().starts_with('-');
+  const Command* chosen = names_command ? &command_named(arguments.front(), commands) : nullptr;
+
+  CLI::App app(std::string(program_summary), "tensorctl");
   app.set_version_flag("--version", "tensorctl " + std::string(version()));
-  app.require_subcommand(0, 1);
-  app.footer("Exit status: 0 done or equal, 1 diff found a difference or verify found damage, 2 failed.\n");
-
-  CommonFlags flags;
-  std::function<int()> chosen;
-  const auto add_command = [&](const std::string& name, const std::string& help, auto& command) {
-    CLI::App& subcommand = *app.add_subcommand(name, help)->group("Commands");
-    describe(subcommand, command);
-    add_common_flags(subcommand, flags);
-    subcommand.callback([&] { chosen = [&] { return run(command, flags); }; });
-  };
-  InspectCommand inspect;
-  ConvertCommand convert;
-  DiffCommand diff;
-  VerifyCommand verify;
-  add_command("inspect", "Show what a checkpoint holds", inspect);
-  add_command("convert", "Write a checkpoint in another format, or smaller", convert);
-  add_command("diff", "Show how two checkpoints differ", diff);
-  add_command("verify", "Check that checkpoints are intact", verify);
-
+  app.require_subcommand(0, 1)->footer(overall_footer(commands));
+  for (const Command& command : commands) {
+    if (chosen == nullptr || chosen == &command) add_to_parser(app, command);
+  }
+  if (chosen != nullptr) review_flags(*chosen, arguments);
   try {
-    app.parse(argc, argv);
+    app.parse(Arguments(arguments.rbegin(), arguments.rend()));
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
-    throw Error(ErrorCode::invalid_argument, std::string(error.what()) + " (see --help)");
+    throw Error(ErrorCode::invalid_argument, printable(error.what()) + " (see --help)");
   }
-  if (chosen) return chosen();
+  if (chosen != nullptr) return chosen->run();
   print_message(app.help());
   return exit_failed;
 }

@@ -6,6 +6,7 @@
 
 #include "tensorctl/convert.h"
 #include "tensorctl/diff.h"
+#include "tensorctl/load.h"
 #include "tensorctl/selection.h"
 
 namespace tensorctl::cli {
@@ -17,6 +18,7 @@ inline constexpr int exit_failed = 2;
 
 struct CommonFlags {
   Selection selection;
+  LoadOptions load;
   bool json = false;
   bool quiet = false;
   unsigned threads = 0;
@@ -25,6 +27,18 @@ struct CommonFlags {
 struct InspectCommand {
   std::string input;
   bool hash = false;
+  bool stats = false;
+  bool tree = false;
+  bool all = false;
+  /// "text", "dot" or empty.
+  std::string graph;
+  std::string html;
+};
+
+struct ShowCommand {
+  std::string input;
+  std::string tensor;
+  std::string slice;
   bool all = false;
 };
 
@@ -34,23 +48,35 @@ struct ConvertCommand {
   ConvertOptions options;
 };
 
+struct AverageCommand {
+  std::vector<std::string> inputs;
+  std::vector<double> weights;
+  std::string output;
+  ConvertOptions options;
+};
+
 struct DiffCommand {
   std::string a;
   std::string b;
   DiffOptions options;
   bool all = false;
+  std::string html;
 };
 
 struct VerifyCommand {
   std::vector<std::string> inputs;
+  bool finite = false;
+  std::string against;
 };
 
 int run(const InspectCommand& command, const CommonFlags& flags);
+int run(const ShowCommand& command, const CommonFlags& flags);
 int run(const ConvertCommand& command, const CommonFlags& flags);
+int run(const AverageCommand& command, const CommonFlags& flags);
 int run(const DiffCommand& command, const CommonFlags& flags);
 int run(const VerifyCommand& command, const CommonFlags& flags);
 
-/// Parses the arguments and runs the command. Throws Error.
-int run_command_line(int argc, const char* const* argv);
+/// Parses the arguments after the program's name, and runs the command. Throws Error.
+int run_command_line(std::vector<std::string> arguments);
 
 }  // namespace tensorctl::cli

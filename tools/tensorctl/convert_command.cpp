@@ -1,10 +1,14 @@
 #include <unistd.h>
 
+#include <algorithm>
 #include <chrono>
 #include <map>
 
 #include "commands.h"
 #include "json_writer.h"
+#include "progress_bar.h"
+#include "signals.h"
+#include "tensorctl/average.h"
 #include "tensorctl/error.h"
 #include "tensorctl/load.h"
 #include "tensorctl/text.h"
@@ -35,6 +39,8 @@ void print_json(const ConvertCommand& command, const ConvertReport& report, doub
   json.member("output_bytes", report.output_bytes);
   json.member("tensors", report.tensors);
   json.member("seconds", seconds);
+  json.member("dry_run", command.options.dry_run);
+  json.member("checked", command.options.check && !command.options.dry_run);
   json.objects("losses", report.losses, [&](const Loss& loss) {
     json.member("kind", to_string(loss.kind));
     json.member("detail", loss.detail);
@@ -72,7 +78,8 @@ std::string rounding_line(std::string_view verb, std::optional<DType> dtype, con
 std::string summary(const ConvertCommand& command, const ConvertReport& report, double seconds) {
   std::string lines = rounding_line("cast to", command.options.cast, report.cast_rounding) +
                       rounding_line("stored as", command.options.save.store_as, report.storage_rounding);
-  if (!report.copied.empty()) lines += "copied " + name_list(report.copied) + "\n";
+  if (!report.copied.empty())
+    lines += (command.options.dry_run ? "would copy " : "copied ") + name_list(report.copied) + "\n";
   lines += printable(command.input) + " -> " + styled(printable(command.output), Style::bold) + "  " +
            count_text(report.tensors, "tensor") + "  " + size_text(report.input_bytes) + " -> " +
            size_text(report.output_bytes) + " (" + percent_text(report.output_bytes, report.input_bytes) + ")  " +
@@ -82,13 +89,16 @@ std::string summary(const ConvertCommand& command, const ConvertReport& report, 
     if (lost.find(to_string(loss.kind)) == std::string::npos)
       lost.append(lost.empty() ? "  lost: " : ", ").append(to_string(loss.kind));
   }
-  return lines + lost;
+  return lines + lost +
+         (command.options.dry_run ? "  (dry run: nothing written)"
+          : command.options.check ? "  checked"
+                                  : "");
 }
 
-}  // namespace
-
-int run(const ConvertCommand& command, const CommonFlags& flags) {
-  const bool writes_stdout = command.output == "-" || command.output == "/dev/stdout";
+/// `command.input` only names what `produce` makes.
+int write_checkpoint(const ConvertCommand& command, const CommonFlags& flags,
+                     const std::function<Checkpoint()>& produce) {
+  const bool writes_stdout = (command.output == "-" || command.output == "/dev/stdout") && !command.options.dry_run;
   if (writes_stdout && (flags.json || ::isatty(STDOUT_FILENO) != 0)) {
     throw Error(ErrorCode::invalid_argument, flags.json
                                                  ? "--json and the checkpoint cannot both go to standard output"
@@ -97,7 +107,9 @@ int run(const ConvertCommand& command, const CommonFlags& flags) {
   ConvertOptions options = command.options;
   options.save.threads = flags.threads;
   const auto start = std::chrono::steady_clock::now();
-  const ConvertReport report = convert(select(load(command.input), flags.selection), command.output, options);
+  clean_up_on_signals();
+  const ConvertReport report =
+      with_progress("converting", flags, [&] { return convert(produce(), command.output, options); });
   const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 
   // Even --quiet must not hide that something was lost.
@@ -110,6 +122,24 @@ int run(const ConvertCommand& command, const CommonFlags& flags) {
     writes_stdout ? print_message(lines) : print(lines + "\n");
   }
   return exit_done;
+}
+
+}  // namespace
+
+int run(const ConvertCommand& command, const CommonFlags& flags) {
+  return write_checkpoint(command, flags, [&] { return select(load(command.input, flags.load), flags.selection); });
+}
+
+int run(const AverageCommand& command, const CommonFlags& flags) {
+  if (std::count(command.inputs.begin(), command.inputs.end(), "-") > 1)
+    throw Error(ErrorCode::invalid_argument, "only one input can be standard input");
+  const std::string label = "the mean of " + count_text(command.inputs.size(), "checkpoint");
+  return write_checkpoint({label, command.output, command.options}, flags, [&] {
+    std::vector<Checkpoint> checkpoints;
+    checkpoints.reserve(command.inputs.size());
+    for (const std::string& input : command.inputs) checkpoints.push_back(load(input, flags.load));
+    return average(std::move(checkpoints), {command.weights, flags.selection, flags.threads});
+  });
 }
 
 }  // namespace tensorctl::cli

@@ -1,11 +1,12 @@
 #include <algorithm>
-#include <cmath>
 #include <map>
 
 #include "commands.h"
-#include "json_writer.h"
+#include "folding.h"
+#include "html_report.h"
+#include "json_reports.h"
+#include "progress_bar.h"
 #include "tensorctl/error.h"
-#include "tensorctl/load.h"
 #include "tensorctl/text.h"
 #include "terminal.h"
 
@@ -14,49 +15,19 @@ namespace {
 
 constexpr std::size_t most_rows = 20;
 
-void write_type(JsonWriter& json, std::string_view side, const std::optional<TensorType>& type) {
-  if (!type) return json.key(side).null();
-  json.key(side).object([&] {
-    json.member("dtype", to_string(type->dtype));
-    json.member("shape", type->shape);
-  });
-}
-
-void print_json(const DiffReport& report) {
-  JsonWriter json;
-  json.member("equal", report.equal);
-  json.member("matching", report.matching);
-  json.member("matching_max_abs", report.matching_max_abs);
-  json.objects("tensors", report.tensors, [&](const TensorDiff& tensor) {
-    json.member("name", tensor.name);
-    json.member("status", to_string(tensor.status));
-    if (tensor.new_name) json.member("new_name", *tensor.new_name);
-    json.member("mismatched", tensor.mismatched);
-    json.member("max_abs", tensor.distance ? std::optional(tensor.distance->max_abs) : std::nullopt);
-    if (tensor.distance) {
-      json.member("max_abs_at", tensor.distance->max_abs_at);
-      json.member("max_rel", tensor.distance->max_rel);
-      json.member("max_rel_at", tensor.distance->max_rel_at);
-      json.member("relative_l2", tensor.distance->relative_l2);
-      json.member("cosine", tensor.distance->cosine);
-    }
-    write_type(json, "a", tensor.a);
-    write_type(json, "b", tensor.b);
-    if (!tensor.remark.empty()) json.member("remark", tensor.remark);
-  });
-  json.member("graph", report.graph_changes);
-  json.member("sharing", report.sharing_changes);
-  json.member("metadata", report.metadata_changes);
-  json.finish();
-}
-
-std::string headline(const DiffReport& report, bool has_tolerance) {
+std::string verdict_line(const DiffReport& report, const DiffOptions& options) {
   std::map<DiffStatus, std::size_t> counts;
   for (const TensorDiff& tensor : report.tensors) ++counts[tensor.status];
   std::string line = report.equal ? styled(counts.empty() ? "equal" : "equal but for allowed differences", Style::good)
                                   : styled("different", Style::bad);
-  line += ": " + count_text(report.matching, "tensor") + (has_tolerance ? " within tolerance" : " identical");
+  line += ": " + count_text(report.matching, "tensor");
+  if (options.match == Match::content) line += " of A found in B,";
+  line += options.tolerance ? " within tolerance" : " identical";
   if (report.matching_max_abs != 0) line += " (largest error " + number_text(report.matching_max_abs) + ")";
+  if (const auto turned = std::count_if(report.matches.begin(), report.matches.end(),
+                                        [](const TensorMatch& match) { return match.is_transposed; })) {
+    line += " (" + std::to_string(turned) + " as a transpose)";
+  }
   for (const auto& [status, count] : counts) {
     const bool is_noun = status == DiffStatus::dtype || status == DiffStatus::shape;
     line.append(", " + std::to_string(count) + (is_noun ? " of another " : " ")).append(to_string(status));
@@ -65,13 +36,30 @@ std::string headline(const DiffReport& report, bool has_tolerance) {
   return line + "\n";
 }
 
+std::string overall_lines(const DiffReport& report) {
+  std::string lines;
+  if (report.mismatched_elements != 0) {
+    lines += percent_text(report.mismatched_elements, report.compared_elements) + " of " +
+             magnitude_text(report.compared_elements) + " compared elements differ; relative L2 over all floats " +
+             number_text(report.relative_l2) + "\n";
+  }
+  if (const std::optional<Rename>& rename = report.suggested_rename) {
+    std::string word;
+    for (const char character : printable(rename->pattern + "=" + rename->text))
+      word += character == '\'' ? "'\\''" : std::string(1, character);
+    lines +=
+        "the names differ by a prefix; this lines them up: " + styled("--rename '" + word + "'", Style::bold) + "\n";
+  }
+  return lines;
+}
+
 std::string type_text(const TensorType& type) {
   return std::string(to_string(type.dtype)) + " " + shape_text(type.shape);
 }
 
-std::string remark(const TensorDiff& tensor) {
+std::string change_remark(const TensorDiff& tensor) {
   if (tensor.new_name) return "now " + printable(*tensor.new_name, 200);
-  if (!tensor.a || !tensor.b) return type_text(tensor.a ? *tensor.a : *tensor.b);
+  if (!tensor.a || !tensor.b) return tensor.a ? type_text(*tensor.a) : type_text(tensor.b.value_or(TensorType()));
   if (tensor.a->shape != tensor.b->shape) return type_text(*tensor.a) + " -> " + type_text(*tensor.b);
   if (tensor.a->dtype != tensor.b->dtype)
     return std::string(to_string(tensor.a->dtype)).append(" -> ").append(to_string(tensor.b->dtype));
@@ -82,30 +70,53 @@ std::string more_line(std::size_t total, std::size_t shown) {
   return total > shown ? "... and " + std::to_string(total - shown) + " more (--all lists them)\n" : "";
 }
 
-/// Changes in structure come first, then NaNs and infinities, then whatever moved furthest.
-std::string tensor_table(const std::vector<TensorDiff>& tensors, std::size_t row_limit) {
-  const auto severity = [](const TensorDiff* tensor) {
-    if (!tensor->distance) return std::pair(2, 0.0);
-    const bool is_finite = std::isfinite(tensor->distance->max_abs) && !std::isnan(tensor->distance->relative_l2);
-    return is_finite ? std::pair(0, tensor->distance->relative_l2) : std::pair(1, 0.0);
-  };
-  std::vector<const TensorDiff*> ranked;
-  ranked.reserve(tensors.size());
-  for (const TensorDiff& tensor : tensors) ranked.push_back(&tensor);
-  std::stable_sort(ranked.begin(), ranked.end(),
-                   [&](const TensorDiff* left, const TensorDiff* right) { return severity(left) > severity(right); });
-  ranked.resize(std::min(ranked.size(), row_limit));
-
-  Table table({{"STATUS"}, {"NAME"}, {"DIFFER", true}, {"MAX ABS", true}, {"AT"}, {"REL L2", true}, {""}});
-  for (const TensorDiff* tensor : ranked) {
-    const std::optional<Distance>& distance = tensor->distance;
-    table.add_row({std::string(to_string(tensor->status)), printable(tensor->name, 200),
-                   tensor->mismatched ? percent_text(*tensor->mismatched, element_count(tensor->a->shape)) : "",
-                   distance ? number_text(distance->max_abs) : "",
-                   distance && distance->max_abs != 0 ? shape_text(distance->max_abs_at) : "",
-                   distance ? number_text(distance->relative_l2) : "", remark(*tensor)});
+std::string distance_table(const DiffReport& report, std::size_t row_limit) {
+  const std::vector<const TensorDiff*> ranked = rank_by_distance(report);
+  if (ranked.empty()) return {};
+  Table table({{"CHANGED"},
+               {"DIFFER", true},
+               {"REL L2", true},
+               {"COSINE", true},
+               {"MAX ABS", true},
+               {"AT"},
+               {"MAX REL", true},
+               {"AT"},
+               {""}});
+  for (const TensorDiff* tensor : std::span(ranked).first(std::min(ranked.size(), row_limit))) {
+    const Distance distance = tensor->distance.value_or(Distance());
+    const auto number = [&](double value, int digits = 3) {
+      return tensor->distance ? number_text(value, digits) : "";
+    };
+    table.add_row({printable(tensor->name, 200),
+                   percent_text(tensor->mismatched.value_or(0), element_count(tensor->a.value_or(TensorType()).shape)),
+                   number(distance.relative_l2), number(distance.cosine, 6), number(distance.max_abs),
+                   distance.max_abs == 0 ? "" : shape_text(distance.max_abs_at), number(distance.max_rel),
+                   distance.max_rel == 0 ? "" : shape_text(distance.max_rel_at), change_remark(*tensor)});
   }
-  return table.render() + more_line(tensors.size(), row_limit);
+  return "\n" + table.render() + more_line(ranked.size(), row_limit);
+}
+
+/// The tensors whose elements could not be compared. Each status gets its share of the rows.
+std::string structure_table(const DiffReport& report, bool shows_all) {
+  std::map<DiffStatus, std::vector<Foldable>> rows_of_status;
+  for (const TensorDiff& tensor : report.tensors) {
+    if (!tensor.mismatched) rows_of_status[tensor.status].push_back({tensor.name, change_remark(tensor)});
+  }
+  if (rows_of_status.empty()) return {};
+  Table table({{"STATUS"}, {"NAME"}, {""}});
+  std::size_t hidden = 0;
+  for (const auto& [status, rows] : rows_of_status) {
+    std::size_t room = shows_all ? SIZE_MAX : most_rows / rows_of_status.size();
+    for (const Fold& fold : fold_names(rows, !shows_all && rows.size() > room)) {
+      if (room == 0) {
+        hidden += fold.members.size();
+        continue;
+      }
+      --room;
+      table.add_row({std::string(to_string(status)), printable(fold.name, 200), rows[fold.members.front()].kind});
+    }
+  }
+  return "\n" + table.render() + more_line(hidden, 0);
 }
 
 std::string section(std::string_view title, const std::vector<std::string>& changes, bool counts,
@@ -122,19 +133,26 @@ std::string section(std::string_view title, const std::vector<std::string>& chan
 int run(const DiffCommand& command, const CommonFlags& flags) {
   if (command.a == "-" && command.b == "-")
     throw Error(ErrorCode::invalid_argument, "only one side can be standard input");
+  prepare_html(command.html, flags);
   DiffOptions options = command.options;
   options.selection = flags.selection;
   options.threads = flags.threads;
-  Checkpoint a = load(command.a);
-  Checkpoint b = load(command.b);
-  const DiffReport report = diff(std::move(a), std::move(b), options);
+  Checkpoint a = load(command.a, flags.load);
+  Checkpoint b = load(command.b, flags.load);
+  const DiffReport report =
+      with_progress("comparing", flags, [&] { return diff(std::move(a), std::move(b), options); });
+
+  if (!command.html.empty())
+    write_html(command.html, "diff", {command.a, command.b},
+               [&](JsonWriter& json) { write_members(json, report, true); });
   if (flags.json) {
-    print_json(report);
-  } else if (!flags.quiet) {
+    JsonWriter json;
+    write_members(json, report, options.match == Match::content);
+    json.finish();
+  } else if (!flags.quiet && command.html != "-") {
     const std::size_t row_limit = command.all ? SIZE_MAX : most_rows;
-    print(headline(report, options.tolerance.has_value()) +
-          (report.tensors.empty() ? "" : "\n" + tensor_table(report.tensors, row_limit)) +
-          section("graph", report.graph_changes, true, row_limit) +
+    print(verdict_line(report, options) + overall_lines(report) + distance_table(report, row_limit) +
+          structure_table(report, command.all) + section("graph", report.graph_changes, true, row_limit) +
           section("sharing", report.sharing_changes, options.metadata, row_limit) +
           section("metadata", report.metadata_changes, options.metadata, row_limit));
   }

@@ -1,5 +1,6 @@
 #include "flag_values.h"
 
+#include <algorithm>
 #include <array>
 #include <cctype>
 #include <charconv>
@@ -21,7 +22,57 @@ std::string lower_case(std::string word) {
   return word;
 }
 
+template <class Number>
+Number parse_digits(std::string_view flag, const std::string& word, std::string_view expected) {
+  Number number{};
+  const char* begin = word.data() + std::min(word.find_first_not_of(" +"), word.size());
+  const auto [end, error] = std::from_chars(begin, word.data() + word.size(), number);
+  if (error != std::errc() || end != word.data() + word.size()) reject(flag, word, expected);
+  return number;
+}
+
 }  // namespace
+
+std::vector<std::string> split_list(const std::string& list, char separator) {
+  std::vector<std::string> words(1);
+  for (const char character : list) {
+    if (character == separator) {
+      words.emplace_back();
+    } else if (character != ' ') {
+      words.back() += character;
+    }
+  }
+  return words;
+}
+
+void require_choice(std::string_view flag, const std::string& word, const std::vector<std::string>& choices) {
+  if (choices.empty() || std::find(choices.begin(), choices.end(), word) != choices.end()) return;
+  std::string expected;
+  for (const std::string& choice : choices)
+    expected += (expected.empty() ? "" : &choice == &choices.back() ? " or " : ", ") + choice;
+  reject(flag, word, expected);
+}
+
+double parse_number(std::string_view flag, const std::string& word) {
+  return parse_digits<double>(flag, word, "a number");
+}
+
+unsigned parse_count(std::string_view flag, const std::string& word) {
+  return parse_digits<unsigned>(flag, word, "a whole number");
+}
+
+Rename parse_rename(const std::string& word) {
+  for (std::size_t index = 0; index < word.size(); index += word[index] == '\\' ? 2U : 1U) {
+    if (word[index] == '=' && index != 0) return {word.substr(0, index), word.substr(index + 1)};
+  }
+  reject("--rename", word, "REGEX=TEXT");
+}
+
+Setting parse_setting(const std::string& word) {
+  const std::size_t equals = word.find('=');
+  if (equals == 0 || equals == std::string::npos) reject("--set", word, "KEY=VALUE");
+  return {word.substr(0, equals), word.substr(equals + 1)};
+}
 
 DType parse_dtype(std::string_view flag, const std::string& word) {
   constexpr auto aliases = std::to_array<std::pair<std::string_view, DType>>({

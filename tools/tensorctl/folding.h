@@ -24,7 +24,8 @@ struct Fold {
   std::vector<std::size_t> members;
 };
 
-/// In natural order. With `folds` false, every row stays by itself.
+/// In natural order. Where folding only whole numbers leaves a long list, those inside words fold too ("conv2d_7").
+/// With `folds` false, every row stays by itself.
 [[nodiscard]] std::vector<Fold> fold_names(std::span<const Foldable> rows, bool folds);
 
 }  // namespace tensorctl::cli

@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "tensorctl/text.h"
-#include "terminal.h"
 
 namespace tensorctl::cli {
 namespace {
@@ -40,7 +39,7 @@ std::string json_string(std::string_view text) {
 
 }  // namespace
 
-JsonWriter::JsonWriter() {
+JsonWriter::JsonWriter(Output output) : output_(std::move(output)) {
   open('{');
   member("schema", schema);
 }
@@ -84,11 +83,11 @@ void JsonWriter::value(const Value& tree) {
 
 void JsonWriter::finish() {
   close('}');
-  print(json_ + "\n");
+  output_(json_ + "\n");
 }
 
 void JsonWriter::token(std::string_view text) {
-  if (json_.size() > flush_bytes) print(std::exchange(json_, {}));
+  if (json_.size() > flush_bytes) output_(std::exchange(json_, {}));
   if (needs_comma_) json_ += starts_line_ ? "," : ", ";
   if (std::exchange(starts_line_, false)) json_.append("\n").append(depth_, ' ');
   json_ += text;

@@ -2,12 +2,14 @@
 
 #include <concepts>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "tensorctl/value.h"
+#include "terminal.h"
 
 namespace tensorctl::cli {
 
@@ -15,8 +17,10 @@ namespace tensorctl::cli {
 /// beyond 64 bits. The result is always valid: NaN and the infinities are strings, and so are bytes that are not UTF-8.
 class JsonWriter {
  public:
-  /// Opens the report's object and writes its schema number.
-  JsonWriter();
+  using Output = std::function<void(std::string_view)>;
+
+  /// Opens the report's object and writes its schema number. The text goes to `output` in parts.
+  explicit JsonWriter(Output output = print);
 
   /// Writes an object whose members `write_members` adds.
   template <class WriteMembers>
@@ -24,6 +28,13 @@ class JsonWriter {
     open('{');
     write_members();
     close('}');
+  }
+
+  template <class WriteItems>
+  void list(const WriteItems& write_items) {
+    open('[');
+    write_items();
+    close(']');
   }
 
   JsonWriter& key(std::string_view name);
@@ -71,7 +82,7 @@ class JsonWriter {
     close(']');
   }
 
-  /// Closes the report and prints the rest of it.
+  /// Closes the report and puts out the rest of it.
   void finish();
 
  private:
@@ -81,6 +92,7 @@ class JsonWriter {
   void write_map(const Map& map);
   void write_object(const Object& instance);
 
+  Output output_;
   std::string json_;
   std::size_t depth_ = 0;
   bool needs_comma_ = false;

@@ -24,8 +24,7 @@ std::string_view environment(const char* name) {
 
 std::string styled_for(int descriptor, std::string_view text, Style style) {
   constexpr std::array<std::string_view, 6> codes = {"", "1", "2", "32", "33", "31"};
-  if (style == Style::plain || ::isatty(descriptor) == 0 || !environment("NO_COLOR").empty() ||
-      environment("TERM") == "dumb") {
+  if (style == Style::plain || !is_capable_terminal(descriptor) || !environment("NO_COLOR").empty()) {
     return std::string(text);
   }
   return std::string("\x1b[").append(codes[static_cast<std::size_t>(style)]).append("m").append(text).append("\x1b[0m");
@@ -50,6 +49,8 @@ std::size_t display_width(std::string_view text) {
 }
 
 }  // namespace
+
+bool is_capable_terminal(int descriptor) { return ::isatty(descriptor) != 0 && environment("TERM") != "dumb"; }
 
 std::string styled(std::string_view text, Style style) { return styled_for(STDOUT_FILENO, text, style); }
 
@@ -80,8 +81,8 @@ void print_error(std::string_view kind, std::string_view line) {
   print_message("tensorctl: " + styled_for(STDERR_FILENO, kind, Style::bad).append(": ").append(line));
 }
 
-std::string number_text(double number) {
-  return std::isnan(number) ? "nan" : digits(number, std::chars_format::general, 3);
+std::string number_text(double number, int significant_digits) {
+  return std::isnan(number) ? "nan" : digits(number, std::chars_format::general, significant_digits);
 }
 
 std::string magnitude_text(std::uint64_t count) {
@@ -95,6 +96,7 @@ std::string magnitude_text(std::uint64_t count) {
 
 std::string percent_text(std::uint64_t part, std::uint64_t whole) {
   const double percent = whole == 0 ? 0 : 100 * static_cast<double>(part) / static_cast<double>(whole);
+  if (part < whole && percent >= 99.95) return ">99.9%";
   return part != 0 && percent < 0.05 ? "<0.1%" : digits(percent, std::chars_format::fixed, 1) + "%";
 }
 

@@ -9,6 +9,9 @@ namespace tensorctl::cli {
 
 enum class Style : std::uint8_t { plain, bold, dim, good, warning, bad };
 
+/// True for a terminal that understands escape sequences.
+[[nodiscard]] bool is_capable_terminal(int descriptor);
+
 /// Coloured if standard output is a terminal that wants colour.
 [[nodiscard]] std::string styled(std::string_view text, Style style);
 
@@ -21,8 +24,7 @@ void print_warning(std::string_view line);
 void print_notes(const std::vector<std::string>& notes);
 void print_error(std::string_view kind, std::string_view line);
 
-/// Three significant digits.
-[[nodiscard]] std::string number_text(double number);
+[[nodiscard]] std::string number_text(double number, int significant_digits = 3);
 /// "124.4 M"
 [[nodiscard]] std::string magnitude_text(std::uint64_t count);
 [[nodiscard]] std::string percent_text(std::uint64_t part, std::uint64_t whole);

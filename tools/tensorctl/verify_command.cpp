@@ -2,6 +2,7 @@
 
 #include "commands.h"
 #include "json_writer.h"
+#include "progress_bar.h"
 #include "tensorctl/text.h"
 #include "tensorctl/verify.h"
 #include "terminal.h"
@@ -32,6 +33,7 @@ void print_json(const std::vector<VerifyReport>& reports, bool is_sound) {
       json.member("tensor", problem.tensor());
       json.member("message", problem.detail());
     });
+    json.member("notes", report.notes);
   });
   json.finish();
 }
@@ -58,7 +60,10 @@ std::string lines_for(const VerifyReport& report) {
 
 int run(const VerifyCommand& command, const CommonFlags& flags) {
   const std::vector<std::filesystem::path> paths(command.inputs.begin(), command.inputs.end());
-  const std::vector<VerifyReport> reports = verify(paths, {.selection = flags.selection, .threads = flags.threads});
+  VerifyOptions options{
+      .selection = flags.selection, .load = flags.load, .threads = flags.threads, .finite = command.finite};
+  if (!command.against.empty()) options.against = read_hashes(command.against);
+  const std::vector<VerifyReport> reports = with_progress("verifying", flags, [&] { return verify(paths, options); });
   int status = exit_done;
   for (const VerifyReport& report : reports) {
     status = std::max(status, exit_status(report));
@@ -68,6 +73,7 @@ int run(const VerifyCommand& command, const CommonFlags& flags) {
     } else if (!flags.json && (!flags.quiet || !report.problems.empty())) {
       print(lines_for(report));
     }
+    if (!flags.json) print_notes(report.notes);
   }
   if (flags.json) print_json(reports, status == exit_done);
   return status;

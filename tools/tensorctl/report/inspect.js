@@ -1,0 +1,70 @@
+const { tensors } = report;
+const palette = ["#8fb4f2", "#f5b971", "#8fd1ae", "#d7a6e6", "#f2999f", "#7fcfdc", "#d9d27e", "#b3aef0", "#c9b39b", "#f0b1d2"];
+const colourOfRole = new Map();
+
+/** The same part of every layer gets the same colour. */
+function roleColour(tensor) {
+  const role = tensor.name.replace(/(?<=^|[./])\d+(?=[./])/g, "").replace(/[./][^./]*$/, "");
+  if (!colourOfRole.has(role)) colourOfRole.set(role, palette[colourOfRole.size % palette.length]);
+  return colourOfRole.get(role);
+}
+
+function histogram({ start, bin_width: width, counts }) {
+  const edge = (index) => numberText(start + index * width, 4);
+  return bars(counts, (index) => `${edge(index)} to ${edge(index + 1)}\n${plural(counts[index], "value")}`);
+}
+
+function metadataLines(value, path) {
+  const isFlat = (one) => one === null || typeof one !== "object";
+  const children = isFlat(value) ? [] : Object.entries(value);
+  if (children.length && !(Array.isArray(value) && value.every(isFlat))) {
+    return children.flatMap(([key, child]) => metadataLines(child, path ? `${path}.${key}` : key));
+  }
+  const text = JSON.stringify(value);
+  return path || text !== "{}" ? [(path && path + ": ") + (text.length > 300 ? text.slice(0, 300) + "…" : text)] : [];
+}
+
+const notFinite = tensors.filter(({ stats }) => stats && stats.nans + stats.infinities > 0);
+const dtypes = Object.entries(report.dtypes).sort((left, right) => right[1].bytes - left[1].bytes);
+const sizeRemarks = [[report.bytes_saved_by_sharing, "saved by sharing"], [report.unused_bytes, "unused"], [report.file_bytes, "on disk"]];
+startPage("inspect", report.inputs[0], [
+  ["Format", report.format, report.graph ? "graph of " + plural(report.graph.nodes, "node") : "no graph"],
+  ["Parameters", countText(report.parameters), `${plural(tensors.length, "tensor")} in ${plural(report.storages, "storage")}`],
+  ["Size", sizeText(report.bytes), sizeRemarks.filter(([bytes]) => bytes).map(([bytes, what]) => `${sizeText(bytes)} ${what}`).join(", ")],
+  ["Dtypes", dtypes.slice(0, 3).map(([name]) => name).join(", "), dtypes.map(([name, { bytes }]) => `${name} ${sizeText(bytes)}`).join(", ")],
+  ["NaNs and infinities", notFinite.length ? plural(notFinite.length, "tensor") : "none", notFinite[0]?.name.slice(0, 80), notFinite.length ? "bad" : "good"],
+]);
+
+addTreemap("Sizes", "Click to zoom in. Tied tensors appear once.", tensors, {
+  weigh: (tensor) => ("tied_to" in tensor ? 0 : tensor.bytes),
+  weightText: sizeText,
+  colour: roleColour,
+  describe: (tensor) => `${tensor.dtype} ${shapeText(tensor.shape)}`,
+  choose: (name) => searchTable(name),
+});
+
+const zeroShare = ({ stats, shape, dtype }) => (stats?.zeros ? stats.zeros / elementCount(shape) / (/^c\d/.test(dtype) ? 2 : 1) : null);
+const searchTable = addTable("Tensors", tensors, [
+  { title: "Name", key: (tensor) => tensor.name, className: "name" },
+  { title: "Dtype", key: (tensor) => tensor.dtype },
+  { title: "Shape", key: (tensor) => shapeText(tensor.shape) },
+  numberColumn("Size", (tensor) => tensor.bytes, sizeText),
+  ...["Min", "Max", "Mean", "Std"].map((title) => numberColumn(title, (tensor) => tensor.stats?.[title.toLowerCase()])),
+  numberColumn("Zeros", zeroShare, percentText),
+  numberColumn("NaNs", (tensor) => tensor.stats?.nans || null, countText),
+  numberColumn("Infinities", (tensor) => tensor.stats?.infinities || null, countText),
+  {
+    title: "Histogram",
+    key: ({ stats }) => (stats?.histogram.counts.length ? stats.max - stats.min : null),
+    show: ({ stats }) => stats && histogram(stats.histogram),
+  },
+  { title: "Tied to", key: (tensor) => tensor.tied_to },
+  { title: "XXH128", key: (tensor) => tensor.xxh128 },
+], "Name");
+
+const operators = Object.entries(report.graph?.ops ?? {}).sort((left, right) => right[1] - left[1]);
+addLines("Operators", "", operators.map(([name, count]) => `${String(count).padStart(6)}  ${name}`));
+addLines("Metadata", "", metadataLines(report.metadata, ""));
+addLines("Globals", "Unpickling would import these; tensorctl does not.", report.globals);
+addLines("Fingerprint", "", report.fingerprint ? [report.fingerprint] : []);
+addLines("Notes", "", report.notes);
