@@ -43,7 +43,9 @@ def stats(bench: Bench) -> None:
     bench.compare("`inspect --stats`", ours, "safetensors and torch", peer)
     found = {tensor["name"]: tensor["stats"] for tensor in json.loads(bench.run(ours))["tensors"]}
     for name, expected in json.loads(bench.run(peer)).items():
-        if not all(math.isclose(found[name][key], expected[key], abs_tol=1e-7) for key in expected.keys() - {"histogram"}):
+        if not all(
+            math.isclose(found[name][key], expected[key], abs_tol=1e-7) for key in expected.keys() - {"histogram"}
+        ):
             raise SystemExit(f"the statistics of {name} disagree with torch")
 
 

@@ -23,7 +23,6 @@ set_property(SOURCE command_line.cpp completions.cpp definition.cpp man_page.cpp
   PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
 
 include(GNUInstallDirs)
-install(TARGETS tensorctl_cli)
 if(NOT CMAKE_CROSSCOMPILING)
   set(share ${CMAKE_CURRENT_BINARY_DIR}/share)
   file(MAKE_DIRECTORY ${share})
