@@ -8,6 +8,8 @@
 
 #include "codec/kernels.h"
 #include "codec/numbers.h"
+#include "codec/real_parts.h"
+#include "codec/widen.h"
 
 namespace tensorctl {
 namespace {
@@ -17,6 +19,8 @@ void raise_to(Peak& peak, double value, std::uint64_t index) {
 }
 
 bool is_complex(DType dtype) { return info(dtype).kind == DTypeKind::complex; }
+
+bool fits_one_f64(DType dtype) { return !is_complex(dtype) && dtype != DType::i64 && dtype != DType::u64; }
 
 std::uint64_t count_unequal_bits(const DTypeInfo& type, const std::byte* a, const std::byte* b, std::size_t count) {
   const auto count_unequal = kernels().compare.count_unequal;
@@ -36,7 +40,7 @@ std::uint64_t count_unequal_bits(const DTypeInfo& type, const std::byte* a, cons
   return unequal;
 }
 
-/// Works through the elements a step at a time: with vectors where all are finite floats, else one by one.
+/// Works through the elements a step at a time: with vectors where all are finite and exact in f64, else one by one.
 class Comparer {
  public:
   Comparer(ElementRun a, ElementRun b, std::size_t count, Tolerance tolerance)
@@ -82,21 +86,19 @@ class Comparer {
   }
 
   const std::byte* as_f64(ElementRun run, std::size_t start, Doubles& spare) const {
-    const DType part = run.dtype == DType::c64 ? DType::f32 : run.dtype == DType::c128 ? DType::f64 : run.dtype;
-    decode_f64(part, at(run, start), std::span(spare).first(size_at(start) * (is_complex(run.dtype) ? 2 : 1)));
+    widen_to_f64(real_part_of(run.dtype), at(run, start),
+                 std::span(spare).first(size_at(start) * real_parts_in(run.dtype)));
     return bytes(spare);
   }
 
   Difference compare_step(std::size_t start) {
-    if (is_complex(a_.dtype) || is_complex(b_.dtype) || is_integer(a_.dtype) || is_integer(b_.dtype)) {
-      return compare_each(start);
-    }
+    if (!fits_one_f64(a_.dtype) || !fits_one_f64(b_.dtype)) return compare_each(start);
+    const auto [atol, rtol] = is_integer(a_.dtype) && is_integer(b_.dtype) ? Tolerance() : tolerance_;
     const CompareKernels& compare = kernels().compare;
-    const BlockComparison block = decodes_to_f32(a_.dtype) && decodes_to_f32(b_.dtype)
-                                      ? compare.compare_f32(as_f32(a_, start, x_), as_f32(b_, start, y_),
-                                                            size_at(start), tolerance_.atol, tolerance_.rtol)
-                                      : compare.compare_f64(as_f64(a_, start, x_), as_f64(b_, start, y_),
-                                                            size_at(start), tolerance_.atol, tolerance_.rtol);
+    const BlockComparison block =
+        decodes_to_f32(a_.dtype) && decodes_to_f32(b_.dtype)
+            ? compare.compare_f32(as_f32(a_, start, x_), as_f32(b_, start, y_), size_at(start), atol, rtol)
+            : compare.compare_f64(as_f64(a_, start, x_), as_f64(b_, start, y_), size_at(start), atol, rtol);
     if (!std::isfinite(block.squared_error + block.squares_a + block.squares_b)) return compare_each(start);
     return {block.beyond_tolerance, {block.max_abs, 0}, {block.max_rel, 0},
             block.squared_error,    block.squares_a,    block.squares_b};

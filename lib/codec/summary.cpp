@@ -5,6 +5,7 @@
 
 #include "codec/kernels.h"
 #include "codec/numbers.h"
+#include "codec/widen.h"
 
 namespace tensorctl {
 namespace {
@@ -87,7 +88,7 @@ class Summariser {
     if (decodes_to_f32(dtype_)) {
       decode_f32(dtype_, elements, spare(), count);
     } else {
-      decode_f64(dtype_, elements, std::span(spare_).first(count));
+      widen_to_f64(dtype_, elements, std::span(spare_).first(count));
     }
     return spare();
   }

@@ -22,10 +22,17 @@ layers              8      66.0 k  129.0 KiB  20.5%
 TEST_CASE_FIXTURE(Demo, "inspect: many tensors fit a screen, and --all lists them in natural order") {
   std::vector<Tensor> numbered;
   std::vector<Tensor> unlike;
+  std::vector<Tensor> hashed;
+  std::mt19937_64 random(1);
   for (std::size_t index = 0; index < 300; ++index) {
     numbered.push_back(make_tensor<float>("conv2d_" + std::to_string(index) + "/kernel", {1}, {1}));
     unlike.push_back(make_tensor("t" + std::to_string(index), {static_cast<std::int64_t>(index)}, counting(index)));
+    std::string hash(12, ' ');
+    for (char& digit : hash) digit = "0123456789abcdef"[random() % 16];
+    hashed.push_back(make_tensor<float>(hash, {1}, {1}));
   }
+  write("hashed.tckpt", hashed);
+  CHECK_FALSE(contains(run("tensorctl inspect hashed.tckpt").out, "{"));
   write("numbered.tckpt", numbered);
   write("unlike.tckpt", unlike);
   check_prints("tensorctl inspect numbered.tckpt", {"conv2d_{0..299}/kernel  f32"});

@@ -7,6 +7,7 @@
 #include "codec/kernels.h"
 #include "codec/numbers.h"
 #include "codec/toward_zero.h"
+#include "codec/widen.h"
 #include "support/support.h"
 
 namespace tensorctl::testing {
@@ -59,6 +60,18 @@ TEST_CASE("statistics: the histogram counts every finite value, whatever its bit
       CHECK(found.finite + found.nans + found.infinities == count);
       CHECK(std::accumulate(found.histogram.counts.begin(), found.histogram.counts.end(), 0UL) == found.finite);
     }
+  }
+}
+
+TEST_CASE("statistics: the fast ways to widen integers agree with the general one") {
+  const std::string bytes = random_bytes(800, 1) + std::string(800, 0);
+  for (const DTypeInfo& type : all_dtypes()) {
+    if (!is_integer(type.dtype)) continue;
+    std::vector<double> found(bytes.size() / type.block_bytes);
+    std::vector<double> expected(found.size());
+    widen_to_f64(type.dtype, std::as_bytes(std::span(bytes)).data(), found);
+    decode_f64(type.dtype, std::as_bytes(std::span(bytes)).data(), expected);
+    CHECK_MESSAGE((found == expected), type.name);
   }
 }
 

@@ -74,6 +74,16 @@ def test_average_is_the_rounded_float64_mean(dtype):
     assert hashes("mean.safetensors") == {"w": hash_of(expected)}
 
 
+def test_a_tolerance_does_not_excuse_integers():
+    a = RANDOM.integers(-100, 100, 9000, "i1")
+    b = a.astype("i4") + (np.arange(9000) % 7 == 0)
+    b[5000] += 9
+    save_file({"q": a}, "a.safetensors")
+    save_file({"q": b}, "b.safetensors")
+    (found,) = report("diff", "a.safetensors", "b.safetensors", "--atol", 50, status=1)["tensors"]
+    assert (found["mismatched"], found["max_abs"], found["max_abs_at"]) == ((a != b).sum(), 9, [5000])
+
+
 def test_overall_distance_agrees_with_numpy():
     a = {"same": RANDOM.normal(size=100), "moved": RANDOM.normal(size=300), "step": np.array(1)}
     save_file(a, "a.safetensors")

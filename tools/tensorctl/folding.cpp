@@ -131,8 +131,11 @@ std::vector<Fold> fold_names(std::span<const Foldable> rows, bool folds) {
   Numbers folded = folds ? Numbers::whole_steps : Numbers::none;
   std::vector<Fold> result = group_rows(rows, folded);
   if (folds && result.size() > long_list) {
-    folded = Numbers::all;
-    result = group_rows(rows, folded);
+    // Names such as hashes have digits everywhere, and would only become unreadable.
+    if (std::vector<Fold> fewer = group_rows(rows, Numbers::all); fewer.size() <= 4 * long_list) {
+      folded = Numbers::all;
+      result = std::move(fewer);
+    }
   }
 
   const auto by_name = [&](std::size_t left, std::size_t right) {

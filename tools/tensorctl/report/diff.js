@@ -117,7 +117,8 @@ const searchTable = addTable("Tensors", [...differing, ...identical], [
   { title: "Status", key: (tensor) => tensor.status },
   { title: "Name", key: (tensor) => tensor.name, className: "name" },
   numberColumn("Differ", differingShare, percentText),
-  numberColumn("Relative L2", (tensor) => tensor.relative_l2),
+  // The figure covers only finite values, so a tensor with new NaNs ranks above it.
+  { ...numberColumn("Relative L2", (tensor) => tensor.relative_l2), key: (tensor) => ("relative_l2" in tensor ? severity(tensor) : null) },
   numberColumn("Cosine", (tensor) => tensor.cosine, (value) => numberText(value, 6)),
   numberColumn("Max abs", (tensor) => tensor.max_abs),
   placeColumn("max_abs"),

@@ -55,7 +55,8 @@ function addTable(title, rows, columns, firstSorted) {
   const table = element("table", { className: "listing" }, element("thead", {}, element("tr", {}, headings)), body);
   const section = addSection(title, "", search, tally, element("div", { className: "scrolls" }, table), more);
   search.oninput = refill;
-  if (columns.length) sortBy(Math.max(0, columns.findIndex((column) => column.title === firstSorted)));
+  const firstIndex = Math.max(0, columns.findIndex((column) => column.title === firstSorted));
+  rows.length ? sortBy(firstIndex) : refill();
   return (text) => {
     search.value = text;
     refill();
