@@ -148,7 +148,7 @@ TEST_CASE_FIXTURE(Demo, "diff: matching by content finds renamed, transposed and
 }
 
 TEST_CASE_FIXTURE(Demo, "verify: --finite and --against report every tensor at fault") {
-  write("nan.tckpt", {make_tensor<float>("a", {2}, {1, NAN}), make_tensor<double>("b", {1}, {-INFINITY}),
+  write("nan.tckpt", {make_tensor<float>("a", {2}, {1, NAN}), make_tensor<double>("b", {1}, {-HUGE_VAL}),
                       make_tensor<int>("c", {1}, {1})});
   check_prints("tensorctl verify nan.tckpt", {"ok"});
   check_prints("tensorctl verify nan.tckpt --finite", {"\"a\": it is not finite: 1 NaN", "\"b\": it is not finite"}, 1);

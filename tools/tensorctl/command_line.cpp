@@ -80,6 +80,7 @@ void review_flags(const Command& command, Arguments& arguments) {
     const auto found = std::find_if(flags.begin(), flags.end(), [&](const Flag* flag) { return flag->name == name; });
     if (found == flags.end()) {
       std::vector<std::string_view> names;
+      names.reserve(flags.size());
       for (const Flag* flag : flags) names.emplace_back(flag->name);
       const std::string hint = suggestion(name, names);
       throw Error(ErrorCode::invalid_argument,

@@ -31,6 +31,7 @@ template <class T, class Weigh>
 void keep_heaviest(std::vector<T>& items, std::size_t count, const Weigh& weigh) {
   if (items.size() <= count) return;
   std::vector<std::pair<std::uint64_t, std::size_t>> order;
+  order.reserve(items.size());
   for (const T& item : items) order.emplace_back(~weigh(item), order.size());
   std::nth_element(order.begin(), order.begin() + static_cast<std::ptrdiff_t>(count), order.end());
   order.resize(count);
