@@ -6,7 +6,6 @@
 #include <condition_variable>
 #include <exception>
 #include <mutex>
-#include <system_error>
 #include <thread>
 #include <vector>
 
@@ -84,7 +83,7 @@ class Pipeline {
   void start_helpers() {
     try {
       while (helpers_.size() + 1 < threads_) helpers_.emplace_back([this] { serve(); });
-    } catch (const std::system_error&) {
+    } catch (const std::exception&) {
       // The threads that did start can do all the work.
     }
   }

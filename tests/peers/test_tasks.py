@@ -1,6 +1,9 @@
 """Whole tasks, on real models and on what real training and export code writes."""
 
+import argparse
+import json
 import subprocess
+from pathlib import Path
 
 import pytest
 import torch
@@ -39,6 +42,13 @@ def test_the_mean_of_training_checkpoints_loads_into_the_model():
     network.load_state_dict(resumed["state_dict"])
     optimizer.load_state_dict(resumed["optimizer"])
     assert optimizer.param_groups[0]["lr"] == 0.5
+
+
+def test_the_globals_of_every_shard_are_listed_once():
+    torch.save({"a": torch.ones(1)}, "1.bin")
+    torch.save({"b": torch.ones(1), "arguments": argparse.Namespace()}, "2.bin")
+    Path("index.json").write_text(json.dumps({"weight_map": {"a": "1.bin", "b": "2.bin"}}))
+    assert sorted(report("inspect", "index.json")["globals"]) == sorted(report("inspect", "2.bin")["globals"])
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
