@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 
+#include "codec/dequantize.h"
 #include "codec/kernels.h"
 #include "core/checked.h"
 #include "io/scan.h"
@@ -89,7 +90,8 @@ std::size_t elements_per_piece(DType dtype) {
 }
 
 bool decodes_to_f32(DType dtype) {
-  return dtype == DType::f32 || dtype == DType::f16 || dtype == DType::bf16 || find_value_table(dtype) != nullptr;
+  return dtype == DType::f32 || dtype == DType::f16 || dtype == DType::bf16 || find_value_table(dtype) != nullptr ||
+         can_dequantize(dtype);
 }
 
 bool is_integer(DType dtype) {
@@ -111,6 +113,7 @@ void decode_f32(DType dtype, const std::byte* from, std::byte* to, std::size_t c
     std::memcpy(to, from, count * 4);
     return;
   }
+  if (can_dequantize(dtype)) return dequantize(dtype, from, to, count);
   const float* table = find_value_table(dtype);
   if (dtype == DType::f4_e2m1) {
     for (std::size_t index = 0; index < count; ++index)

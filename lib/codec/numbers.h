@@ -18,7 +18,7 @@ inline constexpr std::size_t elements_per_step = 2048;
 /// The largest power of two of elements that fits a chunk, for cutting a tensor into pieces. Not for strings.
 [[nodiscard]] std::size_t elements_per_piece(DType dtype);
 
-/// True for the float dtypes whose every value an f32 holds exactly, and that decode_f32() reads.
+/// True for what decode_f32() reads: the floats that an f32 holds exactly, and the block types that we dequantize.
 [[nodiscard]] bool decodes_to_f32(DType dtype);
 /// True for integers, bool and quantized integers.
 [[nodiscard]] bool is_integer(DType dtype);

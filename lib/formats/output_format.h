@@ -22,6 +22,9 @@ struct Output {
   bool is_model_folder;
 };
 
+/// For writers of several files. Throws Error (invalid_argument) with `reason` if the output is a pipe or a device.
+void require_named_output(const Output& output, std::string_view reason);
+
 struct OutputFormat {
   std::string_view name;
   /// In lower case, with the dot. The first is the one used inside a model folder.

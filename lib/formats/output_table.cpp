@@ -1,6 +1,10 @@
 #include <array>
 
 #include "formats/numpy/numpy_writer.h"
+#include "core/fail.h"
+#include "io/file_source.h"
+#include "formats/gguf/gguf_writer.h"
+#include "formats/onnx/onnx_writer.h"
 #include "formats/output_format.h"
 #include "formats/pytorch/pytorch_writer.h"
 #include "formats/safetensors/safetensors_writer.h"
@@ -24,11 +28,21 @@ constexpr OutputFormat native_output{
 
 constexpr std::array output_table = {
     &native_output, &safetensors::output_format, &pytorch::output_format, &numpy::npz_output, &numpy::npy_output,
+    &onnx::output_format,
+    &gguf::output_format,
 };
 
 }  // namespace
 
 std::span<const OutputFormat* const> all_output_formats() { return output_table; }
+
+void require_named_output(const Output& output, std::string_view reason) {
+  std::error_code ignored;
+  if (output.path == standard_stream_path || output.path.string().starts_with("/dev/fd/") || output.path == "/dev/stdout" ||
+      std::filesystem::is_other(output.path, ignored)) {
+    fail(ErrorCode::invalid_argument, "{}, so the output cannot be a pipe", reason);
+  }
+}
 
 std::vector<std::string_view> output_formats() {
   std::vector<std::string_view> names;

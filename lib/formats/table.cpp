@@ -5,6 +5,8 @@
 #include "core/checked.h"
 #include "formats/numpy/numpy_reader.h"
 #include "formats/pytorch/pytorch_reader.h"
+#include "formats/gguf/gguf_reader.h"
+#include "formats/onnx/onnx_reader.h"
 #include "formats/safetensors/safetensors_reader.h"
 #include "native/reader.h"
 
@@ -25,8 +27,15 @@ constexpr InputFormat native_with_damaged_start{
 };
 
 constexpr std::array input_table = {
-    &native_input,     &safetensors::input_format, &numpy::npy_input,
-    &numpy::npz_input, &pytorch::input_format,     &native_with_damaged_start,
+    &native_input,
+    &gguf::input_format,
+    &safetensors::input_format,
+    &numpy::npy_input,
+    &numpy::npz_input,
+    &pytorch::input_format,
+    // Protobuf files have no magic number, so they come after the formats that do.
+    &onnx::input_format,
+    &native_with_damaged_start,
 };
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "ops/diff_structure.h"
 
+#include <algorithm>
 #include <map>
 #include <unordered_map>
 
@@ -53,20 +54,54 @@ std::vector<std::string> compare_facts(const Facts& a, const Facts& b) {
 
 Value names_value(const std::vector<std::string>& names) { return List{{names.begin(), names.end()}}; }
 
+/// The value with the entries of its maps, and the items of its sets, in one fixed order.
+Value in_fixed_order(Value value) {
+  if (auto* list = std::get_if<List>(&value.data)) {
+    for (Value& item : list->items) item = in_fixed_order(std::move(item));
+    if (value.exact_type == "set") {
+      std::sort(list->items.begin(), list->items.end(),
+                [](const Value& left, const Value& right) { return to_string(left) < to_string(right); });
+    }
+  } else if (auto* map = std::get_if<Map>(&value.data)) {
+    for (MapEntry& entry : map->entries) entry.value = in_fixed_order(std::move(entry.value));
+    std::stable_sort(map->entries.begin(), map->entries.end(), [](const MapEntry& left, const MapEntry& right) {
+      return key_text(left.key) < key_text(right.key);
+    });
+  }
+  return value;
+}
+
+/// What each node is known by. Names may be absent or repeated, but outputs are unique. An omitted one is empty.
+std::vector<std::pair<std::string, const Node*>> labelled_nodes(const Graph& graph) {
+  std::unordered_map<std::string_view, std::size_t> uses;
+  for (const Node& node : graph.nodes) ++uses[node.name];
+  std::vector<std::pair<std::string, const Node*>> nodes;
+  for (const Node& node : graph.nodes) {
+    const auto output =
+        std::find_if(node.outputs.begin(), node.outputs.end(), [](const std::string& name) { return !name.empty(); });
+    const bool name_tells = !node.name.empty() && uses[node.name] == 1;
+    nodes.emplace_back(name_tells || output == node.outputs.end() ? node.name : *output, &node);
+  }
+  // Nodes that still have one label are numbered, by their content and not by their place.
+  std::stable_sort(nodes.begin(), nodes.end(), [](const auto& left, const auto& right) {
+    return std::tie(left.first, left.second->op, left.second->inputs) <
+           std::tie(right.first, right.second->op, right.second->inputs);
+  });
+  return nodes;
+}
+
 void add_graph_facts(const Graph& graph, const std::string& owner, Facts& facts) {
   const std::string prefix = owner.empty() ? "" : owner + " ";
   add_fact(facts, prefix + "inputs", names_value(graph.inputs), owner);
   add_fact(facts, prefix + "outputs", names_value(graph.outputs), owner);
-  for (const Node& node : graph.nodes) {
-    // Nodes need no name, but their outputs are unique.
-    const std::string& name = node.name.empty() && !node.outputs.empty() ? node.outputs.front() : node.name;
-    const std::string key = add_fact(facts, text("{}node \"{}\"", prefix, name),
-                                     node.domain.empty() ? node.op : node.domain + "." + node.op, owner);
-    add_fact(facts, key + " inputs", names_value(node.inputs), key);
-    add_fact(facts, key + " outputs", names_value(node.outputs), key);
-    for (const Attribute& attribute : node.attributes) {
+  for (const auto& [label, node] : labelled_nodes(graph)) {
+    const std::string key = add_fact(facts, text("{}node \"{}\"", prefix, label),
+                                     node->domain.empty() ? node->op : node->domain + "." + node->op, owner);
+    add_fact(facts, key + " inputs", names_value(node->inputs), key);
+    add_fact(facts, key + " outputs", names_value(node->outputs), key);
+    for (const Attribute& attribute : node->attributes) {
       const std::string attribute_key =
-          add_fact(facts, text("{} attribute \"{}\"", key, attribute.name), attribute.value, key);
+          add_fact(facts, text("{} attribute \"{}\"", key, attribute.name), in_fixed_order(attribute.value), key);
       for (const Graph& nested : attribute.graphs) {
         add_graph_facts(nested, add_fact(facts, attribute_key + " graph", nested.name, attribute_key), facts);
       }

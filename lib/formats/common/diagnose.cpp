@@ -19,7 +19,10 @@ struct Signature {
 constexpr auto signatures = std::to_array<Signature>({
     {0, "\x89HDF\r\n\x1a\n", "an HDF5 file (such as Keras writes), an unsupported format"},
     {4, "TFL3", "a TFLite model, an unsupported format"},
-    {0, "GGUF", "a GGUF file, an unsupported format"},
+    {4, "ORTM", "an ONNX Runtime (.ort) model, an unsupported format; use the .onnx file that it was made from"},
+    {0, "lmgg", "a GGML file from before GGUF, an unsupported format"},
+    {0, "tjgg", "a GGJT file from before GGUF, an unsupported format"},
+    {0, "\x0c\xdb\x3a\x2a", "the manifest of an Orbax (OCDBT) checkpoint, an unsupported format"},
     {0, "\x1f\x8b\x08", "compressed with gzip; unpack it first"},
     {0, "\x28\xb5\x2f\xfd", "compressed with zstd; unpack it first"},
     {0, "\xfd\x37zXZ\0"sv, "compressed with xz; unpack it first"},
@@ -55,6 +58,18 @@ void fail_if_download_mishap(std::string_view head) {
 
 }  // namespace
 
+void fail_empty_folder(const std::filesystem::path& folder) {
+  // A step of a CheckpointManager has its items one level down.
+  for (const char* item : {"", "default", "state", "params"}) {
+    for (const char* mark : {"_CHECKPOINT_METADATA", "_METADATA", "manifest.ocdbt"}) {
+      if (std::error_code ignored; std::filesystem::exists(folder / item / mark, ignored)) {
+        fail(ErrorCode::unsupported, "this is an Orbax checkpoint, an unsupported format");
+      }
+    }
+  }
+  fail(ErrorCode::not_found, "there is no checkpoint in this folder");
+}
+
 void fail_unrecognised(const Input& input) {
   const std::string_view head = input.head;
   if (head.empty()) fail(ErrorCode::corrupt, "the file is empty (a full disk, or a download that never started?)");
@@ -65,8 +80,14 @@ void fail_unrecognised(const Input& input) {
     }
   }
 
+  if (is_side_file_name(input.label) && !has_deployment_extension(input.label)) {
+    fail(ErrorCode::unsupported, "this is a side file, which holds only raw values; name the model that it belongs to");
+  }
+
   // Under a name that promises a format we read, anything else is damage.
-  const ErrorCode code = has_readable_extension(input.label) ? ErrorCode::corrupt : ErrorCode::unsupported;
+  const ErrorCode code = has_readable_extension(input.label) || has_deployment_extension(input.label)
+                             ? ErrorCode::corrupt
+                             : ErrorCode::unsupported;
   if (is_plain_text(head)) {
     const std::string_view start = without_leading_space(head);
     fail(code, "this is text, not a checkpoint{}; it starts with \"{}\"",

@@ -16,6 +16,12 @@ inline constexpr std::string_view index_suffix = ".index.json";
 
 /// True if the extension is usual for a format that we read.
 [[nodiscard]] bool has_readable_extension(std::string_view name);
+/// True for the other formats that we read and that have an extension of their own.
+[[nodiscard]] bool has_deployment_extension(std::string_view name);
+/// For a TensorFlow data file, "model.ckpt.data-00000-of-00002", what comes before ".data".
+[[nodiscard]] std::optional<std::string_view> find_bundle_prefix(std::string_view name);
+/// True for weights that are reached through another file: external data, data files and later parts.
+[[nodiscard]] bool is_side_file_name(std::string_view name);
 /// True for weights in any format, known to us or not, and for their indexes.
 [[nodiscard]] bool is_weights_name(std::string_view name);
 

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "core/fail.h"
+#include "formats/common/diagnose.h"
 #include "formats/common/file_names.h"
 
 namespace tensorctl {
@@ -70,11 +71,12 @@ FolderEntry find_model_entry(const fs::path& folder) {
   std::vector<std::string> indexes;
   std::vector<std::string> shards;
   std::vector<std::string> others;
+  std::vector<std::string> side_files;
   for (std::string& name : list_folder(folder)) {
     if (name.starts_with('.') || !is_weights_name(name)) continue;
     const std::string whole = whole_name(name);
     if (!has_readable_extension(whole)) {
-      others.push_back(std::move(name));
+      (is_side_file_name(name) ? side_files : others).push_back(std::move(name));
     } else if (name.ends_with(index_suffix)) {
       indexes.push_back(name);
       entries.push_back(std::move(name));
@@ -93,7 +95,9 @@ FolderEntry find_model_entry(const fs::path& folder) {
     fail(ErrorCode::not_found, "the folder has shards, but their index {} is missing (incomplete download?)",
          quote(whole_name(shards.front()).append(index_suffix)));
   }
-  if (entries.empty() && others.empty()) fail(ErrorCode::not_found, "there is no checkpoint in this folder");
+  // Opening a side file says what is missing.
+  if (others.empty() && !side_files.empty()) others = {side_files.front()};
+  if (entries.empty() && others.empty()) fail_empty_folder(folder);
   if (entries.empty()) entries = others;
   if (entries.size() == 1) return {folder / entries.front()};
   if (!has_conventional && indexes.size() != 1) {

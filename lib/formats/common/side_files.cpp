@@ -1,0 +1,71 @@
+#include "formats/common/side_files.h"
+
+#include "core/checked.h"
+#include "core/storages.h"
+#include "io/file_source.h"
+
+namespace tensorctl {
+namespace {
+
+// With a file for each tensor, keeping all of them open would use up the process's descriptors.
+constexpr std::size_t most_open_side_files = 128;
+constexpr std::size_t most_side_file_notes = 8;
+
+class ReopenedFile final : public Storage {
+ public:
+  ReopenedFile(std::string path, std::uint64_t byte_size) : path_(std::move(path)), size_(byte_size) {}
+
+  [[nodiscard]] std::uint64_t size() const override { return size_; }
+
+ private:
+  void do_read(std::uint64_t offset, MutableBytes into) const override {
+    const StoragePtr file = open_file(path_, false);
+    if (file->size() != size_) in_file(path_, [] { fail(ErrorCode::io, "the file changed while it was in use"); });
+    file->read(offset, into);
+  }
+
+  std::string path_;
+  std::uint64_t size_;
+};
+
+}  // namespace
+
+SideFiles::File& SideFiles::open(const std::filesystem::path& path) {
+  const auto [entry, is_new] = files_.try_emplace(path.lexically_normal().string());
+  if (std::error_code ignored; is_new && has_folder_ && std::filesystem::is_regular_file(path, ignored)) {
+    const StoragePtr bytes = open_file(path, map_);
+    const bool stays_open = map_ || files_.size() <= most_open_side_files;
+    entry->second.bytes =
+        stays_open ? bytes : std::make_shared<ReopenedFile>(std::filesystem::absolute(path), bytes->size());
+  }
+  return entry->second;
+}
+
+StoragePtr SideFiles::range(const std::filesystem::path& path, std::uint64_t offset, std::uint64_t byte_size) {
+  File& file = open(path);
+  if (file.bytes && fits_within(offset, byte_size, file.bytes->size())) {
+    return slice_storage(file.bytes, offset, byte_size);
+  }
+  const std::string name = quote(path.filename().string());
+  const std::string fault =
+      file.bytes ? text("the {} {} is cut off: a tensor ends at byte {}, but the file has {} (incomplete download?)",
+                        kind_, name, checked_add(offset, byte_size), file.bytes->size())
+                 : text("the {} {} is missing ({})", kind_, name, has_folder_ ? "not copied along with the model?" : "name the model by its path, so that it can be found");
+  if (file.fault.empty()) file.fault = fault;
+  Error error(file.bytes ? ErrorCode::corrupt : ErrorCode::not_found, fault);
+  error.add_file(path.string());
+  return unreadable_storage(byte_size, std::move(error));
+}
+
+void SideFiles::describe(Origin& origin) const {
+  std::size_t faults = 0;
+  for (const auto& [path, file] : files_) {
+    if (file.bytes) origin.files.push_back({path, file.bytes->size(), have_checksums_});
+    if (!file.fault.empty() && ++faults <= most_side_file_notes) origin.notes.push_back(file.fault);
+  }
+  if (faults > most_side_file_notes) {
+    origin.notes.push_back(text("{} in all are missing or cut off", count_text(faults, kind_)));
+  }
+}
+
+}  // namespace tensorctl

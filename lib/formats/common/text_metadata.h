@@ -1,0 +1,24 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "tensorctl/convert.h"
+
+namespace tensorctl {
+
+/// What a flat list of text pairs can keep of a metadata tree.
+struct TextMetadata {
+  std::vector<std::pair<std::string, std::string>> entries;
+  std::optional<Loss> loss;
+};
+
+[[nodiscard]] TextMetadata text_metadata(const Value& metadata, std::string_view format);
+
+/// For a format that holds no metadata: adds a loss if there is any.
+void check_no_metadata(const Value& metadata, std::string_view format, std::vector<Loss>& losses);
+
+}  // namespace tensorctl

@@ -1,0 +1,138 @@
+#include "formats/gguf/gguf_reader.h"
+
+#include <algorithm>
+#include <map>
+
+#include "codec/views.h"
+#include "core/checked.h"
+#include "core/storages.h"
+#include "formats/common/file_names.h"
+#include "formats/gguf/gguf_header.h"
+#include "formats/gguf/gguf_types.h"
+
+namespace tensorctl::gguf {
+namespace {
+
+bool probe(const Input& input) { return input.head.starts_with(magic); }
+
+std::optional<std::uint64_t> find_count(const Header& header, std::string_view key) {
+  const Value* value = header.metadata.find(key);
+  if (value == nullptr) return std::nullopt;
+  const auto* number = value->get_if<std::int64_t>();
+  if (number == nullptr || *number < 0 || *number > UINT32_MAX) {
+    fail(ErrorCode::corrupt, "{} is {}, which is not a count", key, printable(to_string(*value), 40));
+  }
+  return *number;
+}
+
+std::uint64_t padded(std::uint64_t size, std::uint64_t alignment) { return checked_add(size, gap_to_multiple(size, alignment)); }
+
+/// Later parts of a split model often lack the key. The gguf package then pads them as it does the first, and
+/// llama.cpp by the default, so only the layout can tell.
+std::uint64_t alignment_of(const Header& header, std::uint64_t file_size, std::uint64_t of_first_part) {
+  if (const std::optional<std::uint64_t> stated = find_count(header, alignment_key)) {
+    if (*stated == 0) fail(ErrorCode::corrupt, "{} is 0", alignment_key);
+    return *stated;
+  }
+  std::uint64_t data_bytes = 0;
+  for (const TensorInfo& info : header.tensors) {
+    if (info.offset != data_bytes) return default_alignment;
+    data_bytes = padded(checked_add(data_bytes, info.tensor.byte_size()), of_first_part);
+  }
+  return checked_add(padded(header.byte_size, of_first_part), data_bytes) == file_size ? of_first_part : default_alignment;
+}
+
+StoragePtr little_endian(StoragePtr stored, DType dtype, const Input& input, Origin& origin) {
+  if (info(dtype).kind != DTypeKind::block && dtype != DType::bf16) return byte_swapped(std::move(stored), dtype);
+  Error error(ErrorCode::unsupported,
+              text("the {} tensors of a big-endian file cannot be read, since some tools swap their bytes and others do not", to_string(dtype)));
+  if (std::find(origin.notes.begin(), origin.notes.end(), error.detail()) == origin.notes.end()) origin.notes.push_back(error.detail());
+  error.add_file(input.label);
+  return unreadable_storage(stored->size(), std::move(error));
+}
+
+/// Returns the alignment.
+std::uint64_t add_tensors(const Input& input, Header& header, std::uint64_t first_alignment, Checkpoint& checkpoint) {
+  const std::uint64_t file_size = input.file->size();
+  const std::uint64_t alignment = alignment_of(header, file_size, first_alignment);
+  const std::uint64_t data_start = padded(header.byte_size, alignment);
+  std::map<std::pair<std::uint64_t, std::uint64_t>, StoragePtr> ranges;
+  bool is_beyond_ggml = !std::has_single_bit(alignment);
+  for (TensorInfo& info : header.tensors) {
+    Tensor& tensor = info.tensor;
+    in_tensor(tensor.name, [&] {
+      if (checkpoint.find(tensor.name) != nullptr) fail(ErrorCode::corrupt, "duplicate tensor name");
+      const std::uint64_t size = tensor.byte_size();
+      if (size == 0) return;
+      const std::uint64_t start = checked_add(data_start, info.offset);
+      if (!fits_within(start, size, file_size)) fail_cut_off("it is cut off: the data", checked_add(start, size), file_size);
+      StoragePtr& stored = ranges[{start, size}];
+      if (!stored) stored = slice_storage(input.file, start, size);
+      tensor.storage = header.is_big_endian ? little_endian(stored, tensor.dtype, input, checkpoint.origin) : stored;
+    });
+    is_beyond_ggml = is_beyond_ggml || !ggml_objection(tensor).empty();
+    checkpoint.add(std::move(tensor), input.options.limits);
+  }
+  if (is_beyond_ggml) checkpoint.residue = {std::string(format_name), std::string(beyond_ggml)};
+  checkpoint.origin.files.push_back(input.source_file(false));
+  return alignment;
+}
+
+Input open_part(const Input& given, std::uint64_t number, std::uint64_t count) {
+  const std::string given_name = given.path.filename().string();
+  if (whole_name(given_name) == given_name) {
+    fail(ErrorCode::not_found, "it is one of {} parts, and the others are missing: they are found by names like {}", count,
+         quote(shard_name("model.gguf", 1, count)));
+  }
+  const std::filesystem::path path = given.path.parent_path() / shard_name(whole_name(given_name), number + 1, count);
+  if (std::error_code ignored; !std::filesystem::exists(path, ignored)) {
+    fail(ErrorCode::not_found, "part {} of {}, {}, is missing (incomplete download?)", number + 1, count, quote(path.filename().string()));
+  }
+  return open_input(path, given.options);
+}
+
+/// Any part stands for the whole model.
+Checkpoint open_split(const Input& given, Header given_header, std::uint64_t count) {
+  const std::optional<std::uint64_t> given_number = find_count(given_header, part_number_key);
+  const std::optional<std::uint64_t> tensor_count = find_count(given_header, tensor_count_key);
+  Checkpoint checkpoint;
+  std::uint64_t alignment = default_alignment;
+  for (std::uint64_t number = 0; number < count; ++number) {
+    const Input part = number == given_number ? given : open_part(given, number, count);
+    in_file(part.label, [&] {
+      if (!probe(part)) fail(ErrorCode::corrupt, "it is not a GGUF file (incomplete download?)");
+      Header header = number == given_number ? std::exchange(given_header, {}) : read_header(part);
+      if (find_count(header, part_number_key) != number || find_count(header, part_count_key) != count ||
+          find_count(header, tensor_count_key) != tensor_count) {
+        fail(ErrorCode::corrupt, "it is not part {} of {} of this model (files from two different splits?)", number + 1, count);
+      }
+      const std::uint64_t used = add_tensors(part, header, alignment, checkpoint);
+      if (number != 0) return;
+      alignment = used;
+      checkpoint.metadata = std::move(header.metadata);
+    });
+  }
+  if (tensor_count && *tensor_count != checkpoint.tensors().size()) {
+    fail(ErrorCode::corrupt, "its parts hold {}, but {} is {}", count_text(checkpoint.tensors().size(), "tensor"), tensor_count_key, *tensor_count);
+  }
+  std::erase_if(std::get<Map>(checkpoint.metadata.data).entries, [](const MapEntry& entry) { return is_split_key(key_text(entry.key)); });
+  return checkpoint;
+}
+
+Checkpoint open(const Input& input) {
+  Header header = read_header(input);
+  if (const std::uint64_t count = find_count(header, part_count_key).value_or(1); count > 1) {
+    return open_split(input, std::move(header), count);
+  }
+  Checkpoint checkpoint;
+  checkpoint.reserve(header.tensors.size());
+  add_tensors(input, header, default_alignment, checkpoint);
+  checkpoint.metadata = std::move(header.metadata);
+  return checkpoint;
+}
+
+}  // namespace
+
+const InputFormat input_format{.name = format_name, .probe = probe, .open = open};
+
+}  // namespace tensorctl::gguf

@@ -1,0 +1,140 @@
+#include "formats/gguf/gguf_writer.h"
+
+#include <algorithm>
+
+#include "core/checked.h"
+#include "formats/common/file_names.h"
+#include "formats/common/flat_output.h"
+#include "formats/common/write_parts.h"
+#include "formats/gguf/gguf_metadata.h"
+#include "tensorctl/content.h"
+
+namespace tensorctl::gguf {
+namespace {
+
+using Keys = std::vector<EncodedKey>;
+using Tensors = std::span<const Tensor>;
+
+std::uint32_t type_number(const Tensor& tensor) {
+  for (const auto& [dtype, number] : tensor_types) {
+    if (dtype == tensor.dtype) return number;
+  }
+  fail_dtype(tensor, "GGUF");
+}
+
+std::vector<Loss> check(const Checkpoint& checkpoint) {
+  const bool keeps_to_ggml = checkpoint.residue != Residue{std::string(format_name), std::string(beyond_ggml)};
+  for (const Tensor& tensor : checkpoint.tensors()) {
+    type_number(tensor);
+    if (const std::string_view objection = ggml_objection(tensor); keeps_to_ggml && !objection.empty()) {
+      in_tensor(tensor.name, [&] { fail(ErrorCode::unsupported, "ggml refuses a GGUF tensor with {}", objection); });
+    }
+  }
+  std::vector<Loss> losses;
+  check_flat_tensors(checkpoint, "GGUF", losses);
+  const EncodedMetadata metadata = encode_metadata(checkpoint.metadata);
+  if (keeps_to_ggml && !std::has_single_bit(metadata.alignment)) {
+    fail(ErrorCode::unsupported, "{} is {}, and ggml needs a power of two", alignment_key, metadata.alignment);
+  }
+  if (metadata.loss) losses.push_back(*metadata.loss);
+  return losses;
+}
+
+std::string start_of_header(const Keys& keys, std::uint64_t tensor_count) {
+  std::string header(magic);
+  append_little_endian(header, newest_version);
+  append_little_endian(header, tensor_count);
+  append_little_endian<std::uint64_t>(header, keys.size());
+  for (const EncodedKey& key : keys) header += key.bytes;
+  return header;
+}
+
+std::string encoded_info(const Tensor& tensor, std::uint64_t offset) {
+  std::string info;
+  append_string(info, tensor.name);
+  append_little_endian(info, static_cast<std::uint32_t>(tensor.shape.size()));
+  std::for_each(tensor.shape.rbegin(), tensor.shape.rend(), [&](std::int64_t size) { append_little_endian(info, size); });
+  append_little_endian(info, type_number(tensor));
+  append_little_endian(info, offset);
+  return info;
+}
+
+std::uint64_t padded_size(const Tensor& tensor, std::uint64_t alignment) {
+  return checked_add(tensor.byte_size(), gap_to_multiple(tensor.byte_size(), alignment));
+}
+
+void write_file(const Keys& keys, Tensors tensors, std::uint64_t alignment, Sink& sink, unsigned threads) {
+  std::string header = start_of_header(keys, tensors.size());
+  std::vector<StoragePart> parts(1);
+  std::uint64_t data_bytes = 0;
+  for (const Tensor& tensor : tensors) {
+    header += encoded_info(tensor, data_bytes);
+    parts.push_back({data_bytes, content_of(tensor), tensor.name});
+    data_bytes = checked_add(data_bytes, padded_size(tensor, alignment));
+  }
+  const std::uint64_t data_start = header.size() + gap_to_multiple(header.size(), alignment);
+  for (StoragePart& part : parts) part.offset += data_start;
+  parts.front() = {0, borrow_storage(as_bytes(header)), ""};
+  write_parts(parts, data_start + data_bytes, sink, threads);
+}
+
+/// Only the first part has the model's keys, but readers look for the alignment in each.
+Keys keys_of_part(const EncodedMetadata& metadata, std::size_t number, std::size_t count, std::size_t tensor_count) {
+  Keys keys;
+  for (const EncodedKey& key : metadata.keys) {
+    if (number == 0 ? !is_split_key(key.name) : key.name == alignment_key) keys.push_back(key);
+  }
+  keys.push_back(encode_key(part_number_key, ValueType::u16, number));
+  keys.push_back(encode_key(part_count_key, ValueType::u16, count));
+  keys.push_back(encode_key(tensor_count_key, ValueType::i32, tensor_count));
+  return keys;
+}
+
+/// Fills each file up to `shard_bytes`, header included. A larger tensor gets a file to itself.
+std::vector<Tensors> split_into_parts(Tensors tensors, const EncodedMetadata& metadata, std::uint64_t shard_bytes) {
+  const auto fixed_bytes = [&](std::size_t number) {
+    return start_of_header(keys_of_part(metadata, number, 0, 0), 0).size() + metadata.alignment;
+  };
+  std::vector<Tensors> parts;
+  std::size_t first = 0;
+  std::uint64_t used = fixed_bytes(0);
+  for (std::size_t index = 0; index < tensors.size(); ++index) {
+    const std::uint64_t needed = encoded_info(tensors[index], 0).size() + padded_size(tensors[index], metadata.alignment);
+    if (index != first && used + needed > shard_bytes) {
+      parts.push_back(tensors.subspan(first, index - first));
+      first = index;
+      used = fixed_bytes(1);
+    }
+    used += needed;
+  }
+  parts.push_back(tensors.subspan(first));
+  return parts;
+}
+
+SaveReport write(const Checkpoint& checkpoint, const Output& output) {
+  const EncodedMetadata metadata = encode_metadata(checkpoint.metadata);
+  const Tensors tensors = checkpoint.tensors();
+  const std::vector<Tensors> parts = output.shard_bytes ? split_into_parts(tensors, metadata, *output.shard_bytes) : std::vector{tensors};
+  if (parts.size() == 1) {
+    write_file(metadata.keys, tensors, metadata.alignment, output.transaction.create(output.path), output.options.threads);
+    return {};
+  }
+  if (parts.size() > UINT16_MAX) {
+    fail(ErrorCode::invalid_argument, "GGUF allows {} parts, not {} (use a larger --shard-size)", UINT16_MAX, parts.size());
+  }
+  // The first part is the entry, and so is written last.
+  for (std::size_t step = 1; step <= parts.size(); ++step) {
+    const std::size_t number = step % parts.size();
+    Sink& sink = output.transaction.create(output.path.parent_path() / shard_name(output.path, number + 1, parts.size()));
+    write_file(keys_of_part(metadata, number, parts.size(), tensors.size()), parts[number], metadata.alignment, sink, output.options.threads);
+  }
+  return {};
+}
+
+constexpr std::array<std::string_view, 1> extensions = {".gguf"};
+
+}  // namespace
+
+const OutputFormat output_format{.name = format_name, .extensions = extensions, .can_shard = true, .check = check, .write = write};
+
+}  // namespace tensorctl::gguf

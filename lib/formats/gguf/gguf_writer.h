@@ -1,0 +1,9 @@
+#pragma once
+
+#include "formats/output_format.h"
+
+namespace tensorctl::gguf {
+
+extern const OutputFormat output_format;
+
+}  // namespace tensorctl::gguf

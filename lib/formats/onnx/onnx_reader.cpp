@@ -1,0 +1,101 @@
+#include "formats/onnx/onnx_reader.h"
+
+#include <algorithm>
+
+#include "core/fail.h"
+#include "formats/common/file_names.h"
+#include "formats/common/wire_values.h"
+#include "formats/onnx/onnx_graph_reader.h"
+#include "formats/onnx/onnx_schema.h"
+
+namespace tensorctl::onnx {
+namespace {
+
+bool is_model(const WireSurvey& survey, const Input& input) {
+  if (survey.find(model_proto::ir_version, WireType::varint) == nullptr) return false;
+  const bool is_named_so = lower_case(input.label).ends_with(".onnx");
+  if (survey.fields.front().number == model_proto::ir_version && is_named_so) return true;
+  return survey.find(model_proto::graph, WireType::bytes) != nullptr && (!survey.is_malformed || is_named_so);
+}
+
+/// The inputs and outputs that come with model zoo files are each one tensor message.
+bool is_lone_tensor(const WireSurvey& survey) {
+  const auto is_tensor_field = [](const WireField& field) { return field.number <= tensor_proto::metadata_props; };
+  return survey.find(tensor_proto::data_type, WireType::varint) != nullptr && !survey.is_malformed &&
+         survey.fields.front().number <= tensor_proto::data_type &&
+         std::all_of(survey.fields.begin(), survey.fields.end(), is_tensor_field);
+}
+
+bool probe(const Input& input) {
+  WireFile file(input.file, input.label, input.options.limits);
+  const WireSurvey survey = file.survey(file.whole());
+  return is_lone_tensor(survey) || is_model(survey, input);
+}
+
+void read_model(WireFile& file, TensorReader& tensors, Checkpoint& checkpoint) {
+  std::int64_t ir_version = 0;
+  bool has_opset = false;
+  std::optional<ByteRange> main_graph;
+  std::vector<WireField> definitions;
+  Map metadata;
+  std::string kept;
+  for (ByteRange rest = file.whole(); const auto field = file.next(rest);) {
+    file.count_value();
+    switch (field->number) {
+      case model_proto::graph:
+        if (main_graph) fail(ErrorCode::corrupt, "it has two graphs (two files joined together?)");
+        main_graph = field->message();
+        break;
+      case model_proto::training_info:
+      case model_proto::functions: definitions.push_back(*field); break;
+      case model_proto::metadata_props:
+        metadata.entries.push_back({text_or_blob(file.find_string(field->message(), string_string_entry_proto::key)),
+                                    text_or_blob(file.find_string(field->message(), string_string_entry_proto::value))});
+        break;
+      default:
+        if (field->number == model_proto::ir_version) ir_version = field->int64();
+        has_opset = has_opset || field->number == model_proto::opset_import;
+        kept += file.verbatim(*field);
+    }
+  }
+  if (ir_version > newest_ir_version) {
+    fail(ErrorCode::unsupported, "its ONNX IR version {} is newer than {}, the last that this build reads", ir_version,
+         newest_ir_version);
+  }
+  // A protobuf file that is cut between two fields still parses. The opsets come after the graph.
+  if (!main_graph || (ir_version >= 3 && !has_opset)) {
+    fail(ErrorCode::corrupt, "it ends without {} (cut off by an incomplete download?)",
+         main_graph ? "the list of opsets" : "a graph");
+  }
+
+  GraphReader graphs(file, tensors);
+  Graph graph = graphs.main_graph(*main_graph);
+  for (const WireField& field : definitions) {
+    graph.functions.push_back(field.number == model_proto::functions ? graphs.function(field.message())
+                                                                     : graphs.training(field.message()));
+  }
+  checkpoint.graph = std::move(graph);
+  if (!metadata.entries.empty()) checkpoint.metadata = std::move(metadata);
+  checkpoint.residue = onnx_residue(std::move(kept));
+}
+
+Checkpoint open(const Input& input) {
+  Checkpoint checkpoint;
+  checkpoint.origin.files.push_back(input.source_file(false));
+  WireFile file(input.file, input.label, input.options.limits);
+  TensorReader tensors(file, input, checkpoint);
+  if (is_lone_tensor(file.survey(file.whole()))) {
+    const std::string name = file.find_string(file.whole(), tensor_proto::name);
+    tensors.add_constant(file.whole(), false, name.empty() ? "tensor" : name);
+  } else {
+    read_model(file, tensors, checkpoint);
+  }
+  tensors.describe_side_files();
+  return checkpoint;
+}
+
+}  // namespace
+
+const InputFormat input_format{.name = format_name, .probe = probe, .open = open};
+
+}  // namespace tensorctl::onnx

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <map>
+#include <tuple>
+
+#include "formats/common/side_files.h"
+#include "formats/common/unique_names.h"
+#include "formats/common/wire_file.h"
+#include "formats/format.h"
+#include "formats/onnx/onnx_residue.h"
+
+namespace tensorctl::onnx {
+
+/// Locates the values of tensor messages, and adds the tensors to a checkpoint.
+class TensorReader {
+ public:
+  TensorReader(WireFile& file, const Input& input, Checkpoint& checkpoint);
+
+  /// Each returns the tensor, valid until the next is added. Its name differs where the wanted one was taken.
+  const Tensor& add_initializer(ByteRange message, bool is_sparse);
+  const Tensor& add_constant(ByteRange message, bool is_sparse, const std::string& name);
+
+  void describe_side_files() const { side_files_.describe(checkpoint_.origin); }
+
+ private:
+  struct Parsed {
+    Tensor tensor{};
+    TensorResidue residue{};
+  };
+
+  [[nodiscard]] Parsed dense(ByteRange message);
+  [[nodiscard]] Parsed sparse(ByteRange message);
+  [[nodiscard]] StoragePtr typed_values(ByteRange message, const Tensor& tensor, std::uint32_t field);
+  [[nodiscard]] StoragePtr external_values(const std::map<std::string, std::string>& keys, const Tensor& tensor);
+  const Tensor& add(Parsed parsed);
+
+  WireFile& file_;
+  const Input& input_;
+  Checkpoint& checkpoint_;
+  SideFiles side_files_;
+  UniqueNames repeats_;
+  /// Tensors that name the same range of the same file are tied.
+  std::map<std::tuple<std::string, std::uint64_t, std::uint64_t>, StoragePtr> external_ranges_;
+};
+
+}  // namespace tensorctl::onnx

@@ -1,0 +1,97 @@
+#include "formats/onnx/onnx_writer.h"
+
+#include <algorithm>
+
+#include "core/fail.h"
+#include "formats/common/flat_output.h"
+#include "formats/common/text_metadata.h"
+#include "formats/onnx/onnx_graph_writer.h"
+
+namespace tensorctl::onnx {
+namespace {
+
+// For tensors without a graph: old enough for every runtime in use.
+constexpr std::int64_t plain_ir_version = 8;
+constexpr std::int64_t plain_opset = 18;
+
+bool has_onnx_graph(const Checkpoint& checkpoint) {
+  return checkpoint.graph && GraphResidue::of(*checkpoint.graph) && checkpoint.residue.format == format_name;
+}
+
+std::vector<Loss> check(const Checkpoint& checkpoint) {
+  for (const Tensor& tensor : checkpoint.tensors()) {
+    static_cast<void>(element_type_of(tensor));
+    if (tensor.name.empty() && !has_onnx_graph(checkpoint)) {
+      fail(ErrorCode::unsupported, "ONNX cannot hold a tensor without a name (give it one with --rename)");
+    }
+  }
+  std::vector<Loss> losses;
+  if (checkpoint.graph && !has_onnx_graph(checkpoint)) {
+    losses.push_back({LossKind::graph, text("the graph of {} did not come from ONNX, and operators are not translated",
+                                            count_text(checkpoint.graph->nodes.size(), "node"))});
+  }
+  check_flat_tensors(checkpoint, "ONNX", losses);
+  if (has_external_ties(checkpoint)) std::erase_if(losses, [](const Loss& loss) { return loss.kind == LossKind::sharing; });
+  if (auto loss = text_metadata(checkpoint.metadata, "ONNX").loss) losses.push_back(std::move(*loss));
+  return losses;
+}
+
+std::string plain_model_fields(const Checkpoint& checkpoint) {
+  std::int64_t ir_version = plain_ir_version;
+  for (const Tensor& tensor : checkpoint.tensors()) ir_version = std::max(ir_version, element_type_of(tensor).first_ir_version);
+  WireBuilder fields;
+  fields.integer(model_proto::ir_version, ir_version).bytes(model_proto::producer_name, "tensorctl");
+  fields.bytes(model_proto::opset_import, WireBuilder().integer(operator_set_id_proto::version, plain_opset).take());
+  return fields.take();
+}
+
+WireBuilder model_message(const Checkpoint& checkpoint, TensorWriter& tensors) {
+  const bool is_onnx = has_onnx_graph(checkpoint);
+  const Graph plain{.name = "tensors"};
+  const Graph& graph = is_onnx ? *checkpoint.graph : plain;
+  GraphWriter graphs(checkpoint, tensors);
+  WireBuilder model(is_onnx ? checkpoint.residue.bytes : plain_model_fields(checkpoint));
+  model.message(model_proto::graph, graphs.main_graph(graph));
+  for (const auto& [key, value] : text_metadata(checkpoint.metadata, "ONNX").entries) {
+    WireBuilder entry;
+    entry.bytes(string_string_entry_proto::key, key).bytes(string_string_entry_proto::value, value);
+    model.message(model_proto::metadata_props, std::move(entry));
+  }
+  graphs.add_definitions(graph, GraphRole::training, model);
+  graphs.add_definitions(graph, GraphRole::function, model);
+  return model;
+}
+
+SaveReport write(const Checkpoint& checkpoint, const Output& output) {
+  write_model(checkpoint, output, largest_protobuf_message);
+  return {};
+}
+
+constexpr std::array<std::string_view, 1> extensions = {".onnx"};
+
+}  // namespace
+
+void write_model(const Checkpoint& checkpoint, const Output& output, std::uint64_t largest_file) {
+  const bool has_ties = has_external_ties(checkpoint);
+  if (!has_ties) {
+    TensorWriter tensors(checkpoint, std::nullopt);
+    WireBuilder model = model_message(checkpoint, tensors);
+    if (model.size() <= largest_file) return model.write(output.transaction.create(output.path), output.options.threads);
+  }
+  require_named_output(output, has_ties ? "ONNX keeps tied tensors in an external data file"
+                                        : "an ONNX model over 2 GiB needs an external data file");
+  const std::filesystem::path data_path = output.path.string() + ".data";
+  TensorWriter tensors(checkpoint, data_path.filename().string());
+  WireBuilder model = model_message(checkpoint, tensors);
+  if (model.size() > largest_file) {
+    fail(ErrorCode::unsupported, "the graph, strings and small tensors take {}, more than an ONNX file can hold",
+         size_text(model.size()));
+  }
+  tensors.write_data_file(output.transaction.create(data_path), output.options.threads);
+  model.write(output.transaction.create(output.path), output.options.threads);
+}
+
+const OutputFormat output_format{
+    .name = format_name, .extensions = extensions, .holds_graph = true, .check = check, .write = write};
+
+}  // namespace tensorctl::onnx

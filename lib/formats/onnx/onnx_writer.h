@@ -1,0 +1,12 @@
+#pragma once
+
+#include "formats/output_format.h"
+
+namespace tensorctl::onnx {
+
+extern const OutputFormat output_format;
+
+/// Writes a model, with external data if it would be longer than `largest_file`.
+void write_model(const Checkpoint& checkpoint, const Output& output, std::uint64_t largest_file);
+
+}  // namespace tensorctl::onnx
