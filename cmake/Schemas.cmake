@@ -1,7 +1,7 @@
 # The target tensorctl_schema: the generated code of every schema under proto/.
 set(generated_dir ${CMAKE_CURRENT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated_dir})
-file(GLOB_RECURSE schemas CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/proto/*.proto)
+file(GLOB_RECURSE schemas CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/proto/tensorctl/v1/*.proto)
 
 add_library(tensorctl_schema OBJECT)
 foreach(schema IN LISTS schemas)

@@ -1,13 +1,14 @@
 #include <array>
 
-#include "formats/numpy/numpy_writer.h"
 #include "core/fail.h"
-#include "io/file_source.h"
+#include "formats/bigdl/bigdl_writer.h"
 #include "formats/gguf/gguf_writer.h"
+#include "formats/numpy/numpy_writer.h"
 #include "formats/onnx/onnx_writer.h"
 #include "formats/output_format.h"
 #include "formats/pytorch/pytorch_writer.h"
 #include "formats/safetensors/safetensors_writer.h"
+#include "formats/tensorflow/tensorflow_writer.h"
 
 namespace tensorctl {
 namespace {
@@ -27,9 +28,9 @@ constexpr OutputFormat native_output{
 };
 
 constexpr std::array output_table = {
-    &native_output, &safetensors::output_format, &pytorch::output_format, &numpy::npz_output, &numpy::npy_output,
-    &onnx::output_format,
-    &gguf::output_format,
+    &native_output,       &safetensors::output_format, &pytorch::output_format,
+    &numpy::npz_output,   &numpy::npy_output,          &onnx::output_format,
+    &gguf::output_format, &tensorflow::output_format,  &bigdl::output_format,
 };
 
 }  // namespace
@@ -37,9 +38,7 @@ constexpr std::array output_table = {
 std::span<const OutputFormat* const> all_output_formats() { return output_table; }
 
 void require_named_output(const Output& output, std::string_view reason) {
-  std::error_code ignored;
-  if (output.path == standard_stream_path || output.path.string().starts_with("/dev/fd/") || output.path == "/dev/stdout" ||
-      std::filesystem::is_other(output.path, ignored)) {
+  if (is_stream_path(output.path)) {
     fail(ErrorCode::invalid_argument, "{}, so the output cannot be a pipe", reason);
   }
 }

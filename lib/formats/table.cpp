@@ -3,11 +3,13 @@
 #include <array>
 
 #include "core/checked.h"
-#include "formats/numpy/numpy_reader.h"
-#include "formats/pytorch/pytorch_reader.h"
+#include "formats/bigdl/bigdl_reader.h"
 #include "formats/gguf/gguf_reader.h"
+#include "formats/numpy/numpy_reader.h"
 #include "formats/onnx/onnx_reader.h"
+#include "formats/pytorch/pytorch_reader.h"
 #include "formats/safetensors/safetensors_reader.h"
+#include "formats/tensorflow/tensorflow_reader.h"
 #include "native/reader.h"
 
 namespace tensorctl {
@@ -27,6 +29,7 @@ constexpr InputFormat native_with_damaged_start{
 };
 
 constexpr std::array input_table = {
+    &tensorflow::bundle_format,
     &native_input,
     &gguf::input_format,
     &safetensors::input_format,
@@ -34,6 +37,8 @@ constexpr std::array input_table = {
     &numpy::npz_input,
     &pytorch::input_format,
     // Protobuf files have no magic number, so they come after the formats that do.
+    &bigdl::input_format,
+    &tensorflow::graph_format,
     &onnx::input_format,
     &native_with_damaged_start,
 };

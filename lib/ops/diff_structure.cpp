@@ -62,6 +62,8 @@ Value in_fixed_order(Value value) {
       std::sort(list->items.begin(), list->items.end(),
                 [](const Value& left, const Value& right) { return to_string(left) < to_string(right); });
     }
+  } else if (auto* tuple = std::get_if<Tuple>(&value.data)) {
+    for (Value& item : tuple->items) item = in_fixed_order(std::move(item));
   } else if (auto* map = std::get_if<Map>(&value.data)) {
     for (MapEntry& entry : map->entries) entry.value = in_fixed_order(std::move(entry.value));
     std::stable_sort(map->entries.begin(), map->entries.end(), [](const MapEntry& left, const MapEntry& right) {

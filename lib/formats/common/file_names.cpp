@@ -13,8 +13,8 @@ constexpr auto readable_extensions =
 // Formats that we read, but that stand for a folder only if it has no other weights.
 constexpr auto deployment_extensions = std::to_array<std::string_view>({".gguf", ".onnx", ".bigdl"});
 constexpr auto side_file_extensions = std::to_array<std::string_view>({".onnx_data", ".onnx.data"});
-constexpr auto other_weight_extensions = std::to_array<std::string_view>(
-    {".distcp", ".h5", ".keras", ".msgpack", ".ot", ".tflite", ".pb", ".index", ".mlmodel"});
+constexpr auto other_weight_extensions =
+    std::to_array<std::string_view>({".distcp", ".h5", ".keras", ".msgpack", ".ot", ".tflite", ".pb", ".mlmodel"});
 
 bool ends_in_any(std::string_view name, std::span<const std::string_view> endings) {
   const std::string lower = lower_case(name);
@@ -54,16 +54,18 @@ std::optional<std::string_view> find_bundle_prefix(std::string_view name) {
 }
 
 bool is_side_file_name(std::string_view name) {
+  if (name.ends_with(".ckpt.index")) return true;
+  if (find_bundle_prefix(name)) return name.find(".data-00000-of-") == std::string_view::npos;
   const bool is_later_part =
       name.ends_with(".gguf") && whole_name(name) != name && name.find("-00001-of-") == std::string_view::npos;
-  return is_later_part || ends_in_any(name, side_file_extensions) || find_bundle_prefix(name);
+  return is_later_part || ends_in_any(name, side_file_extensions);
 }
 
 bool is_weights_name(std::string_view name) {
   // The Hugging Face trainer leaves its settings beside the weights, under a name like theirs.
   if (name == "training_args.bin") return false;
   return name.ends_with(index_suffix) || has_readable_extension(name) || has_deployment_extension(name) ||
-         is_side_file_name(name) || ends_in_any(name, other_weight_extensions);
+         is_side_file_name(name) || find_bundle_prefix(name) || ends_in_any(name, other_weight_extensions);
 }
 
 std::string shard_name(const std::filesystem::path& whole, std::size_t number, std::size_t count) {

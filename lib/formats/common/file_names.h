@@ -20,7 +20,7 @@ inline constexpr std::string_view index_suffix = ".index.json";
 [[nodiscard]] bool has_deployment_extension(std::string_view name);
 /// For a TensorFlow data file, "model.ckpt.data-00000-of-00002", what comes before ".data".
 [[nodiscard]] std::optional<std::string_view> find_bundle_prefix(std::string_view name);
-/// True for weights that are reached through another file: external data, data files and later parts.
+/// True for weights that are reached through another file: external data, and all parts but the first.
 [[nodiscard]] bool is_side_file_name(std::string_view name);
 /// True for weights in any format, known to us or not, and for their indexes.
 [[nodiscard]] bool is_weights_name(std::string_view name);

@@ -48,10 +48,13 @@ void read_model(WireFile& file, TensorReader& tensors, Checkpoint& checkpoint) {
         break;
       case model_proto::training_info:
       case model_proto::functions: definitions.push_back(*field); break;
-      case model_proto::metadata_props:
-        metadata.entries.push_back({text_or_blob(file.find_string(field->message(), string_string_entry_proto::key)),
-                                    text_or_blob(file.find_string(field->message(), string_string_entry_proto::value))});
+      case model_proto::metadata_props: {
+        std::string key = file.find_string(field->message(), string_string_entry_proto::key);
+        std::string value = file.find_string(field->message(), string_string_entry_proto::value);
+        if (file.string(*field) != encoded_entry(key, value)) kept += file.verbatim(*field);
+        metadata.entries.push_back({text_or_blob(std::move(key)), text_or_blob(std::move(value))});
         break;
+      }
       default:
         if (field->number == model_proto::ir_version) ir_version = field->int64();
         has_opset = has_opset || field->number == model_proto::opset_import;

@@ -40,6 +40,10 @@ std::string_view kept_fields(const Residue& residue) {
   return residue.format == format_name ? std::string_view(residue.bytes) : std::string_view();
 }
 
+std::string encoded_entry(std::string_view key, std::string_view value) {
+  return WireBuilder().bytes(string_string_entry_proto::key, key).bytes(string_string_entry_proto::value, value).take();
+}
+
 Residue GraphResidue::encode() const { return onnx_residue(static_cast<char>(role) + kept); }
 
 std::optional<GraphResidue> GraphResidue::of(const Graph& graph) {

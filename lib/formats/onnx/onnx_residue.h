@@ -16,6 +16,9 @@ namespace tensorctl::onnx {
 /// Empty for the residue of another format.
 [[nodiscard]] std::string_view kept_fields(const Residue& residue);
 
+/// A StringStringEntryProto. A model's metadata entry that is anything more or less than this is kept as well.
+[[nodiscard]] std::string encoded_entry(std::string_view key, std::string_view value);
+
 /// What a Graph stands for. The numbers are saved in native files.
 enum class GraphRole : std::uint8_t {
   graph = 1,

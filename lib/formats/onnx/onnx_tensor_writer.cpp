@@ -24,7 +24,8 @@ WireBuilder described(const Tensor& tensor, std::string_view kept) {
 }
 
 /// `label` is named in errors.
-WireBuilder inline_message(const Tensor& tensor, const std::string& name, std::string_view kept, const std::string& label) {
+WireBuilder inline_message(const Tensor& tensor, const std::string& name, std::string_view kept,
+                           const std::string& label) {
   WireBuilder message = described(tensor, kept);
   if (tensor.dtype == DType::string) {
     for (const std::string& string : read_strings(tensor)) message.bytes(tensor_proto::string_data, string);
@@ -47,7 +48,8 @@ Tensor onnx_indices(const Tensor& tensor, bool is_flat) {
     for (std::size_t value = 0; value < count; ++value) {
       const std::int64_t coordinate = by_axis[axis * count + value];
       if (coordinate < 0 || coordinate >= tensor.shape[axis]) {
-        in_tensor(tensor.name, [&] { fail(ErrorCode::corrupt, "a sparse index lies outside {}", shape_text(tensor.shape)); });
+        in_tensor(tensor.name,
+                  [&] { fail(ErrorCode::corrupt, "a sparse index lies outside {}", shape_text(tensor.shape)); });
       }
       std::int64_t& index = indices[is_flat ? value : value * rank + axis];
       index = index * tensor.shape[axis] + coordinate;
@@ -56,12 +58,6 @@ Tensor onnx_indices(const Tensor& tensor, bool is_flat) {
   Shape shape{static_cast<std::int64_t>(count)};
   if (!is_flat) shape.push_back(static_cast<std::int64_t>(rank));
   return make_tensor("", std::move(shape), std::move(indices));
-}
-
-WireBuilder key_and_value(std::string_view key, std::string_view value) {
-  WireBuilder entry;
-  entry.bytes(string_string_entry_proto::key, key).bytes(string_string_entry_proto::value, value);
-  return entry;
 }
 
 }  // namespace
@@ -87,8 +83,8 @@ bool has_external_ties(const Checkpoint& checkpoint) {
     const Tensor& first = *first_users.try_emplace(storage, &tensor).first->second;
     if (storage == nullptr || &first == &tensor) continue;
     const auto is_plain_onnx = [](const Tensor& each) {
-      return each.residue.format == format_name && each.dtype != DType::string && !each.sparse && each.is_contiguous() &&
-             !each.negate && !each.conjugate;
+      return each.residue.format == format_name && each.dtype != DType::string && !each.sparse &&
+             each.is_contiguous() && !each.negate && !each.conjugate;
     };
     if (!is_plain_onnx(first) || !is_plain_onnx(tensor) || first.byte_offset != tensor.byte_offset ||
         first.byte_size() != tensor.byte_size()) {
@@ -125,8 +121,8 @@ WireBuilder TensorWriter::message(const Tensor& tensor, const std::string& name)
   if (is_written_sparse(tensor)) {
     WireBuilder sparse(residue.kept_sparse);
     sparse.message(sparse_tensor_proto::values, inline_message(tensor.sparse->values, name, residue.kept, tensor.name));
-    sparse.message(sparse_tensor_proto::indices,
-                   inline_message(onnx_indices(tensor, residue.has_flat_indices), "", residue.kept_indices, tensor.name));
+    sparse.message(sparse_tensor_proto::indices, inline_message(onnx_indices(tensor, residue.has_flat_indices), "",
+                                                                residue.kept_indices, tensor.name));
     for (const std::int64_t dimension : tensor.shape) sparse.integer(sparse_tensor_proto::dims, dimension);
     return sparse;
   }
@@ -134,13 +130,15 @@ WireBuilder TensorWriter::message(const Tensor& tensor, const std::string& name)
   if (!offset) return inline_message(tensor, name, residue.kept, tensor.name);
   WireBuilder external = described(tensor, residue.kept);
   external.bytes_unless_empty(tensor_proto::name, name);
-  external.message(tensor_proto::external_data, key_and_value("location", *data_file_));
-  external.message(tensor_proto::external_data, key_and_value("offset", std::to_string(*offset)));
-  external.message(tensor_proto::external_data, key_and_value("length", std::to_string(tensor.byte_size())));
+  external.bytes(tensor_proto::external_data, encoded_entry("location", *data_file_));
+  external.bytes(tensor_proto::external_data, encoded_entry("offset", std::to_string(*offset)));
+  external.bytes(tensor_proto::external_data, encoded_entry("length", std::to_string(tensor.byte_size())));
   external.integer(tensor_proto::data_location, external_location);
   return external;
 }
 
-void TensorWriter::write_data_file(Sink& sink, unsigned threads) const { write_parts(parts_, data_bytes_, sink, threads); }
+void TensorWriter::write_data_file(Sink& sink, unsigned threads) const {
+  write_parts(parts_, data_bytes_, sink, threads);
+}
 
 }  // namespace tensorctl::onnx

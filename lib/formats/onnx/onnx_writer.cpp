@@ -1,6 +1,7 @@
 #include "formats/onnx/onnx_writer.h"
 
 #include <algorithm>
+#include <map>
 
 #include "core/fail.h"
 #include "formats/common/flat_output.h"
@@ -31,31 +32,53 @@ std::vector<Loss> check(const Checkpoint& checkpoint) {
                                             count_text(checkpoint.graph->nodes.size(), "node"))});
   }
   check_flat_tensors(checkpoint, "ONNX", losses);
-  if (has_external_ties(checkpoint)) std::erase_if(losses, [](const Loss& loss) { return loss.kind == LossKind::sharing; });
+  if (has_external_ties(checkpoint))
+    std::erase_if(losses, [](const Loss& loss) { return loss.kind == LossKind::sharing; });
   if (auto loss = text_metadata(checkpoint.metadata, "ONNX").loss) losses.push_back(std::move(*loss));
   return losses;
 }
 
 std::string plain_model_fields(const Checkpoint& checkpoint) {
   std::int64_t ir_version = plain_ir_version;
-  for (const Tensor& tensor : checkpoint.tensors()) ir_version = std::max(ir_version, element_type_of(tensor).first_ir_version);
+  for (const Tensor& tensor : checkpoint.tensors())
+    ir_version = std::max(ir_version, element_type_of(tensor).first_ir_version);
   WireBuilder fields;
   fields.integer(model_proto::ir_version, ir_version).bytes(model_proto::producer_name, "tensorctl");
   fields.bytes(model_proto::opset_import, WireBuilder().integer(operator_set_id_proto::version, plain_opset).take());
   return fields.take();
 }
 
+/// The kept fields of a model, with its metadata entries set apart: they count only while the metadata has them too.
+struct KeptModel {
+  explicit KeptModel(std::string_view kept) {
+    WireFile file(kept);
+    for (ByteRange rest = file.whole(); const auto field = file.next(rest);) {
+      if (field->number != model_proto::metadata_props) {
+        others += file.verbatim(*field);
+        continue;
+      }
+      std::string key = file.find_string(field->message(), string_string_entry_proto::key);
+      unusual_entries[{std::move(key), file.find_string(field->message(), string_string_entry_proto::value)}] =
+          file.string(*field);
+    }
+  }
+
+  std::map<std::pair<std::string, std::string>, std::string> unusual_entries;
+  std::string others;
+};
+
 WireBuilder model_message(const Checkpoint& checkpoint, TensorWriter& tensors) {
   const bool is_onnx = has_onnx_graph(checkpoint);
   const Graph plain{.name = "tensors"};
   const Graph& graph = is_onnx ? *checkpoint.graph : plain;
   GraphWriter graphs(checkpoint, tensors);
-  WireBuilder model(is_onnx ? checkpoint.residue.bytes : plain_model_fields(checkpoint));
+  const KeptModel kept(is_onnx ? checkpoint.residue.bytes : plain_model_fields(checkpoint));
+  WireBuilder model(kept.others);
   model.message(model_proto::graph, graphs.main_graph(graph));
-  for (const auto& [key, value] : text_metadata(checkpoint.metadata, "ONNX").entries) {
-    WireBuilder entry;
-    entry.bytes(string_string_entry_proto::key, key).bytes(string_string_entry_proto::value, value);
-    model.message(model_proto::metadata_props, std::move(entry));
+  for (const auto& entry : text_metadata(checkpoint.metadata, "ONNX").entries) {
+    const auto unusual = kept.unusual_entries.find(entry);
+    model.bytes(model_proto::metadata_props,
+                unusual != kept.unusual_entries.end() ? unusual->second : encoded_entry(entry.first, entry.second));
   }
   graphs.add_definitions(graph, GraphRole::training, model);
   graphs.add_definitions(graph, GraphRole::function, model);
@@ -76,7 +99,8 @@ void write_model(const Checkpoint& checkpoint, const Output& output, std::uint64
   if (!has_ties) {
     TensorWriter tensors(checkpoint, std::nullopt);
     WireBuilder model = model_message(checkpoint, tensors);
-    if (model.size() <= largest_file) return model.write(output.transaction.create(output.path), output.options.threads);
+    if (model.size() <= largest_file)
+      return model.write(output.transaction.create(output.path), output.options.threads);
   }
   require_named_output(output, has_ties ? "ONNX keeps tied tensors in an external data file"
                                         : "an ONNX model over 2 GiB needs an external data file");

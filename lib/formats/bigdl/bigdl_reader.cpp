@@ -1,0 +1,55 @@
+#include "formats/bigdl/bigdl_reader.h"
+
+#include <algorithm>
+
+#include "formats/bigdl/module_reader.h"
+
+namespace tensorctl::bigdl {
+namespace {
+
+bool is_class_name(std::string_view name) {
+  return name.find('.') != std::string_view::npos && std::all_of(name.begin(), name.end(), [](char character) {
+           return std::isalnum(static_cast<unsigned char>(character)) != 0 || character == '.' || character == '_' || character == '$';
+         });
+}
+
+/// A module's type follows its children, so in a file that is cut off, only the innermost first module has one.
+bool probe(const Input& input) {
+  WireFile file(input.file, input.label, input.options.limits);
+  ByteRange message = file.whole();
+  for (std::uint64_t depth = 0; depth <= Limits().max_nesting; ++depth) {
+    const WireSurvey module = file.survey(message);
+    if (module.find(big_dl_module::name, WireType::varint) != nullptr) return false;
+    if (const WireField* type = module.find(big_dl_module::module_type, WireType::bytes); type != nullptr && type->payload.size() < 1024 && is_class_name(file.string(*type))) {
+      return true;
+    }
+    const WireField* first_child = module.find(big_dl_module::sub_modules, WireType::bytes);
+    if (first_child == nullptr) return false;
+    message = first_child->payload;
+  }
+  return false;
+}
+
+Checkpoint open(const Input& input) {
+  Checkpoint checkpoint;
+  checkpoint.origin.files.push_back(input.source_file(false));
+  WireFile file(input.file, input.label, input.options.limits);
+  TensorReader tensors(file, input);
+  checkpoint.graph = read_modules(file, tensors);
+  tensors.add_tensors(checkpoint);
+  return checkpoint;
+}
+
+/// A stage of a Spark pipeline is a folder with "module" and "weight".
+std::optional<std::filesystem::path> find_entry(const std::filesystem::path& path) {
+  const std::filesystem::path module = path / "module";
+  std::error_code ignored;
+  if (std::filesystem::is_regular_file(module, ignored) && probe(open_input(module, {}))) return module;
+  return std::nullopt;
+}
+
+}  // namespace
+
+const InputFormat input_format{.name = format_name, .probe = probe, .open = open, .find_entry = find_entry};
+
+}  // namespace tensorctl::bigdl

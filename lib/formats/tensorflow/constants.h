@@ -1,0 +1,12 @@
+#pragma once
+
+#include <optional>
+
+#include "formats/common/wire_file.h"
+
+namespace tensorctl::tensorflow {
+
+/// A TensorProto as an unnamed tensor. Nothing for a type that we lack, such as a resource.
+[[nodiscard]] std::optional<Tensor> read_constant(WireFile& file, ByteRange message);
+
+}  // namespace tensorctl::tensorflow
