@@ -96,6 +96,28 @@ TEST_CASE_FIXTURE(Demo, "convert: the rounding mode decides --cast and --store-a
   check_fails("tensorctl convert w.tckpt x.tckpt --rounding toward-zero", "needs --cast");
 }
 
+TEST_CASE_FIXTURE(Demo, "convert: --cast dequantizes blocks, which the other commands read as numbers too") {
+  // Each q8_0 block is an f16 scale, here 0.5 and 2, and 32 codes.
+  const std::string blocks = std::string("\0\x38", 2) + std::string(32, 3) + std::string("\0\x40", 2) + std::string(32, -1);
+  const Tensor whole = make_tensor("q", DType::q8_0, {2, 32}, mapped(blocks));
+  write("q.tckpt", {whole, {.name = "row", .dtype = DType::q8_0, .shape = {32}, .storage = whole.storage, .byte_offset = 34}});
+  REQUIRE(run("tensorctl convert q.tckpt f.tckpt --cast f32 --check").status == 0);
+  CHECK(read_values<float>(load(folder / "f.tckpt").at("q"))[31] == 1.5);
+  CHECK(read_values<float>(load(folder / "f.tckpt").at("row")) == std::vector<float>(32, -2));
+  check_prints("tensorctl diff q.tckpt f.tckpt --atol 0", {"equal"});
+  check_prints("tensorctl show q.tckpt q --slice :,7", {"[ 1.5 -2. ]"});
+  check_prints("tensorctl inspect q.tckpt --stats --json", {R"("min": -2.0, "max": 1.5, "mean": -0.25)"});
+
+  write("iq.tckpt", {make_tensor("iq", DType::iq1_s, {256}, mapped(std::string(50, 'a')))});
+  check_fails("tensorctl convert iq.tckpt x.tckpt --cast f32", "iq1_s cannot be decoded");
+  CHECK(contains(run("tensorctl verify iq.tckpt --finite").err, "not checked for NaNs"));
+}
+
+TEST_CASE_FIXTURE(Demo, "convert: a format's extension names a file, also where the input is a folder") {
+  REQUIRE(run("tensorctl convert base.tckpt model/ && tensorctl convert model out.index").status == 0);
+  CHECK(fs::is_regular_file(folder / "out.index"));
+}
+
 TEST_CASE_FIXTURE(Demo, "convert: a dry run tells the exact size and writes nothing") {
   for (const std::string target : {"a.tckpt --compress fast", "shards --shard-size 500m"}) {
     const std::string command = "tensorctl convert base.tckpt " + target + " --json";

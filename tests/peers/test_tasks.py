@@ -65,6 +65,17 @@ def test_an_onnx_export_holds_the_weights_of_its_original():
     assert [tensor["name"] for tensor in report(*gate, status=1)["tensors"] if tensor["a"]] == ["1.weight"]
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_inspect_lists_the_tensors_of_a_missing_side_file():
+    onnx = pytest.importorskip("onnx")
+    torch.onnx.export(tiny_network(), (torch.arange(4),), "whole.onnx", dynamo=False)
+    onnx.save(onnx.load("whole.onnx"), "model.onnx", save_as_external_data=True, location="weights.data")
+    Path("weights.data").unlink()
+    done = tensorctl("inspect", "model.onnx")
+    assert "[50, 16]" in done.stdout
+    assert "weights.data" in done.stderr
+
+
 @pytest.mark.large
 def test_graphviz_draws_a_graph_and_its_names_as_text():
     name = 'a"\\N<b>&amp;'
