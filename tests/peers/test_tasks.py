@@ -5,10 +5,14 @@ import json
 import subprocess
 from pathlib import Path
 
+import onnx
 import pytest
 import torch
 from helpers import assert_same_tensors, download_model, report, tensorctl
 from safetensors.torch import load_file, save_file
+
+# The exporter that needs no further packages is the older one.
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
 
 def tiny_network():
@@ -51,9 +55,7 @@ def test_the_globals_of_every_shard_are_listed_once():
     assert sorted(report("inspect", "index.json")["globals"]) == sorted(report("inspect", "2.bin")["globals"])
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_an_onnx_export_holds_the_weights_of_its_original():
-    pytest.importorskip("onnx")
     network = tiny_network()
     torch.onnx.export(network, (torch.zeros(1, 4, dtype=torch.long),), "model.onnx", dynamo=False)
     gate = ["diff", "model.pt", "model.onnx", "--match", "content", "--allow", "added"]
@@ -65,9 +67,7 @@ def test_an_onnx_export_holds_the_weights_of_its_original():
     assert [tensor["name"] for tensor in report(*gate, status=1)["tensors"] if tensor["a"]] == ["1.weight"]
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_inspect_lists_the_tensors_of_a_missing_side_file():
-    onnx = pytest.importorskip("onnx")
     torch.onnx.export(tiny_network(), (torch.arange(4),), "whole.onnx", dynamo=False)
     onnx.save(onnx.load("whole.onnx"), "model.onnx", save_as_external_data=True, location="weights.data")
     Path("weights.data").unlink()
