@@ -18,7 +18,7 @@ using Values = float* __restrict;
 float half_at(Block bytes) {
   const std::uint32_t bits = bytes[0] | static_cast<std::uint32_t>(bytes[1]) << 8;
   const std::uint32_t shifted = (bits & 0x7fff) << 13;
-  float magnitude = std::bit_cast<float>(shifted + (112U << 23));
+  auto magnitude = std::bit_cast<float>(shifted + (112U << 23));
   if ((bits & 0x7c00) == 0) magnitude = static_cast<float>(bits & 0x3ff) * 0x1p-24F;
   if ((bits & 0x7c00) == 0x7c00) magnitude = std::bit_cast<float>(shifted | 0x7f80'0000);
   return std::bit_cast<float>(std::bit_cast<std::uint32_t>(magnitude) | (bits & 0x8000) << 16);
@@ -65,7 +65,8 @@ void decode_q5_0(Block block, Values to) {
 
 // d, m, high[4], q[16]
 void decode_q5_1(Block block, Values to) {
-  each_five_bits(block + 4, to, [d = half_at(block), m = half_at(block + 2)](int quant) { return d * real(quant) + m; });
+  each_five_bits(block + 4, to,
+                 [d = half_at(block), m = half_at(block + 2)](int quant) { return d * real(quant) + m; });
 }
 
 // d, i8 q[32]
@@ -76,7 +77,8 @@ void decode_q8_0(Block block, Values to) {
 
 /// Where the 2-bit quants of one of the 16 groups of 16 lie, in 64 bytes.
 struct TwoBitGroup {
-  TwoBitGroup(Block quants, std::size_t group) : bytes(quants + group / 8 * 32 + group % 2 * 16), shift(group / 2 % 4 * 2) {}
+  TwoBitGroup(Block quants, std::size_t group)
+      : bytes(quants + group / 8 * 32 + group % 2 * 16), shift(group / 2 % 4 * 2) {}
 
   [[nodiscard]] int operator[](std::size_t index) const { return bytes[index] >> shift & 3; }
 
@@ -118,8 +120,10 @@ void decode_q4_k_or_q5_k(Block block, Values to) {
   const float dmin = half_at(block + 2);
   Block packed = block + 4;
   for (std::size_t group = 0; group < 8; ++group, to += 32) {
-    const float scale = d * real(group < 4 ? packed[group] & 63 : (packed[group + 4] & 15) + 16 * (packed[group - 4] >> 6));
-    const float minimum = dmin * real(group < 4 ? packed[group + 4] & 63 : (packed[group + 4] >> 4) + 16 * (packed[group] >> 6));
+    const float scale =
+        d * real(group < 4 ? packed[group] & 63 : (packed[group + 4] & 15) + 16 * (packed[group - 4] >> 6));
+    const float minimum =
+        dmin * real(group < 4 ? packed[group + 4] & 63 : (packed[group + 4] >> 4) + 16 * (packed[group] >> 6));
     Block quants = block + (has_fifth_bit ? 48 : 16) + group / 2 * 32;
     for (std::size_t index = 0; index < 32; ++index) {
       const int fifth = has_fifth_bit ? 16 * (block[16 + index] >> group & 1) : 0;

@@ -9,6 +9,7 @@ import pytest
 pytestmark = [pytest.mark.large, pytest.mark.skipif(not shutil.which("llama-quantize"), reason="needs llama.cpp")]
 
 WIDTH = 256
+TYPES = "Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 Q2_K Q3_K Q4_K Q5_K Q6_K IQ4_NL IQ4_XS TQ1_0 TQ2_0"
 
 
 @pytest.fixture(autouse=True)
@@ -55,9 +56,7 @@ def test_llama_cpp_runs_our_copies_and_splits(run, tensorctl):
     tensorctl("diff", "theirs-00001-of-00003.gguf", "q.gguf", "--metadata")
 
 
-@pytest.mark.parametrize(
-    "kind", ["Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "IQ4_NL", "IQ4_XS", "TQ1_0", "TQ2_0"]
-)
+@pytest.mark.parametrize("kind", TYPES.split())
 def test_we_dequantize_as_ggml_does(run, tensorctl, kind):
     run("llama-quantize", "--pure", "f32.gguf", "q.gguf", kind)
     assert kind.lower() in {each["dtype"] for each in json.loads(tensorctl("inspect", "q.gguf", "--json"))["tensors"]}

@@ -7,7 +7,9 @@
 
 namespace tensorctl::testing {
 
-[[nodiscard]] inline fs::path fixture(const std::string& name) { return fs::path(TENSORCTL_SOURCE_DIR) / "testdata" / name; }
+[[nodiscard]] inline fs::path fixture(const std::string& name) {
+  return fs::path(TENSORCTL_SOURCE_DIR) / "testdata" / name;
+}
 
 inline void copy_fixtures(const std::string& name, const TemporaryFolder& to) {
   fs::copy(fixture(name), to.path(), fs::copy_options::recursive);
@@ -37,19 +39,22 @@ inline void read_all_tensors(const Checkpoint& checkpoint) {
 }
 
 [[nodiscard]] inline Node& node_making(Graph& graph, const std::string& output) {
-  const auto found = std::find_if(graph.nodes.begin(), graph.nodes.end(), [&](const Node& node) { return node.outputs.at(0) == output; });
+  const auto found = std::find_if(graph.nodes.begin(), graph.nodes.end(),
+                                  [&](const Node& node) { return node.outputs.at(0) == output; });
   REQUIRE(found != graph.nodes.end());
   return *found;
 }
 
 [[nodiscard]] inline Attribute& attribute_named(Node& node, const std::string& name) {
-  const auto found = std::find_if(node.attributes.begin(), node.attributes.end(), [&](const Attribute& each) { return each.name == name; });
+  const auto found = std::find_if(node.attributes.begin(), node.attributes.end(),
+                                  [&](const Attribute& each) { return each.name == name; });
   REQUIRE(found != node.attributes.end());
   return *found;
 }
 
 /// Flips a bit in every `step`th byte, and counts the results that `use` refuses. Anything but an Error fails the test.
-inline std::size_t count_refused_flips(const std::string& file, std::size_t step, const std::function<void(std::string)>& use) {
+inline std::size_t count_refused_flips(const std::string& file, std::size_t step,
+                                       const std::function<void(std::string)>& use) {
   std::size_t refused = 0;
   for (std::size_t position = 0; position < file.size(); position += step) {
     std::string damaged = file;

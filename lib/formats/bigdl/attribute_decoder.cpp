@@ -8,17 +8,21 @@ namespace {
 
 Value annotated_unless_usual(Value value, std::string fields, const std::string& usual, std::string_view exact_type) {
   if (fields == usual) return value;
-  return typed(Object{std::string(exact_type), {Blob{std::move(fields)}}, std::make_shared<const Value>(std::move(value))}, exact_type);
+  return typed(
+      Object{std::string(exact_type), {Blob{std::move(fields)}}, std::make_shared<const Value>(std::move(value))},
+      exact_type);
 }
 
 const KindInfo* find_kind(std::int64_t data_type) {
-  return data_type < 0 || data_type > UINT8_MAX ? nullptr : find_row(kinds, &KindInfo::kind, static_cast<Kind>(data_type));
+  return data_type < 0 || data_type > UINT8_MAX ? nullptr
+                                                : find_row(kinds, &KindInfo::kind, static_cast<Kind>(data_type));
 }
 
 Value decode_array(const AttributeDecoder& decoder, ByteRange message, const std::string& name, std::uint64_t depth);
 
 /// Its name, and a map of its attributes.
-Value decode_attributes(const AttributeDecoder& decoder, ByteRange message, const std::string& name, std::uint64_t depth) {
+Value decode_attributes(const AttributeDecoder& decoder, ByteRange message, const std::string& name,
+                        std::uint64_t depth) {
   WireFile& file = decoder.file;
   Value list_name = text_or_blob(file.find_string(message, name_attr_list::name));
   Map entries;
@@ -27,12 +31,14 @@ Value decode_attributes(const AttributeDecoder& decoder, ByteRange message, cons
     const std::string key = file.find_string(entry->message(), map_entry::key);
     const std::optional<WireField> value = file.find(entry->message(), map_entry::value);
     file.count_bytes(name.size());
-    entries.entries.push_back({text_or_blob(key), decoder.decode(value ? value->message() : ByteRange(), text("{}.{}", name, key), depth + 2)});
+    entries.entries.push_back({text_or_blob(key), decoder.decode(value ? value->message() : ByteRange(),
+                                                                 text("{}.{}", name, key), depth + 2)});
   }
   return Tuple{{std::move(list_name), std::move(entries)}};
 }
 
-Value decode_item(const AttributeDecoder& decoder, const WireField& field, Kind kind, const std::string& name, std::uint64_t depth) {
+Value decode_item(const AttributeDecoder& decoder, const WireField& field, Kind kind, const std::string& name,
+                  std::uint64_t depth) {
   switch (kind) {
     case Kind::i32:
     case Kind::variable_format:
@@ -69,8 +75,10 @@ Value decode_array(const AttributeDecoder& decoder, ByteRange message, const std
   }
   if (kind == nullptr) kind = declared != nullptr ? declared : kinds.data();
   WireBuilder usual;
-  usual.integer_unless_zero(array_value::size, std::ssize(list.items)).integer_unless_zero(array_value::datatype, static_cast<std::int64_t>(kind->kind));
-  return annotated_unless_usual(typed(std::move(list), std::string(kind->name).append(array_suffix)), std::move(kept), usual.take(), annotated_array);
+  usual.integer_unless_zero(array_value::size, std::ssize(list.items))
+      .integer_unless_zero(array_value::datatype, static_cast<std::int64_t>(kind->kind));
+  return annotated_unless_usual(typed(std::move(list), std::string(kind->name).append(array_suffix)), std::move(kept),
+                                usual.take(), annotated_array);
 }
 
 }  // namespace
@@ -92,13 +100,15 @@ Value AttributeDecoder::decode(ByteRange message, const std::string& name, std::
   }
   if (kind == nullptr) kind = kinds.data();
   if (value.exact_type.empty()) value.exact_type = kind->name;
-  const std::string usual = WireBuilder().integer_unless_zero(attr_value::data_type, static_cast<std::int64_t>(kind->kind)).take();
+  const std::string usual =
+      WireBuilder().integer_unless_zero(attr_value::data_type, static_cast<std::int64_t>(kind->kind)).take();
   return annotated_unless_usual(std::move(value), std::move(kept), usual, annotated_value);
 }
 
 bool holds_modules(WireFile& file, ByteRange message) {
   const std::optional<WireField> array = file.find(message, attr_value::array_value);
-  return array ? file.find(array->message(), array_value::modules).has_value() : file.find(message, attr_value::module_value).has_value();
+  return array ? file.find(array->message(), array_value::modules).has_value()
+               : file.find(message, attr_value::module_value).has_value();
 }
 
 }  // namespace tensorctl::bigdl

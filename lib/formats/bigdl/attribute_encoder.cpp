@@ -7,7 +7,8 @@ namespace tensorctl::bigdl {
 namespace {
 
 [[noreturn]] void fail_value(const Value& value, const std::string& attribute) {
-  fail(ErrorCode::unsupported, "BigDL cannot hold {} in the attribute {}", printable(to_string(value), 40), quote(attribute));
+  fail(ErrorCode::unsupported, "BigDL cannot hold {} in the attribute {}", printable(to_string(value), 40),
+       quote(attribute));
 }
 
 /// A value without the Object that may be around it.
@@ -28,7 +29,8 @@ struct Unwrapped {
 const KindInfo& kind_of(const Value& value, const std::string& attribute) {
   if (const KindInfo* stated = find_row(kinds, &KindInfo::name, value.exact_type)) return *stated;
   std::optional<Kind> kind;
-  if (const auto* integer = value.get_if<std::int64_t>()) kind = *integer == static_cast<std::int32_t>(*integer) ? Kind::i32 : Kind::i64;
+  if (const auto* integer = value.get_if<std::int64_t>())
+    kind = *integer == static_cast<std::int32_t>(*integer) ? Kind::i32 : Kind::i64;
   if (value.get_if<double>() != nullptr) kind = Kind::f64;
   if (value.get_if<bool>() != nullptr) kind = Kind::boolean;
   if (value.get_if<std::string>() != nullptr) kind = Kind::string;
@@ -42,7 +44,8 @@ std::string encode_array(const AttributeEncoder& encoder, const Value& wrapped, 
 
 std::string encode_attributes(const AttributeEncoder& encoder, const Value& value, const std::string& attribute) {
   const std::vector<Value>* parts = value.find_items();
-  if (parts == nullptr || parts->size() != 2 || find_bytes(parts->front()) == nullptr || parts->back().get_if<Map>() == nullptr) {
+  if (parts == nullptr || parts->size() != 2 || find_bytes(parts->front()) == nullptr ||
+      parts->back().get_if<Map>() == nullptr) {
     fail_value(value, attribute);
   }
   WireBuilder message;
@@ -55,7 +58,8 @@ std::string encode_attributes(const AttributeEncoder& encoder, const Value& valu
 }
 
 /// The bytes of a message or a string, or those of a number without a tag.
-std::string encode_item(const AttributeEncoder& encoder, const Value& value, const KindInfo& kind, const std::string& attribute) {
+std::string encode_item(const AttributeEncoder& encoder, const Value& value, const KindInfo& kind,
+                        const std::string& attribute) {
   if (kind.kind == Kind::tensor) return encoder.tensor(value);
   if (kind.kind == Kind::module) return encoder.module(value);
   if (kind.kind == Kind::attributes) return encode_attributes(encoder, value, attribute);
@@ -71,7 +75,8 @@ std::string encode_item(const AttributeEncoder& encoder, const Value& value, con
     append_little_endian(bytes, *real);
   } else if (kind.kind == Kind::boolean && value.get_if<bool>() != nullptr) {
     append_varint(bytes, *value.get_if<bool>() ? 1 : 0);
-  } else if (kind.wire_type == WireType::varint && integer != nullptr && (kind.kind == Kind::i64 || *integer == static_cast<std::int32_t>(*integer))) {
+  } else if (kind.wire_type == WireType::varint && integer != nullptr &&
+             (kind.kind == Kind::i64 || *integer == static_cast<std::int32_t>(*integer))) {
     append_varint(bytes, static_cast<std::uint64_t>(*integer));
   } else {
     fail_value(value, attribute);
@@ -91,7 +96,8 @@ std::string encode_array(const AttributeEncoder& encoder, const Value& wrapped, 
 
   WireBuilder message(array.fields != nullptr ? *array.fields : "");
   if (array.fields == nullptr) {
-    message.integer_unless_zero(array_value::size, std::ssize(*items)).integer_unless_zero(array_value::datatype, static_cast<std::int64_t>(kind->kind));
+    message.integer_unless_zero(array_value::size, std::ssize(*items))
+        .integer_unless_zero(array_value::datatype, static_cast<std::int64_t>(kind->kind));
   }
   std::string packed;
   for (const Value& item : *items) {
@@ -110,7 +116,10 @@ std::string encode_array(const AttributeEncoder& encoder, const Value& wrapped, 
 std::string AttributeEncoder::encode_entry(const std::string& name, const Value& value) const {
   const Unwrapped plain(value, annotated_value);
   const KindInfo& kind = kind_of(*plain.value, name);
-  std::string message = plain.fields != nullptr ? *plain.fields : WireBuilder().integer_unless_zero(attr_value::data_type, static_cast<std::int64_t>(kind.kind)).take();
+  std::string message =
+      plain.fields != nullptr
+          ? *plain.fields
+          : WireBuilder().integer_unless_zero(attr_value::data_type, static_cast<std::int64_t>(kind.kind)).take();
   if (!plain.value->is_null()) {
     const std::string bytes = encode_item(*this, *plain.value, kind, name);
     append_varint(message, kind.field << 3 | static_cast<std::uint32_t>(kind.wire_type));

@@ -9,7 +9,8 @@ namespace {
 
 bool is_class_name(std::string_view name) {
   return name.find('.') != std::string_view::npos && std::all_of(name.begin(), name.end(), [](char character) {
-           return std::isalnum(static_cast<unsigned char>(character)) != 0 || character == '.' || character == '_' || character == '$';
+           return std::isalnum(static_cast<unsigned char>(character)) != 0 || character == '.' || character == '_' ||
+                  character == '$';
          });
 }
 
@@ -20,7 +21,8 @@ bool probe(const Input& input) {
   for (std::uint64_t depth = 0; depth <= Limits().max_nesting; ++depth) {
     const WireSurvey module = file.survey(message);
     if (module.find(big_dl_module::name, WireType::varint) != nullptr) return false;
-    if (const WireField* type = module.find(big_dl_module::module_type, WireType::bytes); type != nullptr && type->payload.size() < 1024 && is_class_name(file.string(*type))) {
+    if (const WireField* type = module.find(big_dl_module::module_type, WireType::bytes);
+        type != nullptr && type->payload.size() < 1024 && is_class_name(file.string(*type))) {
       return true;
     }
     const WireField* first_child = module.find(big_dl_module::sub_modules, WireType::bytes);

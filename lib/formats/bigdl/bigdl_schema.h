@@ -125,6 +125,8 @@ enum : std::uint32_t {
   kept = 4,
   /// The row statistics and the description of a quantized tensor.
   kept_storage = 5,
+  /// The name that the reader gave it.
+  loaded_name = 6,
 };
 }  // namespace tensor_residue
 

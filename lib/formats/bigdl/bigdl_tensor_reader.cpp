@@ -182,7 +182,7 @@ void TensorReader::attach_storage(Descriptor& descriptor) {
     }
     residue.bytes_unless_empty(tensor_residue::kept_storage, values.kept);
   }
-  tensor.residue = {std::string(format_name), residue.take()};
+  tensor.residue = {std::string(format_name), residue.bytes(tensor_residue::loaded_name, tensor.name).take()};
 }
 
 void TensorReader::add_tensors(Checkpoint& checkpoint) {

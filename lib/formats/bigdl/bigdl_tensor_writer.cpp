@@ -22,7 +22,8 @@ std::int64_t as_count(std::uint64_t number) {
 
 std::string packed_counts(const Shape& counts) {
   std::string packed;
-  for (const std::int64_t count : counts) append_varint(packed, static_cast<std::uint64_t>(as_count(static_cast<std::uint64_t>(count))));
+  for (const std::int64_t count : counts)
+    append_varint(packed, static_cast<std::uint64_t>(as_count(static_cast<std::uint64_t>(count))));
   return packed;
 }
 
@@ -71,11 +72,19 @@ WireBuilder entry_with(std::string_view key, std::uint32_t field, WireBuilder co
 
 }  // namespace
 
+bool was_renamed(const Tensor& tensor) {
+  WireFile residue(residue_of(tensor));
+  const std::optional<WireField> name = residue.find(residue.whole(), tensor_residue::loaded_name);
+  return name && residue.string(*name) != tensor.name;
+}
+
 const ElementType& element_type_of(const Tensor& tensor) {
   WireFile residue(residue_of(tensor));
-  if (tensor.dtype == quantized_type.dtype && residue.find(residue.whole(), tensor_residue::kept)) return quantized_type;
+  if (tensor.dtype == quantized_type.dtype && residue.find(residue.whole(), tensor_residue::kept))
+    return quantized_type;
   // Text and bytes are both strings to us.
-  const ElementType* type = find_row(element_types, &ElementType::data_type, residue.find_int64(residue.whole(), tensor_residue::data_type));
+  const ElementType* type =
+      find_row(element_types, &ElementType::data_type, residue.find_int64(residue.whole(), tensor_residue::data_type));
   if (type == nullptr || type->dtype != tensor.dtype) type = find_row(element_types, &ElementType::dtype, tensor.dtype);
   if (type == nullptr) fail_dtype(tensor, "BigDL");
   return *type;
@@ -98,7 +107,8 @@ std::int32_t TensorWriter::claim(std::int64_t wanted) {
 TensorWriter::Described TensorWriter::describe(const Tensor& tensor) {
   const ElementType& type = element_type_of(tensor);
   WireFile residue(residue_of(tensor));
-  Described result{.id = claim(residue.find_int64(residue.whole(), tensor_residue::tensor_id)), .data_type = type.data_type};
+  Described result{.id = claim(residue.find_int64(residue.whole(), tensor_residue::tensor_id)),
+                   .data_type = type.data_type};
   WireBuilder fields(residue.find_string(residue.whole(), tensor_residue::kept));
   fields.integer_unless_zero(big_dl_tensor::datatype, type.data_type);
 
@@ -113,11 +123,14 @@ TensorWriter::Described TensorWriter::describe(const Tensor& tensor) {
       result.storage_id = claim(residue.find_int64(residue.whole(), tensor_residue::storage_id));
       if (is_view) storage_ids_[{storage.get(), tensor.dtype}] = result.storage_id;
       StoredValues& values = storages_[result.storage_id];
-      values = {.type = &type, .kept = residue.find_string(residue.whole(), tensor_residue::kept_storage), .tensor_name = tensor.name};
+      values = {.type = &type,
+                .kept = residue.find_string(residue.whole(), tensor_residue::kept_storage),
+                .tensor_name = tensor.name};
       if (tensor.dtype == DType::string) {
         values.strings = read_strings(tensor);
       } else {
-        values.numbers = slice_storage(storage, 0, static_cast<std::uint64_t>(as_count(storage->size() / width)) * width);
+        values.numbers =
+            slice_storage(storage, 0, static_cast<std::uint64_t>(as_count(storage->size() / width)) * width);
       }
     }
     if (&type != &quantized_type) {
@@ -138,7 +151,8 @@ std::string TensorWriter::descriptor(const std::string& name) {
   Described& described = described_.at(checkpoint_.at(name).name);
   described.is_used = true;
   WireBuilder storage;
-  storage.integer_unless_zero(tensor_storage::datatype, described.data_type).integer(tensor_storage::id, described.storage_id);
+  storage.integer_unless_zero(tensor_storage::datatype, described.data_type)
+      .integer(tensor_storage::id, described.storage_id);
   return WireBuilder(described.fields).message(big_dl_tensor::storage, std::move(storage)).take();
 }
 
@@ -158,7 +172,8 @@ WireBuilder TensorWriter::global_storage() const {
     const Described& described = described_.at(values.tensor_name);
     WireBuilder tensor(described.fields);
     tensor.message(big_dl_tensor::storage, storage_message(id, values));
-    list.message(name_attr_list::attr, entry_with(std::to_string(described.id), attr_value::tensor_value, std::move(tensor)));
+    list.message(name_attr_list::attr,
+                 entry_with(std::to_string(described.id), attr_value::tensor_value, std::move(tensor)));
   }
   return entry_with(global_storage_name, attr_value::name_attr_list_value, std::move(list));
 }

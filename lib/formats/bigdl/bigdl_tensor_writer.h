@@ -44,6 +44,9 @@ class TensorWriter {
   Storages storages_;
 };
 
+/// True if the tensor came from BigDL under another name.
+[[nodiscard]] bool was_renamed(const Tensor& tensor);
+
 /// Throws Error (unsupported), naming the tensor.
 [[nodiscard]] const ElementType& element_type_of(const Tensor& tensor);
 

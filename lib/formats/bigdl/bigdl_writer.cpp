@@ -34,10 +34,12 @@ class ModuleWriter {
   WireBuilder root(WireBuilder* global_storage) {
     WireBuilder message = module(text_or_blob(graph_.name), global_storage);
     if (!unwritten_.empty()) {
-      fail(ErrorCode::unsupported, "BigDL cannot hold the node {}, which is in no container", quote(unwritten_.begin()->first));
+      fail(ErrorCode::unsupported, "BigDL cannot hold the node {}, which is in no container",
+           quote(unwritten_.begin()->first));
     }
     if (const std::vector<std::string> unused = tensors_.unused_tensors(); !unused.empty()) {
-      fail(ErrorCode::unsupported, "BigDL holds only the tensors of its modules, and none has {} (use --exclude)", name_list(unused));
+      fail(ErrorCode::unsupported, "BigDL holds only the tensors of its modules, and none has {} (use --exclude)",
+           name_list(unused));
     }
     return message;
   }
@@ -52,7 +54,8 @@ class ModuleWriter {
   WireBuilder module(const Value& name, WireBuilder* global_storage) {
     const auto entry = unwritten_.extract(find_bytes(name) != nullptr ? *find_bytes(name) : "");
     if (!entry || entry.mapped()->residue.format != format_name) {
-      fail(ErrorCode::unsupported, "the node {} is missing, is in two containers, or is no BigDL module", printable(to_string(name), 80));
+      fail(ErrorCode::unsupported, "the node {} is missing, is in two containers, or is no BigDL module",
+           printable(to_string(name), 80));
     }
     check_limit(++depth_, Limits().max_nesting + 1, "the nesting of modules", "max_nesting");
     const Node& node = *entry.mapped();
@@ -60,7 +63,8 @@ class ModuleWriter {
     for (const ModuleField& field : {sub_modules_field, weight_field, bias_field}) add_field(node, field, message);
     message.bytes(big_dl_module::module_type, node.domain.empty() ? node.op : node.domain + "." + node.op);
     for (const Attribute& attribute : node.attributes) {
-      if (attribute.residue.format != format_name) message.bytes(big_dl_module::attr, encoder_.encode_entry(attribute.name, attribute.value));
+      if (attribute.residue.format != format_name)
+        message.bytes(big_dl_module::attr, encoder_.encode_entry(attribute.name, attribute.value));
     }
     if (global_storage != nullptr) message.message(big_dl_module::attr, std::move(*global_storage));
     add_field(node, parameters_field, message);
@@ -73,7 +77,8 @@ class ModuleWriter {
       if (attribute.residue != Residue{std::string(format_name), std::to_string(field.number)}) continue;
       const std::vector<Value>* items = attribute.value.find_items();
       for (const Value& item : items != nullptr ? std::span(*items) : std::span(&attribute.value, 1)) {
-        message.bytes(field.number, field.number == big_dl_module::sub_modules ? module(item, nullptr).take() : tensor(item));
+        message.bytes(field.number,
+                      field.number == big_dl_module::sub_modules ? module(item, nullptr).take() : tensor(item));
       }
     }
   }
@@ -87,20 +92,30 @@ class ModuleWriter {
 
 const Graph& module_tree_of(const Checkpoint& checkpoint) {
   if (!checkpoint.graph || checkpoint.graph->residue.format != format_name) {
-    fail(ErrorCode::unsupported, "only a checkpoint with a BigDL module tree can be written as BigDL, since the format has no plain list of tensors");
+    fail(ErrorCode::unsupported,
+         "only a checkpoint with a BigDL module tree can be written as BigDL, since the format has no plain list of "
+         "tensors");
   }
   return *checkpoint.graph;
 }
 
 std::vector<Loss> check(const Checkpoint& checkpoint) {
   module_tree_of(checkpoint);
+  std::vector<std::string> renamed;
   for (const Tensor& tensor : checkpoint.tensors()) {
+    if (was_renamed(tensor)) renamed.push_back(tensor.name);
     static_cast<void>(element_type_of(tensor));
     if (tensor.quantization || tensor.placement) {
-      in_tensor(tensor.name, [] { fail(ErrorCode::unsupported, "BigDL cannot hold quantization scales, or a place in a larger tensor"); });
+      in_tensor(tensor.name, [] {
+        fail(ErrorCode::unsupported, "BigDL cannot hold quantization scales, or a place in a larger tensor");
+      });
     }
   }
   std::vector<Loss> losses;
+  if (!renamed.empty()) {
+    losses.push_back(
+        {LossKind::metadata, "BigDL names only modules, so it cannot keep the new names " + name_list(renamed)});
+  }
   check_no_metadata(checkpoint.metadata, "BigDL", losses);
   return losses;
 }
@@ -121,13 +136,16 @@ void write_model(const Checkpoint& checkpoint, const Output& output, std::uint64
   WireBuilder model = ModuleWriter(graph, tensors).root(&global_storage);
   if (model.size() > largest_file) {
     require_named_output(output, "a BigDL model over 2 GiB needs a separate weight file");
-    const std::filesystem::path weights = output.path.extension() == ".bin" ? std::filesystem::path(output.path.string() + ".bin") : std::filesystem::path(output.path).replace_extension(".bin");
+    const std::filesystem::path weights = output.path.extension() == ".bin"
+                                              ? std::filesystem::path(output.path.string() + ".bin")
+                                              : std::filesystem::path(output.path).replace_extension(".bin");
     model = ModuleWriter(graph, tensors).root(nullptr);
     write_weight_file(tensors.storages(), output.transaction.create(weights), output.options.threads);
   }
   model.write(output.transaction.create(output.path), output.options.threads);
 }
 
-const OutputFormat output_format{.name = format_name, .extensions = extensions, .holds_graph = true, .check = check, .write = write};
+const OutputFormat output_format{
+    .name = format_name, .extensions = extensions, .holds_graph = true, .check = check, .write = write};
 
 }  // namespace tensorctl::bigdl

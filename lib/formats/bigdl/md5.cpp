@@ -23,7 +23,8 @@ void Md5::add_block(const std::byte* block) {
     const std::size_t round = step / 16;
     const std::array mixes = {d ^ (b & (c ^ d)), (d & b) + (~d & c), b ^ c ^ d, c ^ (b | ~d)};
     const std::array words = {step, 5 * step + 1, 3 * step + 5, 7 * step};
-    const std::uint32_t sum = a + sines[step] + load_unaligned<std::uint32_t>(block + words[round] % 16 * 4) + mixes[round];
+    const std::uint32_t sum =
+        a + sines[step] + load_unaligned<std::uint32_t>(block + words[round] % 16 * 4) + mixes[round];
     a = std::exchange(d, std::exchange(c, b));
     b += std::rotl(sum, rotations[round * 4 + step % 4]);
   }

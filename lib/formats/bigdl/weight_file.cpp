@@ -20,7 +20,8 @@ constexpr std::uint64_t digest_trailer_bytes = 4 + Md5::digest_bytes;
 /// One digest covers the file, so it is checked once, when any read is first to be trusted.
 class DigestedFile final : public DerivedStorage {
  public:
-  DigestedFile(const StoragePtr& file, std::string label) : DerivedStorage(file, file->size()), file_(file), label_(std::move(label)) {}
+  DigestedFile(const StoragePtr& file, std::string label)
+      : DerivedStorage(file, file->size()), file_(file), label_(std::move(label)) {}
 
   void confirm_reads() const override {
     const std::lock_guard lock(mutex_);
@@ -36,7 +37,9 @@ class DigestedFile final : public DerivedStorage {
       matches_ = md5.digest() == read_string(*file_, size() - Md5::digest_bytes, Md5::digest_bytes);
     }
     if (!*matches_) {
-      in_file(label_, [] { fail(ErrorCode::corrupt, "MD5 checksum mismatch in the weight file (damaged on disk or in transfer?)"); });
+      in_file(label_, [] {
+        fail(ErrorCode::corrupt, "MD5 checksum mismatch in the weight file (damaged on disk or in transfer?)");
+      });
     }
   }
 
@@ -49,11 +52,14 @@ class DigestedFile final : public DerivedStorage {
   mutable std::optional<bool> matches_;
 };
 
-StoredValues read_stored_values(ForwardReader& reader, const StoragePtr& file, const Limits& limits, std::uint64_t& string_bytes) {
+StoredValues read_stored_values(ForwardReader& reader, const StoragePtr& file, const Limits& limits,
+                                std::uint64_t& string_bytes) {
   const auto code = static_cast<std::int64_t>(reader.number(4));
   const std::uint64_t count = reader.number(4);
-  StoredValues values{code == quantized_type.file_code ? &quantized_type : find_row(element_types, &ElementType::file_code, code)};
-  if (values.type == nullptr) fail(ErrorCode::corrupt, "unknown element type {} before byte {} (a damaged file?)", code, reader.position());
+  StoredValues values{code == quantized_type.file_code ? &quantized_type
+                                                       : find_row(element_types, &ElementType::file_code, code)};
+  if (values.type == nullptr)
+    fail(ErrorCode::corrupt, "unknown element type {} before byte {} (a damaged file?)", code, reader.position());
   if (values.type->dtype != DType::string) {
     const std::uint64_t start = reader.position();
     reader.skip(count * info(values.type->dtype).block_bytes);
@@ -63,13 +69,16 @@ StoredValues read_stored_values(ForwardReader& reader, const StoragePtr& file, c
   while (values.strings.size() < count) {
     const std::uint64_t length = reader.number(4);
     reader.require(length);
-    check_limit(string_bytes += length + sizeof(std::string), limits.max_index_bytes, "the size of the strings", "max_index_bytes");
+    check_limit(string_bytes += length + sizeof(std::string), limits.max_index_bytes, "the size of the strings",
+                "max_index_bytes");
     values.strings.push_back(reader.string(length));
   }
   return values;
 }
 
-void append_i32(std::string& to, std::uint64_t value) { append_little_endian(to, __builtin_bswap32(static_cast<std::uint32_t>(value))); }
+void append_i32(std::string& to, std::uint64_t value) {
+  append_little_endian(to, __builtin_bswap32(static_cast<std::uint32_t>(value)));
+}
 
 class DigestingSink final : public Sink {
  public:
@@ -97,14 +106,19 @@ class DigestingSink final : public Sink {
 std::filesystem::path find_weight_file(const Input& model) {
   namespace fs = std::filesystem;
   if (!model.options.weights_file.empty()) return model.options.weights_file;
-  if (model.path.empty()) fail(ErrorCode::not_found, "its separate weight file is missing (name it with --weights-file)");
+  if (model.path.empty())
+    fail(ErrorCode::not_found, "its separate weight file is missing (name it with --weights-file)");
   const auto with_extension = [&](const char* extension) { return fs::path(model.path).replace_extension(extension); };
   // Spark pipelines write "module" and "weight".
-  const fs::path usual = model.path.filename() == "module" ? model.path.parent_path() / "weight" : with_extension(".bin");
-  for (const fs::path& path : {usual, fs::path(model.path.string() + ".bin"), with_extension(".weight"), with_extension(".weights")}) {
+  const fs::path usual =
+      model.path.filename() == "module" ? model.path.parent_path() / "weight" : with_extension(".bin");
+  for (const fs::path& path :
+       {usual, fs::path(model.path.string() + ".bin"), with_extension(".weight"), with_extension(".weights")}) {
     if (std::error_code ignored; path != model.path && fs::is_regular_file(path, ignored)) return path;
   }
-  fail(ErrorCode::not_found, "its separate weight file is missing: there is no {} beside it (name another with --weights-file)", quote(usual.filename().string()));
+  fail(ErrorCode::not_found,
+       "its separate weight file is missing: there is no {} beside it (name another with --weights-file)",
+       quote(usual.filename().string()));
 }
 
 Storages read_weight_file(const std::filesystem::path& path, const LoadOptions& options, Origin& origin) {
@@ -114,7 +128,8 @@ Storages read_weight_file(const std::filesystem::path& path, const LoadOptions& 
     if (options.verify) file = std::make_shared<DigestedFile>(file, label);
     ForwardReader reader(*file, "the weight data");
     reader.set_big_endian(true);
-    if (reader.number(4) != weight_file_magic) fail(ErrorCode::corrupt, "this is not a BigDL weight file: its magic number is wrong");
+    if (reader.number(4) != weight_file_magic)
+      fail(ErrorCode::corrupt, "this is not a BigDL weight file: its magic number is wrong");
     const std::uint64_t count = reader.number(4);
     reader.require(12 * count);
     check_limit(count, options.limits.max_tensors, "the number of storages", "max_tensors");
@@ -142,17 +157,21 @@ void write_weight_file(const Storages& storages, Sink& sink, unsigned threads) {
     const std::uint64_t offset = std::exchange(size, size + bytes->size());
     parts.push_back({offset, std::move(bytes), tensor});
   };
-  const auto add_fields = [&](const std::string& fields) { add(make_storage(std::vector(fields.begin(), fields.end())), ""); };
+  const auto add_fields = [&](const std::string& fields) {
+    add(make_storage(std::vector(fields.begin(), fields.end())), "");
+  };
   std::string fields;
   append_i32(fields, weight_file_magic);
   append_i32(fields, storages.size());
   add_fields(fields);
   for (const auto& [id, values] : storages) {
-    if (values.type == &quantized_type) fail(ErrorCode::unsupported, "a BigDL weight file cannot hold quantized tensors");
+    if (values.type == &quantized_type)
+      fail(ErrorCode::unsupported, "a BigDL weight file cannot hold quantized tensors");
     fields.clear();
     append_i32(fields, static_cast<std::uint64_t>(id));
     append_i32(fields, static_cast<std::uint64_t>(values.type->file_code));
-    append_i32(fields, values.numbers ? values.numbers->size() / info(values.type->dtype).block_bytes : values.strings.size());
+    append_i32(fields,
+               values.numbers ? values.numbers->size() / info(values.type->dtype).block_bytes : values.strings.size());
     for (const std::string& string : values.strings) {
       append_i32(fields, string.size());
       fields += string;

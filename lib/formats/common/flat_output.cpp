@@ -1,12 +1,15 @@
 #include "formats/common/flat_output.h"
 
+#include "codec/dequantize.h"
 #include "core/fail.h"
 
 namespace tensorctl {
 
 void fail_dtype(const Tensor& tensor, std::string_view format) {
-  Error error(ErrorCode::unsupported, text("{} has no {} dtype (leave the tensor out with --exclude, or write .tckpt)",
-                                           format, to_string(tensor.dtype)));
+  const std::string_view remedy =
+      can_dequantize(tensor.dtype) ? "dequantize with --cast" : "leave the tensor out with --exclude";
+  Error error(ErrorCode::unsupported,
+              text("{} has no {} dtype ({}, or write .tckpt)", format, to_string(tensor.dtype), remedy));
   error.add_tensor(tensor.name);
   throw std::move(error);
 }

@@ -8,7 +8,8 @@
 namespace tensorctl {
 
 void ForwardReader::require(std::uint64_t byte_size) const {
-  if (byte_size > size_ - position_) fail_cut_off(text("it is cut off: {}", what_), checked_add(position_, byte_size), size_);
+  if (byte_size > size_ - position_)
+    fail_cut_off(text("it is cut off: {}", what_), checked_add(position_, byte_size), size_);
 }
 
 void ForwardReader::skip(std::uint64_t byte_size) {

@@ -50,7 +50,9 @@ StoragePtr SideFiles::range(const std::filesystem::path& path, std::uint64_t off
   const std::string fault =
       file.bytes ? text("the {} {} is cut off: a tensor ends at byte {}, but the file has {} (incomplete download?)",
                         kind_, name, checked_add(offset, byte_size), file.bytes->size())
-                 : text("the {} {} is missing ({})", kind_, name, has_folder_ ? "not copied along with the model?" : "name the model by its path, so that it can be found");
+                 : text("the {} {} is missing ({})", kind_, name,
+                        has_folder_ ? "not copied along with the model?"
+                                    : "name the model by its path, so that it can be found");
   if (file.fault.empty()) file.fault = fault;
   Error error(file.bytes ? ErrorCode::corrupt : ErrorCode::not_found, fault);
   error.add_file(path.string());

@@ -14,7 +14,10 @@ class SideFiles {
  public:
   /// `kind` is what messages call such a file.
   SideFiles(std::string kind, const Input& model, bool have_checksums)
-      : kind_(std::move(kind)), map_(model.options.map), has_folder_(!model.path.empty()), have_checksums_(have_checksums) {}
+      : kind_(std::move(kind)),
+        map_(model.options.map),
+        has_folder_(!model.path.empty()),
+        have_checksums_(have_checksums) {}
 
   [[nodiscard]] StoragePtr range(const std::filesystem::path& path, std::uint64_t offset, std::uint64_t byte_size);
 

@@ -1,26 +1,36 @@
 #include "formats/common/text_metadata.h"
 
+#include <set>
+
 #include "core/fail.h"
 #include "formats/common/typed_values.h"
 
 namespace tensorctl {
 
-TextMetadata text_metadata(const Value& metadata, std::string_view format) {
+TextMetadata text_metadata(const Value& metadata, std::string_view format, TextRules rules) {
   TextMetadata flat;
+  std::set<std::string> keys;
+  const auto text_of = [&](const Value& value) {
+    return rules == TextRules::json ? value.get_if<std::string>() : find_bytes(value);
+  };
   std::vector<std::string> made_text;
   std::vector<std::string> dropped;
   const Value settings = without_tensors(metadata);
   if (const auto* map = settings.get_if<Map>()) {
     for (const auto& [key, value] : map->entries) {
-      const std::string name = find_bytes(key) != nullptr ? *find_bytes(key) : key_text(key);
+      const std::string name = text_of(key) != nullptr ? *text_of(key) : key_text(key);
       const bool is_number = value.get_if<bool>() != nullptr || value.get_if<std::int64_t>() != nullptr ||
                              value.get_if<double>() != nullptr || value.get_if<BigInteger>() != nullptr;
-      if (!is_number && find_bytes(value) == nullptr) {
+      const std::string* string = text_of(value);
+      const auto suits_json = [&] {
+        return is_utf8(name) && (is_number || is_utf8(*string)) && keys.insert(name).second;
+      };
+      if ((!is_number && string == nullptr) || (rules == TextRules::json && !suits_json())) {
         dropped.push_back(name);
         continue;
       }
-      flat.entries.emplace_back(name, is_number ? to_string(value) : *find_bytes(value));
-      if (is_number || find_bytes(key) == nullptr) made_text.push_back(name);
+      flat.entries.emplace_back(name, is_number ? to_string(value) : *string);
+      if (is_number || text_of(key) == nullptr) made_text.push_back(name);
     }
   } else if (!settings.is_null()) {
     dropped.push_back(printable(to_string(settings), 40));

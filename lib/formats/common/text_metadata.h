@@ -16,7 +16,10 @@ struct TextMetadata {
   std::optional<Loss> loss;
 };
 
-[[nodiscard]] TextMetadata text_metadata(const Value& metadata, std::string_view format);
+/// JSON needs UTF-8 and distinct keys. Protobuf takes any bytes, and a key more than once.
+enum class TextRules : std::uint8_t { json, protobuf };
+
+[[nodiscard]] TextMetadata text_metadata(const Value& metadata, std::string_view format, TextRules rules);
 
 /// For a format that holds no metadata: adds a loss if there is any.
 void check_no_metadata(const Value& metadata, std::string_view format, std::vector<Loss>& losses);

@@ -12,7 +12,8 @@ class UniqueNames {
   template <class IsTaken>
   [[nodiscard]] std::string next_free(const std::string& name, const IsTaken& is_taken) {
     std::string candidate = name;
-    while (is_taken(candidate)) candidate = name + "#" + std::to_string(++last_numbers_.try_emplace(name, 1).first->second);
+    while (is_taken(candidate))
+      candidate = name + "#" + std::to_string(++last_numbers_.try_emplace(name, 1).first->second);
     return candidate;
   }
 

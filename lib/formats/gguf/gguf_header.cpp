@@ -38,7 +38,8 @@ class HeaderParser {
       if (!keys.insert(key).second) fail(ErrorCode::corrupt, "duplicate metadata key {}", quote(key));
       const ValueType type = value_type();
       Value entry = value(type, 0);
-      if (type != ValueType::array && type != ValueType::string && type != ValueType::boolean) entry.exact_type = info_of(type).name;
+      if (type != ValueType::array && type != ValueType::string && type != ValueType::boolean)
+        entry.exact_type = info_of(type).name;
       metadata.entries.push_back({text_or_blob(std::move(key)), std::move(entry)});
     }
     std::vector<TensorInfo> tensors;
@@ -51,7 +52,8 @@ class HeaderParser {
   std::uint64_t count(std::uint64_t least_bytes) {
     const std::uint64_t found = reader_.number(8);
     reader_.require(checked_mul(found, least_bytes));
-    check_limit(reader_.position() + found * least_bytes, limits_.max_index_bytes, "the size of the header", "max_index_bytes");
+    check_limit(reader_.position() + found * least_bytes, limits_.max_index_bytes, "the size of the header",
+                "max_index_bytes");
     return found;
   }
 
@@ -101,7 +103,8 @@ class HeaderParser {
       while (shape.size() < rank) shape.push_back(static_cast<std::int64_t>(reader_.number(8)));
       std::reverse(shape.begin(), shape.end());
       const std::uint64_t number = reader_.number(4);
-      const auto* type = std::find_if(tensor_types.begin(), tensor_types.end(), [&](const auto& each) { return each.second == number; });
+      const auto* type = std::find_if(tensor_types.begin(), tensor_types.end(),
+                                      [&](const auto& each) { return each.second == number; });
       if (type == tensor_types.end()) {
         fail(ErrorCode::unsupported, "its type {} is unknown (from a newer version of ggml, or a fork of it?)", number);
       }

@@ -27,14 +27,16 @@ std::optional<WideInteger> find_integer(const Value& value) {
 }
 
 std::optional<ValueType> find_value_type(std::string_view name) {
-  const auto* found = std::find_if(value_types.begin(), value_types.end(), [&](const ValueTypeInfo& type) { return type.name == name; });
+  const auto* found = std::find_if(value_types.begin(), value_types.end(),
+                                   [&](const ValueTypeInfo& type) { return type.name == name; });
   if (found == value_types.end()) return std::nullopt;
   return static_cast<ValueType>(found - value_types.begin());
 }
 
 std::optional<ValueType> stated_element_type(const Value& list) {
   const std::string_view name = list.exact_type;
-  return name.ends_with(array_suffix) ? find_value_type(name.substr(0, name.size() - array_suffix.size())) : std::nullopt;
+  return name.ends_with(array_suffix) ? find_value_type(name.substr(0, name.size() - array_suffix.size()))
+                                      : std::nullopt;
 }
 
 std::optional<ValueType> element_type_of(const Value& list);
@@ -55,8 +57,11 @@ bool fits(const Value& value, ValueType type) {
 /// For values from other formats: the types that llama.cpp expects, where they hold every value exactly.
 /// Arrays are never nested here, since ggml refuses that.
 std::optional<ValueType> infer_type(std::span<const Value> values) {
-  const auto is_exact_f32 = [](const Value& value) { return f32_value(f32_of(*value.get_if<double>())) == Value(*value.get_if<double>()); };
-  for (const ValueType type : {ValueType::u32, ValueType::i32, ValueType::i64, ValueType::u64, ValueType::f64, ValueType::boolean, ValueType::string}) {
+  const auto is_exact_f32 = [](const Value& value) {
+    return f32_value(f32_of(*value.get_if<double>())) == Value(*value.get_if<double>());
+  };
+  for (const ValueType type : {ValueType::u32, ValueType::i32, ValueType::i64, ValueType::u64, ValueType::f64,
+                               ValueType::boolean, ValueType::string}) {
     if (!std::all_of(values.begin(), values.end(), [&](const Value& value) { return fits(value, type); })) continue;
     return type == ValueType::f64 && std::all_of(values.begin(), values.end(), is_exact_f32) ? ValueType::f32 : type;
   }
@@ -67,7 +72,8 @@ std::optional<ValueType> element_type_of(const Value& list) {
   const std::vector<Value>& items = *list.find_items();
   const std::optional<ValueType> stated = stated_element_type(list);
   if (!stated) return infer_type(items);
-  return std::all_of(items.begin(), items.end(), [&](const Value& item) { return fits(item, *stated); }) ? stated : std::nullopt;
+  return std::all_of(items.begin(), items.end(), [&](const Value& item) { return fits(item, *stated); }) ? stated
+                                                                                                         : std::nullopt;
 }
 
 void append_value(std::string& to, ValueType type, const Value& value) {
@@ -119,7 +125,8 @@ class MetadataEncoder {
     const std::optional<ValueType> type = is_list ? ValueType::array : stated ? stated : infer_type({&value, 1});
     if (type && fits(value, *type)) return result_.keys.push_back(encode_key(name, *type, value));
     if (stated) {
-      fail(ErrorCode::unsupported, "the metadata {} is {}, which does not fit its type {}", quote(name), printable(to_string(value), 40), value.exact_type);
+      fail(ErrorCode::unsupported, "the metadata {} is {}, which does not fit its type {}", quote(name),
+           printable(to_string(value), 40), value.exact_type);
     }
     dropped_.push_back(name);
   }

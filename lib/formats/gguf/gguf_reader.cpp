@@ -25,7 +25,9 @@ std::optional<std::uint64_t> find_count(const Header& header, std::string_view k
   return *number;
 }
 
-std::uint64_t padded(std::uint64_t size, std::uint64_t alignment) { return checked_add(size, gap_to_multiple(size, alignment)); }
+std::uint64_t padded(std::uint64_t size, std::uint64_t alignment) {
+  return checked_add(size, gap_to_multiple(size, alignment));
+}
 
 /// Later parts of a split model often lack the key. The gguf package then pads them as it does the first, and
 /// llama.cpp by the default, so only the layout can tell.
@@ -39,14 +41,18 @@ std::uint64_t alignment_of(const Header& header, std::uint64_t file_size, std::u
     if (info.offset != data_bytes) return default_alignment;
     data_bytes = padded(checked_add(data_bytes, info.tensor.byte_size()), of_first_part);
   }
-  return checked_add(padded(header.byte_size, of_first_part), data_bytes) == file_size ? of_first_part : default_alignment;
+  return checked_add(padded(header.byte_size, of_first_part), data_bytes) == file_size ? of_first_part
+                                                                                       : default_alignment;
 }
 
 StoragePtr little_endian(StoragePtr stored, DType dtype, const Input& input, Origin& origin) {
   if (info(dtype).kind != DTypeKind::block && dtype != DType::bf16) return byte_swapped(std::move(stored), dtype);
-  Error error(ErrorCode::unsupported,
-              text("the {} tensors of a big-endian file cannot be read, since some tools swap their bytes and others do not", to_string(dtype)));
-  if (std::find(origin.notes.begin(), origin.notes.end(), error.detail()) == origin.notes.end()) origin.notes.push_back(error.detail());
+  Error error(
+      ErrorCode::unsupported,
+      text("the {} tensors of a big-endian file cannot be read, since some tools swap their bytes and others do not",
+           to_string(dtype)));
+  if (std::find(origin.notes.begin(), origin.notes.end(), error.detail()) == origin.notes.end())
+    origin.notes.push_back(error.detail());
   error.add_file(input.label);
   return unreadable_storage(stored->size(), std::move(error));
 }
@@ -65,7 +71,8 @@ std::uint64_t add_tensors(const Input& input, Header& header, std::uint64_t firs
       const std::uint64_t size = tensor.byte_size();
       if (size == 0) return;
       const std::uint64_t start = checked_add(data_start, info.offset);
-      if (!fits_within(start, size, file_size)) fail_cut_off("it is cut off: the data", checked_add(start, size), file_size);
+      if (!fits_within(start, size, file_size))
+        fail_cut_off("it is cut off: the data", checked_add(start, size), file_size);
       StoragePtr& stored = ranges[{start, size}];
       if (!stored) stored = slice_storage(input.file, start, size);
       tensor.storage = header.is_big_endian ? little_endian(stored, tensor.dtype, input, checkpoint.origin) : stored;
@@ -81,12 +88,13 @@ std::uint64_t add_tensors(const Input& input, Header& header, std::uint64_t firs
 Input open_part(const Input& given, std::uint64_t number, std::uint64_t count) {
   const std::string given_name = given.path.filename().string();
   if (whole_name(given_name) == given_name) {
-    fail(ErrorCode::not_found, "it is one of {} parts, and the others are missing: they are found by names like {}", count,
-         quote(shard_name("model.gguf", 1, count)));
+    fail(ErrorCode::not_found, "it is one of {} parts, and the others are missing: they are found by names like {}",
+         count, quote(shard_name("model.gguf", 1, count)));
   }
   const std::filesystem::path path = given.path.parent_path() / shard_name(whole_name(given_name), number + 1, count);
   if (std::error_code ignored; !std::filesystem::exists(path, ignored)) {
-    fail(ErrorCode::not_found, "part {} of {}, {}, is missing (incomplete download?)", number + 1, count, quote(path.filename().string()));
+    fail(ErrorCode::not_found, "part {} of {}, {}, is missing (incomplete download?)", number + 1, count,
+         quote(path.filename().string()));
   }
   return open_input(path, given.options);
 }
@@ -104,7 +112,8 @@ Checkpoint open_split(const Input& given, Header given_header, std::uint64_t cou
       Header header = number == given_number ? std::exchange(given_header, {}) : read_header(part);
       if (find_count(header, part_number_key) != number || find_count(header, part_count_key) != count ||
           find_count(header, tensor_count_key) != tensor_count) {
-        fail(ErrorCode::corrupt, "it is not part {} of {} of this model (files from two different splits?)", number + 1, count);
+        fail(ErrorCode::corrupt, "it is not part {} of {} of this model (files from two different splits?)", number + 1,
+             count);
       }
       const std::uint64_t used = add_tensors(part, header, alignment, checkpoint);
       if (number != 0) return;
@@ -113,9 +122,11 @@ Checkpoint open_split(const Input& given, Header given_header, std::uint64_t cou
     });
   }
   if (tensor_count && *tensor_count != checkpoint.tensors().size()) {
-    fail(ErrorCode::corrupt, "its parts hold {}, but {} is {}", count_text(checkpoint.tensors().size(), "tensor"), tensor_count_key, *tensor_count);
+    fail(ErrorCode::corrupt, "its parts hold {}, but {} is {}", count_text(checkpoint.tensors().size(), "tensor"),
+         tensor_count_key, *tensor_count);
   }
-  std::erase_if(std::get<Map>(checkpoint.metadata.data).entries, [](const MapEntry& entry) { return is_split_key(key_text(entry.key)); });
+  std::erase_if(std::get<Map>(checkpoint.metadata.data).entries,
+                [](const MapEntry& entry) { return is_split_key(key_text(entry.key)); });
   return checkpoint;
 }
 

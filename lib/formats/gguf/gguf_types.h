@@ -65,16 +65,18 @@ inline constexpr auto value_types = std::to_array<ValueTypeInfo>({
     {"f64", 8},
 });
 
-[[nodiscard]] constexpr const ValueTypeInfo& info_of(ValueType type) { return value_types[static_cast<std::size_t>(type)]; }
+[[nodiscard]] constexpr const ValueTypeInfo& info_of(ValueType type) {
+  return value_types[static_cast<std::size_t>(type)];
+}
 
 inline constexpr auto tensor_types = std::to_array<std::pair<DType, std::uint32_t>>({
-    {DType::f32, 0},      {DType::f16, 1},     {DType::q4_0, 2},     {DType::q4_1, 3},   {DType::q5_0, 6},
-    {DType::q5_1, 7},     {DType::q8_0, 8},    {DType::q8_1, 9},     {DType::q2_k, 10},  {DType::q3_k, 11},
-    {DType::q4_k, 12},    {DType::q5_k, 13},   {DType::q6_k, 14},    {DType::q8_k, 15},  {DType::iq2_xxs, 16},
-    {DType::iq2_xs, 17},  {DType::iq3_xxs, 18}, {DType::iq1_s, 19},  {DType::iq4_nl, 20}, {DType::iq3_s, 21},
-    {DType::iq2_s, 22},   {DType::iq4_xs, 23}, {DType::i8, 24},      {DType::i16, 25},   {DType::i32, 26},
-    {DType::i64, 27},     {DType::f64, 28},    {DType::iq1_m, 29},   {DType::bf16, 30},  {DType::tq1_0, 34},
-    {DType::tq2_0, 35},   {DType::mxfp4, 39},  {DType::nvfp4, 40},   {DType::q1_0, 41},
+    {DType::f32, 0},     {DType::f16, 1},      {DType::q4_0, 2},   {DType::q4_1, 3},    {DType::q5_0, 6},
+    {DType::q5_1, 7},    {DType::q8_0, 8},     {DType::q8_1, 9},   {DType::q2_k, 10},   {DType::q3_k, 11},
+    {DType::q4_k, 12},   {DType::q5_k, 13},    {DType::q6_k, 14},  {DType::q8_k, 15},   {DType::iq2_xxs, 16},
+    {DType::iq2_xs, 17}, {DType::iq3_xxs, 18}, {DType::iq1_s, 19}, {DType::iq4_nl, 20}, {DType::iq3_s, 21},
+    {DType::iq2_s, 22},  {DType::iq4_xs, 23},  {DType::i8, 24},    {DType::i16, 25},    {DType::i32, 26},
+    {DType::i64, 27},    {DType::f64, 28},     {DType::iq1_m, 29}, {DType::bf16, 30},   {DType::tq1_0, 34},
+    {DType::tq2_0, 35},  {DType::mxfp4, 39},   {DType::nvfp4, 40}, {DType::q1_0, 41},
 });
 
 }  // namespace tensorctl::gguf

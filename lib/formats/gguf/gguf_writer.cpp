@@ -53,7 +53,8 @@ std::string encoded_info(const Tensor& tensor, std::uint64_t offset) {
   std::string info;
   append_string(info, tensor.name);
   append_little_endian(info, static_cast<std::uint32_t>(tensor.shape.size()));
-  std::for_each(tensor.shape.rbegin(), tensor.shape.rend(), [&](std::int64_t size) { append_little_endian(info, size); });
+  std::for_each(tensor.shape.rbegin(), tensor.shape.rend(),
+                [&](std::int64_t size) { append_little_endian(info, size); });
   append_little_endian(info, type_number(tensor));
   append_little_endian(info, offset);
   return info;
@@ -99,7 +100,8 @@ std::vector<Tensors> split_into_parts(Tensors tensors, const EncodedMetadata& me
   std::size_t first = 0;
   std::uint64_t used = fixed_bytes(0);
   for (std::size_t index = 0; index < tensors.size(); ++index) {
-    const std::uint64_t needed = encoded_info(tensors[index], 0).size() + padded_size(tensors[index], metadata.alignment);
+    const std::uint64_t needed =
+        encoded_info(tensors[index], 0).size() + padded_size(tensors[index], metadata.alignment);
     if (index != first && used + needed > shard_bytes) {
       parts.push_back(tensors.subspan(first, index - first));
       first = index;
@@ -114,19 +116,24 @@ std::vector<Tensors> split_into_parts(Tensors tensors, const EncodedMetadata& me
 SaveReport write(const Checkpoint& checkpoint, const Output& output) {
   const EncodedMetadata metadata = encode_metadata(checkpoint.metadata);
   const Tensors tensors = checkpoint.tensors();
-  const std::vector<Tensors> parts = output.shard_bytes ? split_into_parts(tensors, metadata, *output.shard_bytes) : std::vector{tensors};
+  const std::vector<Tensors> parts =
+      output.shard_bytes ? split_into_parts(tensors, metadata, *output.shard_bytes) : std::vector{tensors};
   if (parts.size() == 1) {
-    write_file(metadata.keys, tensors, metadata.alignment, output.transaction.create(output.path), output.options.threads);
+    write_file(metadata.keys, tensors, metadata.alignment, output.transaction.create(output.path),
+               output.options.threads);
     return {};
   }
   if (parts.size() > UINT16_MAX) {
-    fail(ErrorCode::invalid_argument, "GGUF allows {} parts, not {} (use a larger --shard-size)", UINT16_MAX, parts.size());
+    fail(ErrorCode::invalid_argument, "GGUF allows {} parts, not {} (use a larger --shard-size)", UINT16_MAX,
+         parts.size());
   }
   // The first part is the entry, and so is written last.
   for (std::size_t step = 1; step <= parts.size(); ++step) {
     const std::size_t number = step % parts.size();
-    Sink& sink = output.transaction.create(output.path.parent_path() / shard_name(output.path, number + 1, parts.size()));
-    write_file(keys_of_part(metadata, number, parts.size(), tensors.size()), parts[number], metadata.alignment, sink, output.options.threads);
+    Sink& sink =
+        output.transaction.create(output.path.parent_path() / shard_name(output.path, number + 1, parts.size()));
+    write_file(keys_of_part(metadata, number, parts.size(), tensors.size()), parts[number], metadata.alignment, sink,
+               output.options.threads);
   }
   return {};
 }
@@ -135,6 +142,7 @@ constexpr std::array<std::string_view, 1> extensions = {".gguf"};
 
 }  // namespace
 
-const OutputFormat output_format{.name = format_name, .extensions = extensions, .can_shard = true, .check = check, .write = write};
+const OutputFormat output_format{
+    .name = format_name, .extensions = extensions, .can_shard = true, .check = check, .write = write};
 
 }  // namespace tensorctl::gguf

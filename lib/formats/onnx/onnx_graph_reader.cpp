@@ -67,7 +67,8 @@ Graph GraphReader::graph(ByteRange message, GraphRole role, const Scope& outer) 
   }
   add_nested_graphs(std::move(nested), scope, result);
   if (scope.has_new_names()) {
-    residue.kept = with_renamed_values(residue.kept, role, [&](const std::string& name) { return scope.resolve(name); });
+    residue.kept =
+        with_renamed_values(residue.kept, role, [&](const std::string& name) { return scope.resolve(name); });
   }
   result.residue = residue.encode();
   return result;
@@ -118,8 +119,9 @@ void GraphReader::add_attribute(ByteRange message, const std::string& owner, Gra
   Attribute& attribute = node.attributes.emplace_back();
   attribute.name = file_.find_string(message, attribute_proto::name);
   const std::int64_t type = file_.find_int64(message, attribute_proto::type);
-  const auto* declared = std::find_if(attribute_kinds.begin(), attribute_kinds.end(),
-                                      [&](const AttributeKind& kind) { return kind.type == type || kind.list_type == type; });
+  const auto* declared = std::find_if(attribute_kinds.begin(), attribute_kinds.end(), [&](const AttributeKind& kind) {
+    return kind.type == type || kind.list_type == type;
+  });
   // The field that holds the value. Any other is only carried along.
   std::uint32_t value_field = 0;
   if (declared != attribute_kinds.end()) value_field = declared->type == type ? declared->field : declared->list_field;
@@ -139,7 +141,8 @@ void GraphReader::add_attribute(ByteRange message, const std::string& owner, Gra
     } else if (kind == nullptr || field->number != value_field) {
       if (field->number != attribute_proto::name || attribute.name.empty()) kept += file_.verbatim(*field);
     } else if (kind->field == attribute_proto::f) {
-      file_.each_number(*field, WireType::fixed32, [&](const WireField& each) { items.push_back(f32_value(each.float32())); });
+      file_.each_number(*field, WireType::fixed32,
+                        [&](const WireField& each) { items.push_back(f32_value(each.float32())); });
     } else if (kind->field == attribute_proto::i) {
       file_.each_number(*field, WireType::varint, [&](const WireField& each) { items.emplace_back(each.int64()); });
     } else {
@@ -174,7 +177,8 @@ Graph GraphReader::function(ByteRange message) {
   Graph result;
   GraphResidue residue{GraphRole::function};
   std::vector<NestedGraph> nested;
-  Graph defaults{.name = "defaults", .nodes = {{.op = "Defaults"}}, .residue = GraphResidue{GraphRole::defaults}.encode()};
+  Graph defaults{
+      .name = "defaults", .nodes = {{.op = "Defaults"}}, .residue = GraphResidue{GraphRole::defaults}.encode()};
   std::vector<NestedGraph> nested_in_defaults;
   while (const auto field = file_.next(message)) {
     switch (field->number) {

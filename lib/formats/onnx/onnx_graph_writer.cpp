@@ -42,7 +42,8 @@ struct KeptGraph {
   void add(std::uint32_t field, const std::string& name, WireBuilder& message) const {
     const auto& known = field == graph_proto::input ? inputs : outputs;
     const auto found = known.find(name);
-    message.bytes(field, found != known.end() ? found->second : WireBuilder().bytes(value_info_proto::name, name).take());
+    message.bytes(field,
+                  found != known.end() ? found->second : WireBuilder().bytes(value_info_proto::name, name).take());
   }
 
   std::unordered_map<std::string, std::string> inputs;
@@ -52,7 +53,8 @@ struct KeptGraph {
 
 }  // namespace
 
-GraphWriter::GraphWriter(const Checkpoint& checkpoint, TensorWriter& tensors) : checkpoint_(checkpoint), tensors_(tensors) {
+GraphWriter::GraphWriter(const Checkpoint& checkpoint, TensorWriter& tensors)
+    : checkpoint_(checkpoint), tensors_(tensors) {
   for (const Tensor& tensor : checkpoint.tensors()) {
     const std::optional<TensorResidue> residue = TensorResidue::of(tensor);
     if (!residue) continue;
@@ -153,7 +155,8 @@ WireBuilder GraphWriter::node_message(const Node& node) {
   for (const std::string& name : node.inputs) message.bytes(node_proto::input, edge(name));
   for (const std::string& name : node.outputs) message.bytes(node_proto::output, edge(name));
   message.bytes_unless_empty(node_proto::name, node.name).bytes_unless_empty(node_proto::op_type, node.op);
-  for (const Attribute& attribute : node.attributes) message.message(node_proto::attribute, attribute_message(attribute));
+  for (const Attribute& attribute : node.attributes)
+    message.message(node_proto::attribute, attribute_message(attribute));
   message.bytes_unless_empty(node_proto::domain, node.domain);
   return message;
 }
@@ -162,12 +165,14 @@ const AttributeKind& GraphWriter::kind_of(const Value& item, const Attribute& at
   std::uint32_t field = 0;
   if (item.get_if<double>() != nullptr) field = attribute_proto::f;
   if (item.get_if<std::int64_t>() != nullptr) field = attribute_proto::i;
-  if (find_bytes(item) != nullptr) field = item.exact_type == type_proto_type ? attribute_proto::tp : attribute_proto::s;
+  if (find_bytes(item) != nullptr)
+    field = item.exact_type == type_proto_type ? attribute_proto::tp : attribute_proto::s;
   if (const auto* reference = item.get_if<TensorRef>()) {
     field = is_written_sparse(checkpoint_.at(reference->name)) ? attribute_proto::sparse_tensor : attribute_proto::t;
   }
   if (field == 0) {
-    fail(ErrorCode::unsupported, "ONNX cannot hold {} in the attribute {}", printable(to_string(item), 40), quote(attribute.name));
+    fail(ErrorCode::unsupported, "ONNX cannot hold {} in the attribute {}", printable(to_string(item), 40),
+         quote(attribute.name));
   }
   return *find_attribute_kind(field);
 }
@@ -203,7 +208,8 @@ WireBuilder GraphWriter::attribute_message(const Attribute& attribute) {
   for (const Graph& graph : attribute.graphs) {
     message.message(is_list ? attribute_proto::graphs : attribute_proto::g, graph_message(graph, graph.tensors));
   }
-  const std::span<const Value> items = list != nullptr ? *list : std::span(&attribute.value, attribute.value.is_null() ? 0 : 1);
+  const std::span<const Value> items =
+      list != nullptr ? *list : std::span(&attribute.value, attribute.value.is_null() ? 0 : 1);
   for (const Value& item : items) {
     const AttributeKind* previous = std::exchange(kind, &kind_of(item, attribute));
     if (previous != nullptr && previous != kind) {

@@ -34,7 +34,8 @@ std::vector<Loss> check(const Checkpoint& checkpoint) {
   check_flat_tensors(checkpoint, "ONNX", losses);
   if (has_external_ties(checkpoint))
     std::erase_if(losses, [](const Loss& loss) { return loss.kind == LossKind::sharing; });
-  if (auto loss = text_metadata(checkpoint.metadata, "ONNX").loss) losses.push_back(std::move(*loss));
+  if (auto loss = text_metadata(checkpoint.metadata, "ONNX", TextRules::protobuf).loss)
+    losses.push_back(std::move(*loss));
   return losses;
 }
 
@@ -75,7 +76,7 @@ WireBuilder model_message(const Checkpoint& checkpoint, TensorWriter& tensors) {
   const KeptModel kept(is_onnx ? checkpoint.residue.bytes : plain_model_fields(checkpoint));
   WireBuilder model(kept.others);
   model.message(model_proto::graph, graphs.main_graph(graph));
-  for (const auto& entry : text_metadata(checkpoint.metadata, "ONNX").entries) {
+  for (const auto& entry : text_metadata(checkpoint.metadata, "ONNX", TextRules::protobuf).entries) {
     const auto unusual = kept.unusual_entries.find(entry);
     model.bytes(model_proto::metadata_props,
                 unusual != kept.unusual_entries.end() ? unusual->second : encoded_entry(entry.first, entry.second));

@@ -1,12 +1,12 @@
 #include "formats/safetensors/safetensors_writer.h"
 
 #include <algorithm>
-#include <set>
 
 #include "core/checked.h"
 #include "formats/common/file_names.h"
 #include "formats/common/flat_output.h"
 #include "formats/common/json_events.h"
+#include "formats/common/text_metadata.h"
 #include "formats/safetensors/safetensors_dtypes.h"
 #include "io/scan.h"
 #include "tensorctl/content.h"
@@ -27,37 +27,6 @@ std::string_view dtype_name(const Tensor& tensor) {
   fail_dtype(tensor, format_name);
 }
 
-/// What a flat map of strings can keep of a metadata tree.
-struct FlatMetadata {
-  std::vector<std::pair<std::string, std::string>> entries;
-  std::vector<std::string> made_text;
-  std::vector<std::string> dropped;
-};
-
-FlatMetadata flatten(const Value& metadata) {
-  FlatMetadata flat;
-  const Value settings = without_tensors(metadata);
-  const auto* map = settings.get_if<Map>();
-  if (map == nullptr) {
-    if (!settings.is_null()) flat.dropped.push_back(printable(to_string(settings), 40));
-    return flat;
-  }
-  std::set<std::string> keys;
-  for (const auto& [key, value] : map->entries) {
-    const std::string name = key_text(key);
-    const auto* string = value.get_if<std::string>();
-    const bool is_number = value.get_if<bool>() != nullptr || value.get_if<std::int64_t>() != nullptr ||
-                           value.get_if<double>() != nullptr || value.get_if<BigInteger>() != nullptr;
-    if (!is_utf8(name) || !(is_number || (string != nullptr && is_utf8(*string))) || !keys.insert(name).second) {
-      flat.dropped.push_back(name);
-      continue;
-    }
-    flat.entries.emplace_back(name, is_number ? to_string(value) : *string);
-    if (is_number || key.get_if<std::string>() == nullptr) flat.made_text.push_back(name);
-  }
-  return flat;
-}
-
 std::vector<Loss> check(const Checkpoint& checkpoint) {
   for (const Tensor& tensor : checkpoint.tensors()) {
     dtype_name(tensor);
@@ -71,17 +40,14 @@ std::vector<Loss> check(const Checkpoint& checkpoint) {
   }
   std::vector<Loss> losses;
   check_flat_tensors(checkpoint, format_name, losses);
-  const FlatMetadata flat = flatten(checkpoint.metadata);
-  std::string detail = "safetensors metadata is a flat map of text";
-  if (!flat.made_text.empty()) detail += "; turned into text: " + name_list(flat.made_text);
-  if (!flat.dropped.empty()) detail += "; dropped: " + name_list(flat.dropped);
-  if (!flat.made_text.empty() || !flat.dropped.empty()) losses.push_back({LossKind::metadata, detail});
+  if (auto loss = text_metadata(checkpoint.metadata, format_name, TextRules::json).loss)
+    losses.push_back(std::move(*loss));
   return losses;
 }
 
 /// The "__metadata__" member with a comma after it, or nothing.
 std::string metadata_member(const Checkpoint& checkpoint, bool is_model_folder) {
-  auto entries = flatten(checkpoint.metadata).entries;
+  auto entries = text_metadata(checkpoint.metadata, format_name, TextRules::json).entries;
   const bool has_format =
       std::any_of(entries.begin(), entries.end(), [](const auto& entry) { return entry.first == "format"; });
   // transformers looks for this entry.

@@ -97,8 +97,11 @@ std::string slice_key(const std::string& name, const Slice& slice) {
 class BundleReader {
  public:
   BundleReader(const Input& index, Checkpoint& checkpoint)
-      : index_(index), checkpoint_(checkpoint), table_(read_table(*index.file, index.options.limits)),
-        prefix_(index.path.string()), data_files_("data file", index, true) {
+      : index_(index),
+        checkpoint_(checkpoint),
+        table_(read_table(*index.file, index.options.limits)),
+        prefix_(index.path.string()),
+        data_files_("data file", index, true) {
     if (prefix_.ends_with(index_extension)) prefix_.resize(prefix_.size() - index_extension.size());
   }
 
@@ -118,17 +121,21 @@ class BundleReader {
  private:
   void read_header() {
     const auto header = table_.find("");
-    if (header == table_.end()) fail(ErrorCode::unsupported, "this is a LevelDB table, but not the index of a TensorFlow checkpoint");
+    if (header == table_.end())
+      fail(ErrorCode::unsupported, "this is a LevelDB table, but not the index of a TensorFlow checkpoint");
     WireFile file(header->second);
     const std::optional<WireField> shards = file.find(file.whole(), bundle_header_proto::num_shards);
     if (shards && shards->type == WireType::bytes) {
-      fail(ErrorCode::unsupported, "this is a TensorFlow V1 checkpoint, from before version 0.12, an unsupported format");
+      fail(ErrorCode::unsupported,
+           "this is a TensorFlow V1 checkpoint, from before version 0.12, an unsupported format");
     }
     shard_count_ = shards ? shards->int64() : 0;
     is_big_endian_ = file.find_int64(file.whole(), bundle_header_proto::endianness) != 0;
     const std::optional<WireField> version = file.find(file.whole(), bundle_header_proto::version);
-    if (const std::int64_t needed = version ? file.find_int64(version->message(), version_def::min_consumer) : 0; needed > bundle_version) {
-      fail(ErrorCode::unsupported, "it needs a reader of bundle version {}, newer than the {} of this build", needed, bundle_version);
+    if (const std::int64_t needed = version ? file.find_int64(version->message(), version_def::min_consumer) : 0;
+        needed > bundle_version) {
+      fail(ErrorCode::unsupported, "it needs a reader of bundle version {}, newer than the {} of this build", needed,
+           bundle_version);
     }
   }
 
@@ -156,10 +163,12 @@ class BundleReader {
     if (dtype == DType::string) {
       // TensorFlow takes the CRC of the lengths in the writer's byte order.
       const bool checks = index_.options.verify && !is_big_endian_;
-      return decoded_strings({stored, count, checks ? std::optional(entry.crc) : std::nullopt, path}, index_.options.limits);
+      return decoded_strings({stored, count, checks ? std::optional(entry.crc) : std::nullopt, path},
+                             index_.options.limits);
     }
     if (entry.size != byte_size(dtype, entry.shape)) {
-      fail(ErrorCode::corrupt, "{} {} needs {} bytes, but its entry has {}", to_string(dtype), shape_text(entry.shape), byte_size(dtype, entry.shape), entry.size);
+      fail(ErrorCode::corrupt, "{} {} needs {} bytes, but its entry has {}", to_string(dtype), shape_text(entry.shape),
+           byte_size(dtype, entry.shape), entry.size);
     }
     static constexpr CrcAlgorithm algorithm{crc32c, combine_crc32c};
     if (index_.options.verify) stored = checked_record(stored, algorithm, entry.crc, path, "its data");
@@ -169,13 +178,16 @@ class BundleReader {
   StoragePtr joined_slices(const Tensor& whole, const Entry& entry) {
     std::vector<Box> boxes;
     for (const Slice& slice : entry.slices) {
-      const auto found = slice.start.size() == whole.shape.size() ? table_.find(slice_key(whole.name, slice)) : table_.end();
+      const auto found =
+          slice.start.size() == whole.shape.size() ? table_.find(slice_key(whole.name, slice)) : table_.end();
       if (found == table_.end()) fail(ErrorCode::corrupt, "the index lacks its slice at {}", shape_text(slice.start));
       const Entry part = read_entry(found->second);
-      if (part.type != entry.type) fail(ErrorCode::corrupt, "its slice at {} has another dtype", shape_text(slice.start));
+      if (part.type != entry.type)
+        fail(ErrorCode::corrupt, "its slice at {} has another dtype", shape_text(slice.start));
       boxes.push_back({values(part, whole.dtype), slice.start, part.shape});
     }
-    return whole.dtype == DType::string ? joined_strings(whole, std::move(boxes)) : assembled(whole.dtype, whole.shape, std::move(boxes));
+    return whole.dtype == DType::string ? joined_strings(whole, std::move(boxes))
+                                        : assembled(whole.dtype, whole.shape, std::move(boxes));
   }
 
   /// Strings have no fixed size, so their slices can only be put end to end, which is right for whole rows.
@@ -187,7 +199,8 @@ class BundleReader {
     for (Box& box : boxes) {
       if (!box.content) continue;
       if (whole.shape.empty() || box.start != next || box.shape.size() != whole.shape.size() ||
-          !std::equal(box.shape.begin() + 1, box.shape.end(), whole.shape.begin() + 1) || box.shape[0] > whole.shape[0] - next[0]) {
+          !std::equal(box.shape.begin() + 1, box.shape.end(), whole.shape.begin() + 1) ||
+          box.shape[0] > whole.shape[0] - next[0]) {
         fail(ErrorCode::unsupported, "a string tensor can only be read from slices of whole rows");
       }
       next[0] += box.shape[0];
@@ -200,12 +213,14 @@ class BundleReader {
   }
 
   void add_opaque(const std::string& name, const Entry& entry) {
-    std::string note = text("{} is a {} entry, not a tensor that we can read, ", quote(name), data_type_name(entry.type));
+    std::string note =
+        text("{} is a {} entry, not a tensor that we can read, ", quote(name), data_type_name(entry.type));
     if (!entry.slices.empty() || entry.size > most_opaque_bytes - opaque_bytes_) {
       return checkpoint_.origin.notes.push_back(note + "and is left out");
     }
     try {
-      const std::string data = read_string(*data_files_.range(data_path(entry), entry.offset, entry.size), 0, entry.size);
+      const std::string data =
+          read_string(*data_files_.range(data_path(entry), entry.offset, entry.size), 0, entry.size);
       opaque_bytes_ += entry.size;
       WireBuilder message;
       message.bytes(opaque_description_field, entry.description).bytes(opaque_data_field, data);

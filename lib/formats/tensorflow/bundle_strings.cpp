@@ -15,7 +15,9 @@ namespace {
 constexpr std::size_t length_crc_bytes = 4;
 
 /// Both CRCs take the lengths as u32 values, not as they are stored.
-std::uint32_t crc_of_lengths(const std::vector<std::uint32_t>& lengths) { return crc32c(std::as_bytes(std::span(lengths))); }
+std::uint32_t crc_of_lengths(const std::vector<std::uint32_t>& lengths) {
+  return crc32c(std::as_bytes(std::span(lengths)));
+}
 
 std::uint32_t crc_of_entry(const std::vector<std::uint32_t>& lengths, std::string_view after_lengths) {
   return combine_crc32c(crc_of_lengths(lengths), crc32c(as_bytes(after_lengths)), after_lengths.size());
@@ -41,14 +43,16 @@ Lengths read_lengths(const StoredStrings& stored) {
   }
   lengths.stored_bytes = start.size() - rest.size();
   if (lengths.each.size() != stored.count || lengths.stored_bytes + length_crc_bytes + lengths.total != size) {
-    fail(ErrorCode::corrupt, "checksum or length mismatch: its strings do not add up to {} bytes (damaged on disk or in transfer?)", size);
+    fail(ErrorCode::corrupt,
+         "checksum or length mismatch: its strings do not add up to {} bytes (damaged on disk or in transfer?)", size);
   }
   return lengths;
 }
 
 class DecodedStrings final : public DerivedStorage {
  public:
-  DecodedStrings(StoredStrings stored, std::uint64_t byte_size) : DerivedStorage(stored.bytes, byte_size), stored_(std::move(stored)) {}
+  DecodedStrings(StoredStrings stored, std::uint64_t byte_size)
+      : DerivedStorage(stored.bytes, byte_size), stored_(std::move(stored)) {}
 
   void release_caches() const override { decoded_.release(); }
 

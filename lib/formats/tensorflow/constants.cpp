@@ -62,7 +62,8 @@ StoragePtr typed_values(WireFile& file, ByteRange message, const Tensor& tensor,
   }
   const DTypeInfo& dtype = info(tensor.dtype);
   NumberField numbers{message, type.typed_field, type.wire_type, dtype.block_bytes, tensor.dtype == DType::boolean};
-  if (dtype.kind != DTypeKind::complex) return decoded_numbers(file, numbers, tensor.element_count(), MissingNumbers::repeat_last);
+  if (dtype.kind != DTypeKind::complex)
+    return decoded_numbers(file, numbers, tensor.element_count(), MissingNumbers::repeat_last);
   numbers.width /= 2;
   return filled_up(decoded_numbers(file, numbers, count_numbers(file, numbers)), tensor);
 }
@@ -85,13 +86,15 @@ std::optional<Tensor> read_constant(WireFile& file, ByteRange message) {
   if (count == 0) return tensor;
 
   if (tensor.dtype == DType::string) {
-    tensor.storage = string_storage(content.size() != 0 ? raw_strings(file, content, count) : typed_strings(file, message, count));
+    tensor.storage =
+        string_storage(content.size() != 0 ? raw_strings(file, content, count) : typed_strings(file, message, count));
   } else if (content.size() == 0) {
     tensor.storage = typed_values(file, message, tensor, *type);
   } else if (content.size() == tensor.byte_size()) {
     tensor.storage = slice_storage(file.storage(), content.begin, content.size());
   } else {
-    fail(ErrorCode::corrupt, "{} {} needs {} bytes, but its content has {}", to_string(tensor.dtype), shape_text(tensor.shape), tensor.byte_size(), content.size());
+    fail(ErrorCode::corrupt, "{} {} needs {} bytes, but its content has {}", to_string(tensor.dtype),
+         shape_text(tensor.shape), tensor.byte_size(), content.size());
   }
   return tensor;
 }

@@ -30,7 +30,8 @@ std::string unquoted(std::string_view rest) {
     rest.remove_prefix(is_escape ? 1 : 0);
     const std::string_view digits = rest.front() == 'x' ? rest.substr(1, 2) : rest.substr(0, 3);
     unsigned code = 0;
-    const auto number = std::from_chars(digits.data(), digits.data() + digits.size(), code, rest.front() == 'x' ? 16 : 8);
+    const auto number =
+        std::from_chars(digits.data(), digits.data() + digits.size(), code, rest.front() == 'x' ? 16 : 8);
     if (is_escape && number.ec == std::errc()) {
       plain += static_cast<char>(code);
       rest.remove_prefix(static_cast<std::size_t>(number.ptr - rest.data()));

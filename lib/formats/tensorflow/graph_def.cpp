@@ -99,15 +99,19 @@ class GraphDefReader {
     for (ByteRange rest = signature ? signature->message() : ByteRange(); const auto field = file_.next(rest);) {
       file_.count_value();
       if (field->number == op_def::name) result.name = file_.string(*field);
-      if (field->number == op_def::input_arg) result.inputs.push_back(file_.find_string(field->message(), arg_def::name));
-      if (field->number == op_def::output_arg) result.outputs.push_back(file_.find_string(field->message(), arg_def::name));
+      if (field->number == op_def::input_arg)
+        result.inputs.push_back(file_.find_string(field->message(), arg_def::name));
+      if (field->number == op_def::output_arg)
+        result.outputs.push_back(file_.find_string(field->message(), arg_def::name));
     }
     std::map<std::string, std::string> returned;
     while (const auto field = file_.next(message)) {
-      if (field->number == function_def::node_def) result.nodes.push_back(node(field->message(), &result, ListedConstants::large));
+      if (field->number == function_def::node_def)
+        result.nodes.push_back(node(field->message(), &result, ListedConstants::large));
       if (field->number != function_def::ret) continue;
       file_.count_value();
-      returned[file_.find_string(field->message(), map_entry::key)] = file_.find_string(field->message(), map_entry::value);
+      returned[file_.find_string(field->message(), map_entry::key)] =
+          file_.find_string(field->message(), map_entry::value);
     }
     for (std::string& output : result.outputs) {
       if (const auto found = returned.find(output); found != returned.end()) output = found->second;
@@ -124,8 +128,10 @@ class GraphDefReader {
       file_.count_value();
       if (field->number == node_def::name) result.name = file_.string(*field);
       if (field->number == node_def::op) result.op = file_.string(*field);
-      if (field->number == node_def::input) result.inputs.push_back(function == nullptr ? edge_name(file_.string(*field)) : file_.string(*field));
-      if (field->number == node_def::device) result.attributes.push_back({"_device", text_or_blob(file_.string(*field))});
+      if (field->number == node_def::input)
+        result.inputs.push_back(function == nullptr ? edge_name(file_.string(*field)) : file_.string(*field));
+      if (field->number == node_def::device)
+        result.attributes.push_back({"_device", text_or_blob(file_.string(*field))});
       if (field->number == node_def::attr) add_entry(field->message(), attributes);
     }
     result.outputs = {result.name};
@@ -157,7 +163,8 @@ class GraphDefReader {
       }
       List list;
       for (ByteRange rest = field->message(); const auto item = file_.next(rest);) {
-        add_items(*item, item->number == list_value::func ? std::uint32_t{attr_value::func} : item->number, place, list.items);
+        add_items(*item, item->number == list_value::func ? std::uint32_t{attr_value::func} : item->number, place,
+                  list.items);
       }
       items.emplace_back(std::move(list));
     }
@@ -173,12 +180,18 @@ class GraphDefReader {
     switch (kind) {
       case attr_value::s: return items.push_back(text_or_blob(file_.string(field)));
       case attr_value::placeholder: return items.push_back(text_or_blob("$" + file_.string(field)));
-      case attr_value::i: return add_numbers(WireType::varint, [](const WireField& each) { return Value(each.int64()); });
-      case attr_value::f: return add_numbers(WireType::fixed32, [](const WireField& each) { return f32_value(each.float32()); });
-      case attr_value::b: return add_numbers(WireType::varint, [](const WireField& each) { return Value(each.bits != 0); });
-      case attr_value::type: return add_numbers(WireType::varint, [](const WireField& each) { return Value(data_type_name(each.int64())); });
+      case attr_value::i:
+        return add_numbers(WireType::varint, [](const WireField& each) { return Value(each.int64()); });
+      case attr_value::f:
+        return add_numbers(WireType::fixed32, [](const WireField& each) { return f32_value(each.float32()); });
+      case attr_value::b:
+        return add_numbers(WireType::varint, [](const WireField& each) { return Value(each.bits != 0); });
+      case attr_value::type:
+        return add_numbers(WireType::varint, [](const WireField& each) { return Value(data_type_name(each.int64())); });
       case attr_value::shape:
-        return items.push_back(file_.find_int64(field.message(), tensor_shape_proto::unknown_rank) != 0 ? Value("unknown rank") : shape_value(read_shape(file_, field.message())));
+        return items.push_back(file_.find_int64(field.message(), tensor_shape_proto::unknown_rank) != 0
+                                   ? Value("unknown rank")
+                                   : shape_value(read_shape(file_, field.message())));
       case attr_value::tensor: return items.push_back(constant(field, place));
       case attr_value::func: return items.push_back(function_reference(field.message(), place));
       default: return;

@@ -42,13 +42,16 @@ ByteRange choose_meta_graph(WireFile& file, Origin& origin) {
     file.count_value();
     if (field->number == saved_model::meta_graphs) all.push_back(field->message());
     if (field->number == saved_model::saved_model_schema_version && field->int64() > newest_schema_version) {
-      fail(ErrorCode::unsupported, "its SavedModel schema version {} is newer than {}, the last that this build reads", field->int64(), newest_schema_version);
+      fail(ErrorCode::unsupported, "its SavedModel schema version {} is newer than {}, the last that this build reads",
+           field->int64(), newest_schema_version);
     }
   }
-  const auto serving = std::find_if(all.begin(), all.end(), [&](ByteRange each) { return tags_of(file, each) == std::vector<std::string>{"serve"}; });
+  const auto serving = std::find_if(
+      all.begin(), all.end(), [&](ByteRange each) { return tags_of(file, each) == std::vector<std::string>{"serve"}; });
   const ByteRange chosen = serving == all.end() ? all.at(0) : *serving;
   if (all.size() > 1) {
-    origin.notes.push_back(text("of its {} graphs, read the one tagged {}", all.size(), name_list(tags_of(file, chosen))));
+    origin.notes.push_back(
+        text("of its {} graphs, read the one tagged {}", all.size(), name_list(tags_of(file, chosen))));
   }
   return chosen;
 }
@@ -58,7 +61,9 @@ void describe(WireFile& file, ByteRange meta_graph, Graph& graph, Value& metadat
   List tags;
   for (std::string& tag : tags_of(file, meta_graph)) tags.items.push_back(text_or_blob(std::move(tag)));
   metadata.set("tags", std::move(tags));
-  metadata.set("tensorflow_version", text_or_blob(file.find_string(part_of(file, meta_graph, meta_graph_def::meta_info_def), meta_info_def::tensorflow_version)));
+  metadata.set("tensorflow_version",
+               text_or_blob(file.find_string(part_of(file, meta_graph, meta_graph_def::meta_info_def),
+                                             meta_info_def::tensorflow_version)));
 
   std::set<std::string> inputs;
   std::set<std::string> outputs;
@@ -106,9 +111,11 @@ Checkpoint open_saved_model(const Input& input) {
   std::vector<std::string> variables;
   for (const Tensor& tensor : checkpoint.tensors()) variables.push_back(tensor.name);
 
-  Graph graph = read_graph_def(file, part_of(file, meta_graph, meta_graph_def::graph_def), ListedConstants::large, checkpoint);
+  Graph graph =
+      read_graph_def(file, part_of(file, meta_graph, meta_graph_def::graph_def), ListedConstants::large, checkpoint);
   if (!has_bundle && has_variables(graph)) {
-    fail(ErrorCode::not_found, "the graph has variables, but \"variables/variables.index\" is missing (not copied along with the model?)");
+    fail(ErrorCode::not_found,
+         "the graph has variables, but \"variables/variables.index\" is missing (not copied along with the model?)");
   }
   graph.tensors = std::move(variables);
   describe(file, meta_graph, graph, checkpoint.metadata);

@@ -58,12 +58,14 @@ class TableReader {
   std::string block(std::string_view& handle) {
     const std::uint64_t offset = take_table_number(handle);
     const std::uint64_t size = take_table_number(handle);
-    if (!fits_within(offset, checked_add(size, block_trailer_bytes), file_.size())) fail_table("a block lies outside the file");
+    if (!fits_within(offset, checked_add(size, block_trailer_bytes), file_.size()))
+      fail_table("a block lies outside the file");
     count(size);
     std::string stored = read_string(file_, offset, size + block_trailer_bytes);
     const Bytes bytes = as_bytes(stored);
     if (masked(crc32c(bytes.first(size + 1))) != load_unaligned<std::uint32_t>(&bytes[size + 1])) {
-      fail(ErrorCode::corrupt, "CRC checksum mismatch in the index block at byte {} (damaged on disk or in transfer?)", offset);
+      fail(ErrorCode::corrupt, "CRC checksum mismatch in the index block at byte {} (damaged on disk or in transfer?)",
+           offset);
     }
     const char type = stored[size];
     stored.resize(size);
@@ -74,7 +76,8 @@ class TableReader {
     }
     count(plain_size);
     std::string plain(plain_size, '\0');
-    if (snappy_uncompress(stored.data(), size, plain.data(), &plain_size) != SNAPPY_OK) fail_table("a block does not decompress");
+    if (snappy_uncompress(stored.data(), size, plain.data(), &plain_size) != SNAPPY_OK)
+      fail_table("a block does not decompress");
     return plain;
   }
 
@@ -88,7 +91,8 @@ class TableReader {
       const std::uint64_t shared = take_table_number(rest);
       const std::uint64_t fresh = take_table_number(rest);
       const std::uint64_t value_size = take_table_number(rest);
-      if (shared > key.size() || !fits_within(fresh, value_size, rest.size())) fail_table("an entry does not fit its block");
+      if (shared > key.size() || !fits_within(fresh, value_size, rest.size()))
+        fail_table("an entry does not fit its block");
       count(shared);
       key.resize(shared);
       key += rest.substr(0, fresh);
@@ -141,7 +145,8 @@ bool ends_as_table(const Storage& file) {
 }
 
 Table read_table(const Storage& file, const Limits& limits) {
-  if (!ends_as_table(file)) fail(ErrorCode::corrupt, "the index is cut off: it does not end in a table footer (incomplete download?)");
+  if (!ends_as_table(file))
+    fail(ErrorCode::corrupt, "the index is cut off: it does not end in a table footer (incomplete download?)");
   return TableReader(file, limits).read();
 }
 

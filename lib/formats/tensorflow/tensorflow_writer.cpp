@@ -37,7 +37,8 @@ std::vector<Loss> check(const Checkpoint& checkpoint) {
   for (const Tensor& tensor : checkpoint.tensors()) {
     type_number(tensor);
     if (!is_key(tensor.name)) {
-      in_tensor(tensor.name, [] { fail(ErrorCode::unsupported, "TensorFlow cannot hold this name (change it with --rename)"); });
+      in_tensor(tensor.name,
+                [] { fail(ErrorCode::unsupported, "TensorFlow cannot hold this name (change it with --rename)"); });
     }
   }
   std::vector<Loss> losses;
@@ -47,7 +48,8 @@ std::vector<Loss> check(const Checkpoint& checkpoint) {
     std::erase_if(map->entries, [&](const MapEntry& entry) { return is_opaque_entry(entry, checkpoint); });
   }
   if (!settings.is_null() && settings != Value(Map{})) {
-    losses.push_back({LossKind::metadata, "a TensorFlow checkpoint has no metadata; dropped: " + printable(to_string(settings), 80)});
+    losses.push_back({LossKind::metadata,
+                      "a TensorFlow checkpoint has no metadata; dropped: " + printable(to_string(settings), 80)});
   }
   return losses;
 }
@@ -58,7 +60,9 @@ class BundleWriter {
   explicit BundleWriter(Sink& data) : data_(data) {
     WireBuilder header;
     header.integer(bundle_header_proto::num_shards, 1);
-    table_[""] = header.bytes(bundle_header_proto::version, WireBuilder().integer(version_def::producer, bundle_version).take()).take();
+    table_[""] =
+        header.bytes(bundle_header_proto::version, WireBuilder().integer(version_def::producer, bundle_version).take())
+            .take();
   }
 
   void add_numbers(const std::vector<const Tensor*>& tensors, unsigned threads) {
@@ -98,7 +102,8 @@ class BundleWriter {
  private:
   static std::string description(const Tensor& tensor, std::uint32_t crc) {
     WireBuilder shape;
-    for (const std::int64_t size : tensor.shape) shape.bytes(tensor_shape_proto::dim, WireBuilder().integer_unless_zero(dim::size, size).take());
+    for (const std::int64_t size : tensor.shape)
+      shape.bytes(tensor_shape_proto::dim, WireBuilder().integer_unless_zero(dim::size, size).take());
     WireBuilder fields;
     fields.integer(bundle_entry_proto::dtype, type_number(tensor)).message(bundle_entry_proto::shape, std::move(shape));
     return fields.fixed32(bundle_entry_proto::crc32c, masked(crc)).take();

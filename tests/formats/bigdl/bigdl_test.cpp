@@ -8,9 +8,9 @@ namespace {
 
 using Paths = std::vector<std::string>;
 
-std::string as_bigdl(Checkpoint checkpoint) {
+std::string as_bigdl(Checkpoint checkpoint, bool strict = true) {
   const TemporaryFolder folder;
-  write_as(std::move(checkpoint), folder / "out.bigdl", {.strict = true});
+  write_as(std::move(checkpoint), folder / "out.bigdl", {.strict = strict});
   return read_file(folder / "out.bigdl");
 }
 
@@ -66,8 +66,9 @@ TEST_CASE("bigdl: a copy has the same modules, values and sharing, renamed or no
     CAPTURE(name);
     const Checkpoint model = load(fixture(name));
     check_same(loaded(as_bigdl(through_native(model))), model);
-    // The format has no names for tensors, so new ones cannot be seen.
-    CHECK((as_bigdl(select(model, {.renames = {{"weight", "kernel"}}})) == as_bigdl(model)));
+    const Checkpoint renamed = select(model, {.renames = {{"weight", "kernel"}}});
+    CHECK((as_bigdl(renamed, false) == as_bigdl(model)));
+    check_error(ErrorCode::lossy, "cannot keep the new names", [&] { as_bigdl(renamed); });
   }
   CHECK(read_values<float>(load(fixture("bigdl/recurrent.bigdl")).at("net/steps/fc/weight")) ==
         std::vector<float>{1, 2});

@@ -22,7 +22,8 @@ TEST_CASE("wire values: varints in mixed runs read the same from any place") {
   WireFile file(unmapped(message.take()), "test", {});
   const NumberField field{file.whole(), 7, WireType::varint, 8};
   CHECK(count_numbers(file, field) == numbers.size());
-  check_error(ErrorCode::corrupt, "but the file has", [&] { std::ignore = bytes_of(*decoded_numbers(file, field, numbers.size() + 1)); });
+  check_error(ErrorCode::corrupt, "but the file has",
+              [&] { std::ignore = bytes_of(*decoded_numbers(file, field, numbers.size() + 1)); });
 
   numbers.resize(100'000, -1);
   const StoragePtr values = decoded_numbers(file, field, numbers.size(), MissingNumbers::repeat_last);

@@ -44,6 +44,8 @@ TEST_CASE("gguf: blocks dequantize to the bits that the gguf package gives") {
     values.name = tensor.name;
     CHECK(diff(checkpoint_of({tensor}), checkpoint_of({values}), {.tolerance = Tolerance()}).equal);
   }
+  const TemporaryFolder folder;
+  check_error(ErrorCode::unsupported, "dequantize with --cast", [&] { write_as(model, folder / "a.safetensors"); });
   const Tensor codebook = make_tensor("w", DType::iq2_xxs, {256}, unmapped(std::string(66, 'x')));
   check_error(ErrorCode::unsupported, "iq2_xxs", [&] { as_gguf(checkpoint_of({codebook}), {.cast = DType::f32}); });
 }
@@ -70,7 +72,8 @@ TEST_CASE("gguf: any part, or the folder, stands for a split model") {
   write_as(model, folder / "m.gguf", {.shard_bytes = 1});
   CHECK(folder.names().size() == 3);
   check_same(load(folder.path()), model);
-  fs::copy(fixture("gguf/split-00002-of-00002.gguf"), folder / "m-00002-of-00003.gguf", fs::copy_options::overwrite_existing);
+  fs::copy(fixture("gguf/split-00002-of-00002.gguf"), folder / "m-00002-of-00003.gguf",
+           fs::copy_options::overwrite_existing);
   check_error(ErrorCode::corrupt, "not part 2 of 3", [&] { std::ignore = load(folder.path()); });
   fs::remove(folder / "m-00002-of-00003.gguf");
   check_error(ErrorCode::not_found, "part 2 of 3", [&] { std::ignore = load(folder.path()); });
@@ -82,8 +85,14 @@ TEST_CASE("gguf: any part, or the folder, stands for a split model") {
 
 TEST_CASE("gguf: metadata from elsewhere gets types that hold it exactly") {
   Checkpoint model;
-  model.metadata = Map{{{"small", 7}, {"negative", -1}, {"half", 0.5}, {"tenth", 0.1}, {"list", List{{1, std::int64_t{1} << 40}}},
-                        {"general", Map{{{"alignment", "64"}}}}, {"mixed", List{{1, "a"}}}, {"none", Value()}}};
+  model.metadata = Map{{{"small", 7},
+                        {"negative", -1},
+                        {"half", 0.5},
+                        {"tenth", 0.1},
+                        {"list", List{{1, std::int64_t{1} << 40}}},
+                        {"general", Map{{{"alignment", "64"}}}},
+                        {"mixed", List{{1, "a"}}},
+                        {"none", Value()}}};
   check_error(ErrorCode::lossy, R"(dotted keys: "general"; dropped: "mixed")", [&] { as_gguf(model); });
   const Checkpoint copy = loaded(as_gguf(model, {}));
   std::string types;
@@ -91,7 +100,9 @@ TEST_CASE("gguf: metadata from elsewhere gets types that hold it exactly") {
   CHECK(types == "u32 i32 f32 f64 i64[] u32 ");
   const Checkpoint plain = load(fixture("gguf/plain.gguf"));
   CHECK(loaded(as_gguf(plain, {.set = {{"u16", "5"}}})).metadata.find("u16")->exact_type == "u16");
-  check_error(ErrorCode::unsupported, "does not fit its type u16", [&] { as_gguf(plain, {.set = {{"u16", "70000"}}}); });
+  check_error(ErrorCode::unsupported, "does not fit its type u16", [&] {
+    as_gguf(plain, {.set = {{"u16", "70000"}}});
+  });
   check_error(ErrorCode::unsupported, "power of two", [&] { as_gguf(plain, {.set = {{"general.alignment", "48"}}}); });
 }
 
@@ -109,9 +120,12 @@ TEST_CASE("gguf: bad files are refused by their cause") {
   for (std::size_t size = 4; size < file.size() - 48; ++size) {
     check_error(ErrorCode::corrupt, "cut off", [&] { std::ignore = loaded(file.substr(0, size)); });
   }
-  check_error(ErrorCode::unsupported, "version 9", [&] { std::ignore = loaded(with_replaced(file, "GGUF\3", "GGUF\x09")); });
-  check_error(ErrorCode::corrupt, "duplicate metadata key", [&] { std::ignore = loaded(with_replaced(file, "u16", "u64")); });
-  check_error(ErrorCode::corrupt, "duplicate tensor", [&] { std::ignore = loaded(with_replaced(file, "i64\1", "f16\1")); });
+  check_error(ErrorCode::unsupported, "version 9",
+              [&] { std::ignore = loaded(with_replaced(file, "GGUF\3", "GGUF\x09")); });
+  check_error(ErrorCode::corrupt, "duplicate metadata key",
+              [&] { std::ignore = loaded(with_replaced(file, "u16", "u64")); });
+  check_error(ErrorCode::corrupt, "duplicate tensor",
+              [&] { std::ignore = loaded(with_replaced(file, "i64\1", "f16\1")); });
   check_error(ErrorCode::limit, "max_values", [&] { std::ignore = loaded(file, {.limits = {.max_values = 12}}); });
   CHECK(count_refused_flips(file, 1, [](std::string damaged) { read_all_tensors(loaded(std::move(damaged))); }) > 100);
 }
