@@ -1,7 +1,7 @@
 include(${PROJECT_SOURCE_DIR}/cmake/ReaderSources.cmake)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
-  core/*.cpp io/*.cpp codec/*.cpp native/*.cpp formats/*.cpp ops/*.cpp reader/*.cpp c_api/*.cpp)
+  core/*.cpp io/*.cpp codec/*.cpp native/*.cpp formats/*.cpp exchange/*.cpp ops/*.cpp reader/*.cpp c_api/*.cpp)
 tensorctl_pick_reader_sources(reader_sources "${sources}")
 list(REMOVE_ITEM sources ${reader_sources})
 set(public_headers $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)

@@ -27,10 +27,17 @@ namespace hn = hwy::HWY_NAMESPACE;
 #include "codec/kernels/compare.inc"
 #include "codec/kernels/floats.inc"
 #include "codec/kernels/planes.inc"
+#include "codec/kernels/sixteen_bits.inc"
 #include "codec/kernels/statistics.inc"
 
 constexpr Kernels table(std::string_view target) {
-  return {target, float_kernels, plane_kernels, compare_kernels, statistics_kernels<float>, statistics_kernels<double>};
+  return {target,
+          float_kernels,
+          plane_kernels,
+          compare_kernels,
+          statistics_kernels<float>,
+          statistics_kernels<double>,
+          sixteen_bit_kernels};
 }
 
 }  // namespace tensorctl::HWY_NAMESPACE

@@ -2,6 +2,7 @@
 // Counts are in elements, and no pointer needs any alignment.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
@@ -92,6 +93,14 @@ struct StatisticsKernels {
   double (*spread)(const std::byte* values, std::size_t count, double mean, Binning binning, std::int32_t* bins);
 };
 
+/// One way of keeping a float in 16 bits.
+struct SixteenBitKernels {
+  FloatKernels::Convert narrow;
+  FloatKernels::Convert widen;
+  /// sums = narrow(widen(sums) + widen(addends))
+  void (*add)(const std::byte* addends, std::byte* sums, std::size_t count);
+};
+
 struct Kernels {
   std::string_view target;
   FloatKernels floats;
@@ -99,6 +108,8 @@ struct Kernels {
   CompareKernels compare;
   StatisticsKernels statistics_f32;
   StatisticsKernels statistics_f64;
+  /// For f16, for bf16, and for the top two bytes of an f32, high byte first.
+  std::array<SixteenBitKernels, 3> sixteen_bits;
 };
 
 /// Every set that this CPU can run, the fastest first.

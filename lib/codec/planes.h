@@ -14,8 +14,12 @@ inline constexpr std::size_t most_planes = 8;
 
 struct PlaneEncoding {
   PlaneLayout layout{};
-  /// The stored size of each of the first `layout.width` planes. A plane that has its full size is raw.
+  /// The stored size of each plane. A plane that has its full size is raw.
   std::array<std::uint32_t, most_planes> sizes{};
+  /// The top two planes are recoded as in magnitudes.h, and the rare magnitudes follow as one more plane.
+  bool codes_magnitudes = false;
+
+  [[nodiscard]] std::size_t plane_count() const { return layout.width + (codes_magnitudes ? 1 : 0); }
 
   [[nodiscard]] std::uint64_t stored_size() const {
     std::uint64_t total = 0;
@@ -24,10 +28,13 @@ struct PlaneEncoding {
   }
 };
 
+enum class Effort : std::uint8_t { fast, max };
+
 [[nodiscard]] PlaneLayout plane_layout_for(DType dtype);
 
 /// Fills the start of `output`, which is as large as `input`. Returns nothing where that would save too little.
-[[nodiscard]] std::optional<PlaneEncoding> compress_planes(Bytes input, PlaneLayout layout, MutableBytes output);
+[[nodiscard]] std::optional<PlaneEncoding> compress_planes(Bytes input, PlaneLayout layout, MutableBytes output,
+                                                           Effort effort = Effort::fast);
 
 /// `stored` has encoding.stored_size() bytes, and `output` a whole number of elements. Throws Error: corrupt.
 void decompress_planes(Bytes stored, const PlaneEncoding& encoding, MutableBytes output);

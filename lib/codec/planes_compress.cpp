@@ -6,6 +6,7 @@
 #include <cmath>
 #include <memory>
 
+#include "codec/magnitudes.h"
 #include "codec/planes.h"
 #include "core/buffer.h"
 #include "core/checked.h"
@@ -18,15 +19,18 @@ constexpr std::size_t smallest_plane = 64;
 // A plane that shrinks less is left raw, which is much faster to read.
 constexpr double worthwhile_ratio = 0.98;
 
+// Higher levels take several times as long, and gain about a percent on the planes where matches count at all.
+constexpr int thorough_level = 9;
+
 enum class Method { raw, literals, matches };
 
 class Compressor {
  public:
   /// Literals only: a Huffman code and no search. Matches do not pay on weights, whose neighbours are unrelated.
-  std::size_t compress(Method method, Bytes input, MutableBytes output) {
+  std::size_t compress(Method method, Bytes input, MutableBytes output, int level = 1) {
     ZSTD_CCtx* context = context_.get();
     ZSTD_CCtx_reset(context, ZSTD_reset_session_and_parameters);
-    ZSTD_CCtx_setParameter(context, ZSTD_c_compressionLevel, 1);
+    ZSTD_CCtx_setParameter(context, ZSTD_c_compressionLevel, level);
     std::size_t result = 0;
     if (method == Method::matches) {
       result = ZSTD_compress2(context, output.data(), output.size(), input.data(), input.size());
@@ -83,6 +87,62 @@ Method choose_method(Compressor& compressor, Bytes plane, MutableBytes spare) {
   return with_literals < worthwhile_ratio * static_cast<double>(sample.size()) ? Method::literals : Method::raw;
 }
 
+/// Puts planes one after the other, each in its smallest form. A plane may lie in the output, at or after its place.
+class PlaneAppender {
+ public:
+  PlaneAppender(PlaneLayout layout, MutableBytes output, Effort effort)
+      : encoding{.layout = layout}, output_(output), effort_(effort) {}
+
+  void append_raw(Bytes stored) {
+    if (stored.data() != output_.data() + used_) std::memmove(output_.data() + used_, stored.data(), stored.size());
+    encoding.sizes.at(count_++) = static_cast<std::uint32_t>(stored.size());
+    used_ += stored.size();
+  }
+
+  /// Returns false, and adds nothing, for a plane that is the whole input and does not shrink.
+  bool append(Bytes plane) {
+    thread_local Compressor compressor;
+    const MutableBytes frame = scratch_.resize(ZSTD_compressBound(plane.size()));
+    if (const Method method = choose_method(compressor, plane, frame); method != Method::raw) {
+      const int level = method == Method::matches && effort_ == Effort::max ? thorough_level : 1;
+      const std::size_t size = compressor.compress(method, plane, frame, level);
+      if (static_cast<double>(size) < worthwhile_ratio * static_cast<double>(plane.size())) plane = frame.first(size);
+    }
+    if (plane.size() == output_.size()) return false;
+    append_raw(plane);
+    return true;
+  }
+
+  PlaneEncoding encoding;
+
+ private:
+  MutableBytes output_;
+  Effort effort_;
+  Scratch scratch_;
+  std::size_t count_ = 0;
+  std::size_t used_ = 0;
+};
+
+/// Replaces the top two planes of `best`, which is in `output`, where coding magnitudes makes them smaller.
+void try_magnitudes(Bytes mantissas, Bytes exponents, MutableBytes output, PlaneEncoding& best) {
+  Scratch parts;
+  const std::optional<Magnitudes> coded = code_magnitudes(mantissas, exponents, parts.resize(2 * mantissas.size()));
+  if (!coded) return;
+  Scratch trial;
+  const MutableBytes stored = trial.resize(2 * mantissas.size());
+  PlaneAppender appender({}, stored, Effort::max);
+  appender.append(coded->rest);
+  appender.append(coded->symbols);
+  appender.append_raw(coded->rare);
+
+  const std::size_t first = best.layout.width - 2;
+  const std::uint64_t old_size = std::uint64_t{best.sizes.at(first)} + best.sizes.at(first + 1);
+  if (appender.encoding.stored_size() >= old_size) return;
+  std::memcpy(output.data() + (best.stored_size() - old_size), stored.data(), appender.encoding.stored_size());
+  std::copy_n(appender.encoding.sizes.begin(), 3, &best.sizes.at(first));
+  best.codes_magnitudes = true;
+}
+
 }  // namespace
 
 PlaneLayout plane_layout_for(DType dtype) {
@@ -92,34 +152,27 @@ PlaneLayout plane_layout_for(DType dtype) {
   return {width, dtype == DType::bf16 || dtype == DType::f32 || dtype == DType::c64};
 }
 
-std::optional<PlaneEncoding> compress_planes(Bytes input, PlaneLayout layout, MutableBytes output) {
+std::optional<PlaneEncoding> compress_planes(Bytes input, PlaneLayout layout, MutableBytes output, Effort effort) {
   if (input.size() % layout.width != 0) layout = {};
   const std::size_t count = input.size() / layout.width;
   if (count < smallest_plane) return std::nullopt;
 
   // Planes are split straight into the output, where those that stay raw often need no further move.
+  const bool tries_magnitudes = effort == Effort::max && layout.isolates_exponent;
+  Scratch kept;
+  std::byte* const room = tries_magnitudes ? kept.resize(input.size()).data() : output.data();
   std::array<std::byte*, most_planes> planes{};
-  for (std::size_t index = 0; index < layout.width; ++index) planes[index] = output.data() + index * count;
+  for (std::size_t index = 0; index < layout.width; ++index) planes[index] = room + index * count;
   if (layout.width > 1) kernels().planes.split(input.data(), planes.data(), count, layout);
 
-  thread_local Compressor compressor;
-  Scratch scratch;
-  const MutableBytes frame = scratch.resize(ZSTD_compressBound(count));
-  PlaneEncoding encoding{.layout = layout};
-  std::size_t used = 0;
+  PlaneAppender appender(layout, output.first(input.size()), effort);
   for (std::size_t index = 0; index < layout.width; ++index) {
-    Bytes stored = layout.width > 1 ? Bytes(planes[index], count) : input;
-    if (const Method method = choose_method(compressor, stored, frame); method != Method::raw) {
-      const std::size_t size = compressor.compress(method, stored, frame);
-      if (static_cast<double>(size) < worthwhile_ratio * static_cast<double>(count)) stored = frame.first(size);
-    }
-    if (stored.size() == input.size()) return std::nullopt;
-    if (stored.data() != output.data() + used) std::memmove(output.data() + used, stored.data(), stored.size());
-    encoding.sizes[index] = static_cast<std::uint32_t>(stored.size());
-    used += stored.size();
+    if (!appender.append(layout.width > 1 ? Bytes(planes[index], count) : input)) return std::nullopt;
   }
-  if (used == input.size()) return std::nullopt;
-  return encoding;
+  if (tries_magnitudes)
+    try_magnitudes({planes[layout.width - 2], count}, {planes[layout.width - 1], count}, output, appender.encoding);
+  if (appender.encoding.stored_size() == input.size()) return std::nullopt;
+  return appender.encoding;
 }
 
 }  // namespace tensorctl

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "codec/magnitudes.h"
 #include "codec/planes.h"
 #include "core/buffer.h"
 #include "core/fail.h"
@@ -31,13 +32,22 @@ void decompress_planes(Bytes stored, const PlaneEncoding& encoding, MutableBytes
   MutableBytes free = scratch.resize(output.size());
   std::array<const std::byte*, most_planes> planes{};
   for (std::size_t index = 0; index < width; ++index) {
+    const std::size_t size = encoding.codes_magnitudes && index == width - 2 ? rest_bytes(count) : count;
     const Bytes plane = stored.first(encoding.sizes[index]);
     stored = stored.subspan(plane.size());
     planes[index] = plane.data();
-    if (plane.size() == count) continue;
-    decompress_frame(plane, free.first(count));
+    if (plane.size() == size) continue;
+    decompress_frame(plane, free.first(size));
     planes[index] = free.data();
-    free = free.subspan(count);
+    free = free.subspan(size);
+  }
+  Scratch top_planes;
+  if (encoding.codes_magnitudes) {
+    const MutableBytes both = top_planes.resize(2 * count);
+    restore_magnitudes({{planes[width - 2], rest_bytes(count)}, {planes[width - 1], count}, stored}, both.first(count),
+                       both.last(count));
+    planes[width - 2] = both.data();
+    planes[width - 1] = both.data() + count;
   }
   kernels().planes.join(planes.data(), output.data(), count, encoding.layout);
 }

@@ -23,7 +23,7 @@ constexpr OutputFormat native_output{
     .check = [](const Checkpoint& /*checkpoint*/) { return std::vector<Loss>(); },
     .write =
         [](const Checkpoint& checkpoint, const Output& output) {
-          return save(checkpoint, output.transaction.create(output.path), output.options);
+          return save(checkpoint, output.transaction.create(output.path), output.options, output.path);
         },
 };
 

@@ -18,7 +18,10 @@ namespace {
 constexpr InputFormat native_input{
     .name = "tckpt",
     .probe = [](const Input& input) { return native::starts_as_native(as_bytes(input.head)); },
-    .open = [](const Input& input) { return native::read_checkpoint(input.file, input.label, input.options); },
+    .open =
+        [](const Input& input) {
+          return native::read_checkpoint(input.file, input.label, input.options, {input.path, load});
+        },
 };
 
 // Last, because the data of any other format could happen to end like this.

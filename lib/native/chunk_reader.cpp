@@ -21,6 +21,14 @@ class StreamRange final : public Storage {
   [[nodiscard]] std::uint64_t size() const override { return record_.size; }
   [[nodiscard]] Encoding encoding() const override { return {.compressed = reader_->is_compressed(stream())}; }
 
+  [[nodiscard]] bool is_sequential() const override {
+    return reader_->base() != nullptr && reader_->base()->is_sequential(record_.stream);
+  }
+
+  void release_caches() const override {
+    if (reader_->base() != nullptr) reader_->base()->release_caches(record_.stream);
+  }
+
  private:
   [[nodiscard]] const Stream& stream() const { return reader_->layout().streams[record_.stream]; }
 
@@ -38,11 +46,13 @@ class StreamRange final : public Storage {
 
 }  // namespace
 
-ChunkReader::ChunkReader(StoragePtr file, std::string label, Layout layout, bool verifies)
+ChunkReader::ChunkReader(StoragePtr file, std::string label, Layout layout, bool verifies,
+                         std::unique_ptr<const BaseReader> base)
     : file_(std::move(file)),
       label_(std::move(label)),
       layout_(std::move(layout)),
       verifies_(verifies),
+      base_(std::move(base)),
       is_verified_(layout_.chunks.size()) {}
 
 void ChunkReader::read(const Stream& stream, std::uint64_t offset, MutableBytes into) const {
@@ -53,9 +63,9 @@ void ChunkReader::read(const Stream& stream, std::uint64_t offset, MutableBytes 
       const std::uint64_t decoded_size = layout_.chunks[index].decoded_size;
       const MutableBytes part = into.first(std::min(into.size(), decoded_size - within));
       if (part.size() == decoded_size) {
-        read_whole(index, part);
+        read_whole(stream, index, part);
       } else {
-        read_part(index, within, part);
+        read_part(stream, index, within, part);
       }
       offset += part.size();
       into = into.subspan(part.size());
@@ -68,7 +78,8 @@ const std::byte* ChunkReader::map(const Stream& stream, std::uint64_t offset, st
   const std::size_t last = stream.first_chunk + (offset + byte_size - 1) / stream.chunk_size;
   for (std::size_t index = first; index <= last; ++index) {
     const Chunk& chunk = layout_.chunks[index];
-    if (chunk.planes || (index != first && chunk.file_offset != layout_.chunks[index - 1].file_end())) return nullptr;
+    if (!chunk.is_raw() || (index != first && chunk.file_offset != layout_.chunks[index - 1].file_end()))
+      return nullptr;
   }
   return in_file(label_, [&]() -> const std::byte* {
     const std::byte* start = map_stored(first);
@@ -82,7 +93,7 @@ const std::byte* ChunkReader::map(const Stream& stream, std::uint64_t offset, st
 
 bool ChunkReader::is_compressed(const Stream& stream) const {
   const auto chunks = std::span(layout_.chunks).subspan(stream.first_chunk, stream.chunk_count);
-  return std::any_of(chunks.begin(), chunks.end(), [](const Chunk& chunk) { return chunk.planes.has_value(); });
+  return std::any_of(chunks.begin(), chunks.end(), [](const Chunk& chunk) { return !chunk.is_raw(); });
 }
 
 void ChunkReader::check_remainder(std::uint64_t data_end) const {
@@ -91,37 +102,45 @@ void ChunkReader::check_remainder(std::uint64_t data_end) const {
     Scratch scratch;
     for (std::size_t index = 0; index < layout_.chunks.size(); ++index) {
       const Chunk& chunk = layout_.chunks[index];
-      if (!is_verified_[index]) verify(index, scratch.fetch(*file_, chunk.file_offset, chunk.stored_size));
+      if (!is_verified_[index] && chunk.stored_size != 0)
+        verify(index, scratch.fetch(*file_, chunk.file_offset, chunk.stored_size));
     }
   });
 }
 
-void ChunkReader::read_whole(std::size_t index, MutableBytes into) const {
+void ChunkReader::read_whole(const Stream& stream, std::size_t index, MutableBytes into) const {
   const Chunk& chunk = layout_.chunks[index];
+  if (chunk.delta) {
+    const auto stream_number = static_cast<std::size_t>(&stream - layout_.streams.data());
+    base_->read(stream_number, (index - stream.first_chunk) * stream.chunk_size, chunk.delta->base_checksum, into);
+    if (chunk.stored_size == 0) return;
+  }
   Scratch scratch;
   const std::byte* stored = map_stored(index);
   if (stored == nullptr) {
     // Each read is a fresh copy that could have gone wrong, so each is verified.
-    const MutableBytes copy = chunk.planes ? scratch.resize(chunk.stored_size) : into;
+    const MutableBytes copy = chunk.is_raw() ? into : scratch.resize(chunk.stored_size);
     file_->read(chunk.file_offset, copy);
     if (verifies_) verify(index, copy);
     stored = copy.data();
   }
-  if (chunk.planes) {
+  if (chunk.delta) {
+    apply_delta({stored, chunk.stored_size}, *chunk.delta, chunk.planes, into);
+  } else if (chunk.planes) {
     decompress_planes({stored, chunk.stored_size}, *chunk.planes, into);
   } else if (stored != into.data()) {
     std::memcpy(into.data(), stored, into.size());
   }
 }
 
-void ChunkReader::read_part(std::size_t index, std::uint64_t offset, MutableBytes into) const {
+void ChunkReader::read_part(const Stream& stream, std::size_t index, std::uint64_t offset, MutableBytes into) const {
   const Chunk& chunk = layout_.chunks[index];
-  if (!chunk.planes && (!verifies_ || map_stored(index) != nullptr))
+  if (chunk.is_raw() && (!verifies_ || map_stored(index) != nullptr))
     return file_->read(chunk.file_offset + offset, into);
-  std::memcpy(into.data(), decoded(index)->bytes().data() + offset, into.size());
+  std::memcpy(into.data(), decoded(stream, index)->bytes().data() + offset, into.size());
 }
 
-std::shared_ptr<const Buffer> ChunkReader::decoded(std::size_t index) const {
+std::shared_ptr<const Buffer> ChunkReader::decoded(const Stream& stream, std::size_t index) const {
   {
     const std::lock_guard lock(recent_mutex_);
     const auto found =
@@ -132,7 +151,7 @@ std::shared_ptr<const Buffer> ChunkReader::decoded(std::size_t index) const {
     }
   }
   auto buffer = std::make_shared<Buffer>();
-  read_whole(index, buffer->resize(layout_.chunks[index].decoded_size));
+  read_whole(stream, index, buffer->resize(layout_.chunks[index].decoded_size));
   const std::lock_guard lock(recent_mutex_);
   recent_.emplace_front(index, buffer);
   if (recent_.size() > recent_chunks) recent_.pop_back();
@@ -162,6 +181,10 @@ void ChunkReader::check_framing(std::uint64_t data_end) const {
     fail(ErrorCode::corrupt, "the padding or framing after byte {} is damaged", position);
   };
   for (auto chunk = layout_.chunks.begin(); chunk != layout_.chunks.end();) {
+    if (chunk->stored_size == 0) {
+      ++chunk;
+      continue;
+    }
     const std::uint64_t begin = chunk->file_offset;
     std::uint64_t end = begin;
     for (; chunk != layout_.chunks.end() && chunk->file_offset == end; ++chunk) end = chunk->file_end();

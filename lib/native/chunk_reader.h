@@ -7,6 +7,7 @@
 #include <string>
 
 #include "core/buffer.h"
+#include "native/base_reader.h"
 #include "native/layout.h"
 
 namespace tensorctl::native {
@@ -14,9 +15,12 @@ namespace tensorctl::native {
 /// Reads, verifies and decodes the chunks of one open file. Safe to use from many threads.
 class ChunkReader {
  public:
-  ChunkReader(StoragePtr file, std::string label, Layout layout, bool verifies);
+  /// `base` is null for a file that stands alone.
+  ChunkReader(StoragePtr file, std::string label, Layout layout, bool verifies, std::unique_ptr<const BaseReader> base);
 
   [[nodiscard]] const Layout& layout() const { return layout_; }
+
+  [[nodiscard]] const BaseReader* base() const { return base_.get(); }
 
   void read(const Stream& stream, std::uint64_t offset, MutableBytes into) const;
   /// Null unless the file is mapped and the range is raw and in one piece.
@@ -27,9 +31,9 @@ class ChunkReader {
   void check_remainder(std::uint64_t data_end) const;
 
  private:
-  void read_whole(std::size_t index, MutableBytes into) const;
-  void read_part(std::size_t index, std::uint64_t offset, MutableBytes into) const;
-  [[nodiscard]] std::shared_ptr<const Buffer> decoded(std::size_t index) const;
+  void read_whole(const Stream& stream, std::size_t index, MutableBytes into) const;
+  void read_part(const Stream& stream, std::size_t index, std::uint64_t offset, MutableBytes into) const;
+  [[nodiscard]] std::shared_ptr<const Buffer> decoded(const Stream& stream, std::size_t index) const;
   /// Null if the file is not mapped.
   [[nodiscard]] const std::byte* map_stored(std::size_t index) const;
   void verify(std::size_t index, Bytes stored) const;
@@ -39,6 +43,7 @@ class ChunkReader {
   std::string label_;
   Layout layout_;
   bool verifies_;
+  std::unique_ptr<const BaseReader> base_;
   mutable std::vector<std::atomic<bool>> is_verified_;
 
   // The chunks that were last read in part, the newest first. The next read usually wants the rest of one.

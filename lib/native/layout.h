@@ -3,8 +3,10 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <vector>
 
+#include "codec/delta.h"
 #include "codec/planes.h"
 
 namespace tensorctl::native {
@@ -14,10 +16,21 @@ struct Chunk {
   std::uint64_t checksum = 0;
   std::uint32_t stored_size = 0;
   std::uint32_t decoded_size = 0;
-  /// Empty for a raw chunk.
+  /// Empty where the chunk, or the values of its delta, are raw.
   std::optional<PlaneEncoding> planes{};
+  std::optional<DeltaEncoding> delta{};
 
+  [[nodiscard]] bool is_raw() const { return !planes && !delta; }
   [[nodiscard]] std::uint64_t file_end() const { return file_offset + stored_size; }
+};
+
+/// The start of a tensor of the base, as a part of what a stream's deltas refer to.
+struct BaseRange {
+  std::uint64_t stream_offset = 0;
+  std::uint64_t size = 0;
+  std::string tensor{};
+  std::vector<std::uint32_t> axes{};
+  std::optional<DType> dtype{};
 };
 
 struct Stream {
@@ -26,6 +39,7 @@ struct Stream {
   /// Its chunks follow each other in Layout::chunks.
   std::size_t first_chunk = 0;
   std::size_t chunk_count = 0;
+  std::vector<BaseRange> base_ranges{};
 };
 
 /// Floats that are stored in fewer bits than they are read back in.
@@ -41,11 +55,15 @@ struct StorageRecord {
   std::optional<Narrowing> narrowing{};
 };
 
+inline constexpr std::string_view base_feature = "base";
+
 struct Layout {
   /// In file order.
   std::vector<Chunk> chunks;
   std::vector<Stream> streams;
   std::vector<StorageRecord> storages;
+  /// The path of the base. Empty for a file that stands alone.
+  std::string base;
 };
 
 }  // namespace tensorctl::native

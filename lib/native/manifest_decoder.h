@@ -18,7 +18,12 @@ struct ManifestParts {
   std::vector<std::string_view> metadata;
   std::vector<std::string_view> graphs;
   std::string_view residue;
+  std::string_view base;
 };
+
+/// Throws Error (unsupported), saying that `what` needs a newer reader.
+[[noreturn]] void fail_newer(std::string_view what);
+[[nodiscard]] DType decode_dtype(std::uint64_t number);
 
 /// Throws Error: unsupported (for a required feature), corrupt, limit.
 [[nodiscard]] ManifestParts split_manifest(std::string_view manifest, const Limits& limits);

@@ -71,6 +71,8 @@ void fill(const Tensor& tensor, const TensorStorages& storages, v1::Tensor& mess
     fill_view(tensor.sparse->indices, storages.indices, *sparse.mutable_indices());
     if (tensor.sparse->starts) fill_view(*tensor.sparse->starts, storages.starts, *sparse.mutable_starts());
     sparse.set_coalesced(tensor.sparse->coalesced);
+    sparse.set_lacks_dense_shape(tensor.sparse->lacks_dense_shape);
+    sparse.set_device(tensor.sparse->device);
   }
   if (tensor.original_name) message.set_original_name(*tensor.original_name);
   fill_residue(tensor.residue, message);
@@ -153,9 +155,28 @@ std::uint32_t append_graph(const Graph& graph, std::uint64_t depth, std::string&
 void fill(const Chunk& chunk, v1::Chunk& message) {
   message.set_file_offset(chunk.file_offset);
   message.set_checksum(chunk.checksum);
+  if (chunk.delta) {
+    v1::Delta& delta = *message.mutable_delta();
+    delta.set_kind(static_cast<v1::Delta::Kind>(chunk.delta->kind));
+    delta.set_base_checksum(chunk.delta->base_checksum);
+    delta.set_width(chunk.delta->width);
+    delta.set_index_size(chunk.delta->index_size);
+    delta.set_values_size(chunk.delta->values_size);
+    delta.set_stored_index_size(chunk.delta->stored_index_size);
+  }
   if (!chunk.planes) return;
-  message.set_codec(chunk.planes->layout.isolates_exponent ? v1::CODEC_EXPONENT_PLANES : v1::CODEC_PLANES);
-  add_all(message.mutable_plane_sizes(), std::span(chunk.planes->sizes).first(chunk.planes->layout.width));
+  message.set_codec(chunk.planes->codes_magnitudes           ? v1::CODEC_MAGNITUDE_PLANES
+                    : chunk.planes->layout.isolates_exponent ? v1::CODEC_EXPONENT_PLANES
+                                                             : v1::CODEC_PLANES);
+  add_all(message.mutable_plane_sizes(), std::span(chunk.planes->sizes).first(chunk.planes->plane_count()));
+}
+
+void fill(const BaseRange& range, v1::BaseRange& message) {
+  message.set_stream_offset(range.stream_offset);
+  message.set_size(range.size);
+  message.set_tensor(range.tensor);
+  add_all(message.mutable_axes(), range.axes);
+  if (range.dtype) message.set_dtype(static_cast<v1::DType>(*range.dtype));
 }
 
 }  // namespace
@@ -200,7 +221,10 @@ void ManifestEncoder::set_residue(const Residue& residue) {
 }
 
 std::string ManifestEncoder::encode(const Layout& layout) const {
-  std::string manifest;
+  v1::Manifest head;
+  if (!layout.base.empty()) head.add_required_features(std::string(base_feature));
+  head.set_base(layout.base);
+  std::string manifest = head.SerializeAsString();
   v1::Stream stream_message;
   for (const Stream& stream : layout.streams) {
     stream_message.Clear();
@@ -209,6 +233,7 @@ std::string ManifestEncoder::encode(const Layout& layout) const {
     for (const Chunk& chunk : std::span(layout.chunks).subspan(stream.first_chunk, stream.chunk_count)) {
       fill(chunk, *stream_message.add_chunks());
     }
+    for (const BaseRange& range : stream.base_ranges) fill(range, *stream_message.add_base_ranges());
     append_field(manifest, v1::Manifest::kStreamsFieldNumber, stream_message);
   }
   for (const StorageRecord& storage : layout.storages) {

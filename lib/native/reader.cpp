@@ -51,7 +51,8 @@ bool ends_as_native(const Storage& file) {
          read_string(file, file.size() - magic.size(), magic.size()) == magic;
 }
 
-Checkpoint read_checkpoint(const StoragePtr& file, const std::string& label, const LoadOptions& options) {
+Checkpoint read_checkpoint(const StoragePtr& file, const std::string& label, const LoadOptions& options,
+                           const BaseFinder& finder) {
   if (!ends_as_native(*file)) {
     fail(ErrorCode::corrupt, "the file ends after {} without its trailer (incomplete download or copy?)",
          count_text(file->size(), "byte"));
@@ -70,12 +71,16 @@ Checkpoint read_checkpoint(const StoragePtr& file, const std::string& label, con
 
   const ManifestParts parts = split_manifest(as_text(manifest), options.limits);
   const std::uint64_t data_end = trailer.manifest_offset - field_prefix(FileField::manifest, manifest.size()).size();
+  Layout layout = decode_layout(parts, data_end, options.limits);
+  Checkpoint checkpoint;
+  std::unique_ptr<const BaseReader> base;
+  if (!layout.base.empty())
+    base = std::make_unique<BaseReader>(open_base(layout.base, finder, options, checkpoint.origin), layout.streams);
   const auto chunks =
-      std::make_shared<const ChunkReader>(file, label, decode_layout(parts, data_end, options.limits), options.verify);
+      std::make_shared<const ChunkReader>(file, label, std::move(layout), options.verify, std::move(base));
   std::vector<StoragePtr> storages(parts.storages.size());
   for (StorageId id = 0; id < storages.size(); ++id) storages[id] = open_storage(chunks, id);
 
-  Checkpoint checkpoint;
   checkpoint.reserve(parts.tensors.size());
   for (const std::string_view message : parts.tensors) {
     Tensor tensor = decode_tensor(message, storages, options.limits);

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "native/base_finder.h"
 #include "tensorctl/load.h"
 
 namespace tensorctl::native {
@@ -11,6 +12,7 @@ namespace tensorctl::native {
 [[nodiscard]] bool ends_as_native(const Storage& file);
 
 /// Reads the trailer and the manifest. `label` names the file in the errors of later reads.
-[[nodiscard]] Checkpoint read_checkpoint(const StoragePtr& file, const std::string& label, const LoadOptions& options);
+[[nodiscard]] Checkpoint read_checkpoint(const StoragePtr& file, const std::string& label, const LoadOptions& options,
+                                         const BaseFinder& finder);
 
 }  // namespace tensorctl::native

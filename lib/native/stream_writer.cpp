@@ -30,10 +30,11 @@ struct StreamWriter::PendingStream {
   DType dtype;
   std::vector<StoragePart> parts{};
   std::uint64_t size = 0;
+  std::vector<BaseRange> base_ranges{};
 };
 
-StreamWriter::StreamWriter(Sink& sink, Compression compression, unsigned threads)
-    : sink_(sink), compression_(compression), threads_(threads) {
+StreamWriter::StreamWriter(Sink& sink, Compression compression, BaseWriter& base, unsigned threads)
+    : sink_(sink), compression_(compression), base_(base), threads_(threads) {
   put(as_bytes(encode_header(format_version)));
 }
 
@@ -50,22 +51,27 @@ void StreamWriter::write(const StoragePlan& plan, std::span<const std::optional<
     items.push_back({names[index], {std::move(bytes)}});
     raw_end += aligned_data_prefix(raw_end, stream.size, alignment_for(stream.size)).size() + stream.size;
   }
-  const bool compresses = compression_ != Compression::none;
+  const Effort effort = compression_ == Compression::max ? Effort::max : Effort::fast;
+  const auto encoding_of = [&](std::size_t item) {
+    return ChunkOptions{plane_layout_for(streams[item].dtype), effort};
+  };
+  const bool uses_base = base_.attach(
+      items, [&](std::size_t item) { return std::span(streams[item].base_ranges); }, encoding_of, threads_);
+  const bool compresses = uses_base || compression_ != Compression::none;
   if (!compresses) sink_.reserve(raw_end - position_);
 
   const auto stored_bytes = [](const Piece& piece, const Chunk& chunk) {
-    return chunk.planes ? Bytes(piece.output.first(chunk.stored_size)) : piece.first;
+    return chunk.is_raw() ? piece.first : Bytes(piece.output.first(chunk.stored_size));
   };
   const auto encode = [&](const Piece& piece) {
-    Chunk chunk{.decoded_size = static_cast<std::uint32_t>(piece.first.size())};
-    if (compresses)
-      chunk.planes = compress_planes(piece.first, plane_layout_for(streams[piece.item].dtype), piece.output);
-    chunk.stored_size = chunk.planes ? static_cast<std::uint32_t>(chunk.planes->stored_size()) : chunk.decoded_size;
-    chunk.checksum = checksum(stored_bytes(piece, chunk));
+    const auto size = static_cast<std::uint32_t>(piece.first.size());
+    Chunk chunk = compresses ? encode_chunk(piece.first, piece.second, encoding_of(piece.item), piece.output)
+                             : Chunk{.stored_size = size, .decoded_size = size};
+    if (chunk.stored_size != 0) chunk.checksum = checksum(stored_bytes(piece, chunk));
     return chunk;
   };
   scan(items, {.threads = threads_, .wants_output = compresses}, encode, [&](const Piece& piece, const Chunk& chunk) {
-    write_chunk(chunk, stored_bytes(piece, chunk), streams[piece.item].size, piece.index);
+    write_chunk(chunk, stored_bytes(piece, chunk), streams[piece.item], piece, compresses);
   });
 }
 
@@ -103,22 +109,27 @@ std::vector<StreamWriter::PendingStream> StreamWriter::assign_streams(
     record.stream_offset = stream.size + gap_to_multiple(stream.size, small_alignment);
     stream.size = record.stream_offset + record.size;
     stream.parts.push_back({record.stream_offset, storage.bytes, tensor.name});
+    base_.find_ranges(plan, storage, record, stream.base_ranges);
     layout_.storages.push_back(record);
   }
   return streams;
 }
 
-void StreamWriter::write_chunk(Chunk chunk, Bytes stored, std::uint64_t stream_size, std::uint64_t index) {
-  if (index == 0) layout_.streams.push_back({stream_size, chunk_bytes, layout_.chunks.size(), 0});
-  // A stream that is known to be raw is one aligned field. Otherwise each chunk is a field, as its size comes late.
-  const bool is_raw_stream = compression_ == Compression::none || (!chunk.planes && stored.size() == stream_size);
-  if (!is_raw_stream) {
-    put(as_bytes(field_prefix(FileField::data, stored.size())));
-  } else if (index == 0) {
-    put(as_bytes(aligned_data_prefix(position_, stream_size, alignment_for(stream_size))));
+void StreamWriter::write_chunk(Chunk chunk, Bytes stored, PendingStream& stream, const Piece& piece, bool compresses) {
+  if (piece.index == 0) layout_.streams.push_back({stream.size, chunk_bytes, layout_.chunks.size(), 0});
+  if (chunk.delta && !stream.base_ranges.empty()) {
+    layout_.streams.back().base_ranges = std::exchange(stream.base_ranges, {});
+    layout_.base = base_.relative_path();
   }
-  chunk.file_offset = position_;
-  put(stored);
+  // A stream that is known to be raw is one aligned field. Otherwise each chunk is a field, as its size comes late.
+  const bool is_raw_stream = !compresses || (chunk.is_raw() && stored.size() == stream.size);
+  if (is_raw_stream && piece.index == 0)
+    put(as_bytes(aligned_data_prefix(position_, stream.size, alignment_for(stream.size))));
+  if (!stored.empty()) {
+    if (!is_raw_stream) put(as_bytes(field_prefix(FileField::data, stored.size())));
+    chunk.file_offset = position_;
+    put(stored);
+  }
   layout_.chunks.push_back(chunk);
   ++layout_.streams.back().chunk_count;
 }

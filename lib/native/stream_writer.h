@@ -3,6 +3,7 @@
 #include <optional>
 #include <span>
 
+#include "native/base_writer.h"
 #include "native/layout.h"
 #include "tensorctl/sink.h"
 #include "tensorctl/storage_manager.h"
@@ -13,7 +14,7 @@ namespace tensorctl::native {
 /// Writes a file from its header to its trailer, and remembers where each storage went.
 class StreamWriter {
  public:
-  StreamWriter(Sink& sink, Compression compression, unsigned threads);
+  StreamWriter(Sink& sink, Compression compression, BaseWriter& base, unsigned threads);
 
   /// `narrowings` has an entry for each storage of the plan.
   void write(const StoragePlan& plan, std::span<const std::optional<Narrowing>> narrowings);
@@ -27,11 +28,12 @@ class StreamWriter {
 
   [[nodiscard]] std::vector<PendingStream> assign_streams(const StoragePlan& plan,
                                                           std::span<const std::optional<Narrowing>> narrowings);
-  void write_chunk(Chunk chunk, Bytes stored, std::uint64_t stream_size, std::uint64_t index);
+  void write_chunk(Chunk chunk, Bytes stored, PendingStream& stream, const Piece& piece, bool compresses);
   void put(Bytes bytes);
 
   Sink& sink_;
   Compression compression_;
+  BaseWriter& base_;
   unsigned threads_;
   std::uint64_t position_ = 0;
   Layout layout_;

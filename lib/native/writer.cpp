@@ -23,11 +23,12 @@ SaveReport write_whole(const Checkpoint& checkpoint, Writer writer) {
 
 class Writer::State {
  public:
-  State(const std::filesystem::path* path, Sink* sink, const SaveOptions& options)
+  State(const std::filesystem::path& path, Sink* sink, const SaveOptions& options)
       : threads_(options.threads),
         narrower_(options),
+        base_(options.base, path, load),
         transaction_({.overwrite = options.overwrite, .sync = options.sync}),
-        streams_(sink != nullptr ? *sink : transaction_.create(*path), options.compression, options.threads) {}
+        streams_(sink != nullptr ? *sink : transaction_.create(path), options.compression, base_, options.threads) {}
 
   /// A failure may have left half a chunk in the file, so nothing can follow it.
   static State& of(const std::unique_ptr<State>& state) {
@@ -84,6 +85,8 @@ class Writer::State {
     transaction_.commit();
     SaveReport report{.tensors = names_.size(), .file_bytes = streams_.position()};
     narrower_.fill_in(report);
+    report.base = streams_.layout().base;
+    if (report.base.empty()) report.why_standalone = base_.why_unused();
     return report;
   }
 
@@ -92,6 +95,7 @@ class Writer::State {
  private:
   unsigned threads_;
   native::Narrower narrower_;
+  native::BaseWriter base_;
   Transaction transaction_;
   native::StreamWriter streams_;
   StorageManager storages_;
@@ -101,8 +105,9 @@ class Writer::State {
 };
 
 Writer::Writer(const std::filesystem::path& path, const SaveOptions& options)
-    : state_(std::make_unique<State>(&path, nullptr, options)) {}
-Writer::Writer(Sink& sink, const SaveOptions& options) : state_(std::make_unique<State>(nullptr, &sink, options)) {}
+    : state_(std::make_unique<State>(path, nullptr, options)) {}
+Writer::Writer(Sink& sink, const SaveOptions& options, const std::filesystem::path& final_path)
+    : state_(std::make_unique<State>(final_path, &sink, options)) {}
 Writer::Writer(Writer&&) noexcept = default;
 Writer& Writer::operator=(Writer&&) noexcept = default;
 Writer::~Writer() = default;
@@ -127,8 +132,9 @@ SaveReport save(const Checkpoint& checkpoint, const std::filesystem::path& path,
   return write_whole(checkpoint, Writer(path, options));
 }
 
-SaveReport save(const Checkpoint& checkpoint, Sink& sink, const SaveOptions& options) {
-  return write_whole(checkpoint, Writer(sink, options));
+SaveReport save(const Checkpoint& checkpoint, Sink& sink, const SaveOptions& options,
+                const std::filesystem::path& final_path) {
+  return write_whole(checkpoint, Writer(sink, options, final_path));
 }
 
 }  // namespace tensorctl

@@ -6,6 +6,7 @@
 
 #include "core/fail.h"
 #include "core/names.h"
+#include "native/base_writer.h"
 #include "ops/cast.h"
 #include "ops/destination.h"
 #include "ops/metadata_paths.h"
@@ -28,6 +29,15 @@ void check_options(const Checkpoint& checkpoint, const OutputFormat& format, con
   }
   if (!format.can_compress && options.save.compression != Compression::none) {
     fail(ErrorCode::invalid_argument, "{} cannot be compressed; write .tckpt for that", format.name);
+  }
+  if (format.name != "tckpt" && !options.save.base.empty()) {
+    fail(ErrorCode::invalid_argument, "--base needs a .tckpt output; {} always stands alone", format.name);
+  }
+  for (const Tensor& tensor : checkpoint.tensors()) {
+    if (format.name == "tckpt" || !tensor.sparse || !tensor.sparse->lacks_dense_shape) continue;
+    in_tensor(tensor.name, [&] {
+      fail(ErrorCode::unsupported, "these indexed slices have no dense shape, which {} needs", format.name);
+    });
   }
   if (options.save.rounding != RoundingMode::nearest_even && !options.cast && !options.save.store_as) {
     fail(ErrorCode::invalid_argument, "--rounding needs --cast or --store-as");
@@ -116,7 +126,10 @@ ConvertReport convert(Checkpoint checkpoint, const std::filesystem::path& output
   for (const SourceFile& file : origin.files) report.input_bytes += file.byte_size;
 
   Transaction transaction({.overwrite = options.save.overwrite, .sync = options.save.sync, .dry_run = options.dry_run});
+  const std::optional<Origin> base =
+      options.save.base.empty() ? std::nullopt : std::optional(load(options.save.base).origin);
   for (const auto& old : find_old_weights(destination, origin, options.shard_bytes.has_value(), report.notes)) {
+    if (base) native::require_not_in_base(old, *base);
     if (options.save.overwrite) {
       transaction.remove_on_commit(old);
     } else {
@@ -140,6 +153,8 @@ ConvertReport convert(Checkpoint checkpoint, const std::filesystem::path& output
   transaction.commit();
 
   report.output_bytes = transaction.bytes_written() - copied_bytes;
+  report.base = saved.base;
+  if (!saved.why_standalone.empty()) report.notes.push_back("wrote a standalone file: " + saved.why_standalone);
   report.storage_rounding = saved.rounding;
   report.kept.insert(report.kept.end(), saved.kept.begin(), saved.kept.end());
   return report;

@@ -6,6 +6,7 @@
 
 #include "codec/numbers.h"
 #include "io/scan.h"
+#include "ops/diff_slices.h"
 #include "tensorctl/content.h"
 
 namespace tensorctl {
@@ -40,6 +41,7 @@ std::vector<Difference> compare_pairs(std::span<const TensorPair> pairs, const s
     std::size_t pair;
     std::uint64_t elements;
     std::uint64_t step;
+    std::unique_ptr<const CommonRows> rows;
   };
   std::vector<Difference> differences(pairs.size());
   std::vector<Job> jobs;
@@ -51,10 +53,11 @@ std::vector<Difference> compare_pairs(std::span<const TensorPair> pairs, const s
       continue;
     }
     const std::uint64_t step = std::min(elements_per_piece(a->dtype), elements_per_piece(b->dtype));
-    jobs.push_back({index, a->element_count(), step});
+    std::unique_ptr<const CommonRows> rows = find_common_rows(*a, *b);
     items.push_back({a->name,
-                     {content_of(*a), bytes_of_elements(a->dtype, step)},
-                     {content_of(*b), bytes_of_elements(b->dtype, step)}});
+                     {content_of(rows ? rows->a : *a), bytes_of_elements(a->dtype, step)},
+                     {content_of(rows ? rows->b : *b), bytes_of_elements(b->dtype, step)}});
+    jobs.push_back({index, (rows ? rows->a : *a).element_count(), step, std::move(rows)});
   }
 
   const auto compare_piece = [&](const Piece& piece) {
@@ -67,6 +70,11 @@ std::vector<Difference> compare_pairs(std::span<const TensorPair> pairs, const s
   scan(items, {.threads = threads}, compare_piece, [&](const Piece& piece, const Difference& difference) {
     differences[jobs[piece.item].pair].append(difference, piece.index * jobs[piece.item].step);
   });
+  for (const Job& job : jobs) {
+    if (!job.rows) continue;
+    for (Peak* peak : {&differences[job.pair].max_abs, &differences[job.pair].max_rel})
+      peak->index = job.rows->dense_index(peak->index);
+  }
   return differences;
 }
 

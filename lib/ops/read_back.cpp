@@ -55,7 +55,7 @@ void require_same_values(const Checkpoint& found, const Checkpoint& expected, co
 void read_back(const std::filesystem::path& written, const std::filesystem::path& output, const Checkpoint& expected,
                const SaveOptions& options) {
   try {
-    const Checkpoint found = load(written, {.limits = no_limits});
+    const Checkpoint found = load(written, {.limits = no_limits, .moved_base = options.base});
     require_same_values(found, expected, options);
     for (const SourceFile& file : found.origin.files) {
       if (file.check_remainder) file.check_remainder();

@@ -16,7 +16,7 @@ LoadOptions load_options(const ReaderOptions& options) {
   if (!std::has_single_bit(options.alignment) || options.alignment > 64) {
     fail(ErrorCode::invalid_argument, "the alignment is {}, but must be a power of two up to 64", options.alignment);
   }
-  return {.verify = options.verify, .map = options.map, .limits = options.limits};
+  return {.verify = options.verify, .map = options.map, .limits = options.limits, .moved_base = options.moved_base};
 }
 
 std::string label_or(const ReaderOptions& options, const std::string& otherwise) {

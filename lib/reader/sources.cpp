@@ -55,6 +55,10 @@ std::uint64_t regular_file_size(const Descriptor& file, const std::string& label
   }
 }
 
+Checkpoint open_base_file(const std::filesystem::path& path, const LoadOptions& options) {
+  return read_index(path_input(path, options));
+}
+
 }  // namespace
 
 Input path_input(const std::filesystem::path& path, const LoadOptions& options) {
@@ -90,8 +94,9 @@ Checkpoint read_index(const Input& input) {
     const bool starts_as_native = native::starts_as_native(as_bytes(input.head));
     const bool is_safetensors = !starts_as_native && safetensors::input_format.probe(input);
     if (!starts_as_native && !is_safetensors && !native::ends_as_native(*input.file)) fail_other_format(input);
-    Checkpoint checkpoint = is_safetensors ? safetensors::input_format.open(input)
-                                           : native::read_checkpoint(input.file, input.label, input.options);
+    Checkpoint checkpoint =
+        is_safetensors ? safetensors::input_format.open(input)
+                       : native::read_checkpoint(input.file, input.label, input.options, {input.path, open_base_file});
     checkpoint.origin.format = is_safetensors ? safetensors::input_format.name : "tckpt";
     return checkpoint;
   });

@@ -25,12 +25,24 @@ struct SourceFile {
   std::function<void()> check_remainder{};
 };
 
+/// A checkpoint that an incremental one is stored against.
+struct BaseLink {
+  /// Where it was looked for.
+  std::string path{};
+  /// Empty where it did not open. The tensors that need it then fail when they are read.
+  std::string format{};
+  /// All of its files.
+  std::vector<std::string> files{};
+};
+
 /// Where a checkpoint came from. Empty for one that was built in memory.
 struct Origin {
   std::string format{};
   std::vector<SourceFile> files{};
   /// The model folder, where a folder or a shard index was opened.
   std::string folder{};
+  /// Its base, the base of that, and so on.
+  std::vector<BaseLink> bases{};
   /// The Python classes and functions that the file names. Nothing is ever imported or called.
   std::vector<std::string> globals{};
   /// The tensors that select() took out.

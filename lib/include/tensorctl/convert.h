@@ -65,6 +65,8 @@ struct ConvertReport {
   /// The other files of a model folder that were copied, relative to it.
   std::vector<std::string> copied{};
   std::vector<std::string> notes{};
+  /// The base as the output names it. Empty for an output that stands alone.
+  std::string base{};
 };
 
 [[nodiscard]] std::vector<std::string_view> output_formats();

@@ -19,6 +19,12 @@ struct InspectOptions {
   unsigned threads = 0;
 };
 
+struct SlicesSummary {
+  std::uint64_t count = 0;
+  bool has_dense_shape = true;
+  std::string device{};
+};
+
 struct TensorSummary {
   std::string name{};
   DType dtype = DType::f32;
@@ -28,6 +34,8 @@ struct TensorSummary {
   std::uint64_t bytes = 0;
   Encoding encoding{};
   std::optional<SparseLayout> sparse{};
+  /// Set where the sparse tensor is indexed slices.
+  std::shared_ptr<const SlicesSummary> slices{};
   /// An earlier tensor on the same storage: the one that it is tied to, or else the first.
   std::optional<std::string> shares{};
   /// True where that tensor is the very same view, so this one adds no bytes.
@@ -71,6 +79,7 @@ struct InspectReport {
   /// Without tensor references.
   Value metadata{};
   std::optional<GraphSummary> graph{};
+  std::vector<BaseLink> bases{};
   std::vector<std::string> globals{};
   std::vector<std::string> notes{};
 };

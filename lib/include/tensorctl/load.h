@@ -17,6 +17,9 @@ struct LoadOptions {
   Limits limits{};
   /// The separate weight file of a BigDL model, where it is not found beside the model.
   std::filesystem::path weights_file{};
+  /// Where the base of an incremental checkpoint is now, or a folder that holds it. It stands for the first base of the
+  /// chain that is missing, or for the nearest if none is.
+  std::filesystem::path moved_base{};
 };
 
 /// Opens a checkpoint in any format, recognised by its content: a file, a model folder, a shard index, or "-" for

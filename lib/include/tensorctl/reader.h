@@ -29,6 +29,8 @@ struct ReaderOptions {
   /// The threads that verify or decode one large tensor, the caller's among them. 0 means all cores.
   unsigned threads = 1;
   Limits limits{};
+  /// As in LoadOptions. A file that has no path finds its base only through this.
+  std::filesystem::path moved_base{};
   /// What messages call a file that has no path.
   std::string label{};
 };

@@ -101,6 +101,10 @@ struct Sparse {
   std::optional<Tensor> starts{};
   /// The COO indices are known to be sorted and distinct.
   bool coalesced = false;
+  /// Indexed slices that came without a dense shape. The tensor's first dimension then just covers the indices.
+  bool lacks_dense_shape = false;
+  /// Where indexed slices lived, such as "cuda:0". Only a label.
+  std::string device{};
 };
 
 /// Checks that the tensor is consistent and lies inside its storage. Reads no values.

@@ -13,7 +13,7 @@
 
 namespace tensorctl {
 
-enum class Compression : std::uint8_t { none, fast };
+enum class Compression : std::uint8_t { none, fast, max };
 
 struct SaveOptions {
   /// Lossless. Without it, tensors can be used straight from a mapping.
@@ -23,6 +23,9 @@ struct SaveOptions {
   RoundingMode rounding = RoundingMode::nearest_even;
   /// Globs for the tensors that must not be rounded.
   std::vector<std::string> keep_precision{};
+  /// An earlier checkpoint, in any format. Only what differs from it is stored, compressed, and it is needed for
+  /// reading. Where that would not pay or not work, the file stands alone, and the report says why.
+  std::filesystem::path base{};
   /// Replace a file that exists.
   bool overwrite = true;
   /// Return only once the file would survive a power cut.
@@ -54,6 +57,10 @@ struct SaveReport {
   std::uint64_t file_bytes = 0;
   Rounding rounding{};
   std::vector<KeptTensor> kept{};
+  /// The base as the file names it. Empty for a file that stands alone.
+  std::string base{};
+  /// Why it stands alone, though a base was given.
+  std::string why_standalone{};
 };
 
 /// Writes a .tckpt file in one pass. Until commit() the target is untouched, and a writer that is destroyed or that
@@ -62,8 +69,8 @@ class Writer {
  public:
   /// Throws Error: invalid_argument, exists, not_found, io.
   explicit Writer(const std::filesystem::path& path, const SaveOptions& options = {});
-  /// `sink` must outlive the writer.
-  explicit Writer(Sink& sink, const SaveOptions& options = {});
+  /// `sink` must outlive the writer. A base is named relative to `final_path`, or else to the working directory.
+  explicit Writer(Sink& sink, const SaveOptions& options = {}, const std::filesystem::path& final_path = {});
   Writer(Writer&& other) noexcept;
   Writer& operator=(Writer&& other) noexcept;
   ~Writer();
@@ -89,6 +96,7 @@ class Writer {
 
 /// Writes a whole checkpoint as .tckpt. The target keeps its old content unless this succeeds.
 SaveReport save(const Checkpoint& checkpoint, const std::filesystem::path& path, const SaveOptions& options = {});
-SaveReport save(const Checkpoint& checkpoint, Sink& sink, const SaveOptions& options = {});
+SaveReport save(const Checkpoint& checkpoint, Sink& sink, const SaveOptions& options = {},
+                const std::filesystem::path& final_path = {});
 
 }  // namespace tensorctl

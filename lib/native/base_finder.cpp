@@ -1,0 +1,95 @@
+#include "native/base_finder.h"
+
+#include <algorithm>
+
+#include "core/fail.h"
+
+namespace tensorctl::native {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Opening a pipe or a device could block, or do worse.
+bool is_file_or_folder(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_regular_file(path, ignored) || fs::is_directory(path, ignored);
+}
+
+/// A link such as "latest" may stand in another folder than the file, and then the base is beside the file.
+fs::path recorded_place(const fs::path& file, const fs::path& relative) {
+  if (std::error_code error; fs::is_symlink(file, error)) {
+    fs::path beside_target = fs::canonical(file, error).parent_path() / relative;
+    if (!error && is_file_or_folder(beside_target)) return beside_target;
+  }
+  return file.parent_path() / (file.has_parent_path() || relative != "-" ? relative : "./-");
+}
+
+OpenedBase absent_base(const std::string& path, std::string_view why) {
+  return {.path = path,
+          .problem = Error(ErrorCode::not_found,
+                           text("it needs its base {}, {} (--moved-base says where it is)", quote(path), why))};
+}
+
+OpenedBase open_at(const fs::path& path, const BaseFinder& finder, LoadOptions options) {
+  if (!is_file_or_folder(path)) return absent_base(path.string(), "which is missing");
+  --options.limits.max_bases;
+  try {
+    return {path.string(), finder.open(path, options)};
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::limit) throw;
+    // The cause could quote a file that only the checkpoint chose.
+    return {.path = path.string(),
+            .problem = Error(
+                error.code(),
+                text("it needs its base {}, which does not open here (\"tensorctl verify\" on the base says more)",
+                     quote(path.string())))};
+  }
+}
+
+OpenedBase open_recorded(const std::string& relative, const BaseFinder& finder, const LoadOptions& options) {
+  if (finder.path.empty()) return absent_base(relative, "and has no folder to look in");
+  if (!is_within_reach(relative))
+    return absent_base(relative, "which lies outside the folders that a checkpoint may name");
+  return open_at(recorded_place(finder.path, relative), finder, options);
+}
+
+bool has_broken_chain(const Checkpoint& base) {
+  return !base.origin.bases.empty() && base.origin.bases.back().format.empty();
+}
+
+OpenedBase find_base(const std::string& relative, const BaseFinder& finder, const LoadOptions& options) {
+  LoadOptions plain = options;
+  plain.moved_base.clear();
+  OpenedBase base = open_recorded(relative, finder, plain);
+  if (options.moved_base.empty()) return base;
+  if (!base.problem && has_broken_chain(base.checkpoint)) return open_recorded(relative, finder, options);
+  const fs::path name = fs::path(relative).filename();
+  const bool is_inside = name != ".." && is_file_or_folder(options.moved_base / name);
+  return open_at(is_inside ? options.moved_base / name : options.moved_base, finder, plain);
+}
+
+}  // namespace
+
+bool is_within_reach(const fs::path& relative) {
+  if (relative.empty() || relative.is_absolute() || relative.native().find('\0') != std::string::npos) return false;
+  return std::find(std::next(relative.begin()), relative.end(), "..") == relative.end();
+}
+
+OpenedBase open_base(const std::string& relative, const BaseFinder& finder, const LoadOptions& options,
+                     Origin& origin) {
+  if (options.limits.max_bases == 0) {
+    fail(ErrorCode::limit, "the chain of bases is longer than the limit max_bases, or goes in a circle");
+  }
+  OpenedBase base = find_base(relative, finder, options);
+  const Origin& theirs = base.checkpoint.origin;
+  BaseLink& link = origin.bases.emplace_back(BaseLink{base.path, theirs.format});
+  for (const SourceFile& file : theirs.files) link.files.push_back(file.path);
+  origin.bases.insert(origin.bases.end(), theirs.bases.begin(), theirs.bases.end());
+  if (base.problem) origin.notes.push_back(base.problem->detail());
+  if (has_broken_chain(base.checkpoint))
+    origin.notes.push_back(
+        text("further down its chain, it needs {}, which does not open", quote(origin.bases.back().path)));
+  return base;
+}
+
+}  // namespace tensorctl::native
