@@ -6,7 +6,7 @@ namespace tensorctl::c_api {
 namespace {
 
 ReaderOptions reader_options(const tensorctl_open_options* given) {
-  const auto options = options_or_defaults(given, offsetof(tensorctl_open_options, max_chunk_bytes) + sizeof(uint64_t));
+  const auto options = options_or_defaults(given, offsetof(tensorctl_open_options, moved_base) + sizeof(char*));
   constexpr std::uint64_t known = TENSORCTL_SKIP_VERIFICATION | TENSORCTL_NO_MAPPING | TENSORCTL_REQUIRE_ZERO_COPY;
   if ((options.flags & ~known) != 0) {
     fail(ErrorCode::unsupported, "the flags {:#x} need a newer tensorctl", options.flags & ~known);
@@ -25,6 +25,8 @@ ReaderOptions reader_options(const tensorctl_open_options* given) {
   take(result.limits.max_nesting, options.max_nesting);
   take(result.limits.max_values, options.max_values);
   take(result.limits.max_chunk_bytes, options.max_chunk_bytes);
+  take(result.limits.max_bases, options.max_bases);
+  if (options.moved_base != nullptr) result.moved_base = options.moved_base;
   return result;
 }
 

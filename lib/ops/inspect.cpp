@@ -5,6 +5,7 @@
 
 #include "core/checked.h"
 #include "ops/hashes.h"
+#include "tensorctl/indexed_slices.h"
 #include "ops/ties.h"
 
 namespace tensorctl {
@@ -74,7 +75,8 @@ InspectReport inspect(const Checkpoint& checkpoint, const InspectOptions& option
   InspectReport report{.format = checkpoint.origin.format,
                        .file_count = checkpoint.origin.files.size(),
                        .metadata = without_tensors(checkpoint.metadata),
-                       .globals = checkpoint.origin.globals,
+                       .bases = checkpoint.origin.bases,
+.globals = checkpoint.origin.globals,
                        .notes = checkpoint.origin.notes};
   for (const SourceFile& file : checkpoint.origin.files) report.file_bytes += file.byte_size;
   if (checkpoint.graph) report.graph = summarise(*checkpoint.graph);
@@ -89,6 +91,10 @@ InspectReport inspect(const Checkpoint& checkpoint, const InspectOptions& option
     TensorSummary& summary = report.tensors.emplace_back(
         TensorSummary{tensor.name, tensor.dtype, tensor.shape, ids[index], tensor.byte_size()});
     if (tensor.sparse) summary.sparse = tensor.sparse->layout;
+    if (is_indexed_slices(tensor)) {
+      const Sparse& parts = *tensor.sparse;
+      summary.slices = std::make_shared<SlicesSummary>(SlicesSummary{parts.indices.element_count(), !parts.lacks_dense_shape, parts.device});
+    }
     if (const std::optional<StorageId> id = ids[index]) {
       const Tensor& holder = holder_of(tensor);
       summary.encoding = holder.storage->encoding();

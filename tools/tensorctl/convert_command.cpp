@@ -37,6 +37,7 @@ void print_json(const ConvertCommand& command, const ConvertReport& report, doub
   json.member("output", command.output);
   json.member("output_format", report.output_format);
   json.member("output_bytes", report.output_bytes);
+  json.member("base", report.base.empty() ? std::nullopt : std::optional(report.base));
   json.member("tensors", report.tensors);
   json.member("seconds", seconds);
   json.member("dry_run", command.options.dry_run);
@@ -84,6 +85,7 @@ std::string summary(const ConvertCommand& command, const ConvertReport& report, 
            count_text(report.tensors, "tensor") + "  " + size_text(report.input_bytes) + " -> " +
            size_text(report.output_bytes) + " (" + percent_text(report.output_bytes, report.input_bytes) + ")  " +
            (seconds < 0.9995 ? number_text(seconds * 1000) + " ms" : number_text(seconds) + " s");
+  if (!report.base.empty()) lines += "  needs " + printable(report.base);
   std::string lost;
   for (const Loss& loss : report.losses) {
     if (lost.find(to_string(loss.kind)) == std::string::npos)

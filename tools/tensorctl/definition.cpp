@@ -56,6 +56,8 @@ Flags define_flags(CommonFlags& flags) {
        .repeats = true},
       {"--weights-file", "FILE", "The separate weight file of a BigDL model",
        [&](Word word) { flags.load.weights_file = word; }},
+      {"--moved-base", "FILE", "Where the base of an incremental checkpoint is now",
+       [&](Word word) { flags.load.moved_base = word; }},
       {"--json", "", "Print the result as JSON", turn(flags.json)},
       {"--threads", "N", "Threads to use (default: the CPUs that the process may use)",
        [&](Word word) { flags.threads = parse_count("--threads", word); }},
@@ -100,7 +102,7 @@ Flags with_output_flags(Flags flags, ConvertOptions& options) {
        .help = "One of " + format_list + " (default: by the extension)",
        .use = store_in(options.format),
        .hints = {formats.begin(), formats.end()}},
-      {"--compress", "none|fast", "Lossless compression (default: none, for zero-copy loads)",
+      {"--compress", "none|fast|max", "Lossless compression (default: none, for zero-copy loads)",
        [&](Word word) { save.compression = parse_compression(word); }},
       {.name = "--store-as",
        .placeholder = "DTYPE",
@@ -128,6 +130,7 @@ Flags with_output_flags(Flags flags, ConvertOptions& options) {
        .repeats = true},
       {"--shard-size", "SIZE", "Split the output into files of at most this size, such as 2GB",
        [&](Word word) { options.shard_bytes = parse_size("--shard-size", word); }},
+      {"--base", "FILE", "Store only what differs from this earlier checkpoint", [&](Word word) { save.base = word; }},
       {"--strict", "", "Fail if the output would lose anything", turn(options.strict)},
       {.name = "--allow",
        .placeholder = "KINDS",
@@ -261,6 +264,7 @@ std::vector<Command> define_commands() {
   commands.push_back(define<ConvertCommand>(
       "convert", "Write a checkpoint in another format, or smaller",
       {"tensorctl convert model.safetensors model.tckpt --compress fast",
+"tensorctl convert step-200.pt step-200.tckpt --base step-100.tckpt",
        "tensorctl convert last.ckpt model.safetensors --select state_dict --rename '^module\\.='",
        "tensorctl convert gpt2/ gpt2-bf16/ --cast bf16 --keep-precision '*ln_*' --shard-size 2GB"}));
   commands.push_back(define<DiffCommand>("diff", "Show how two checkpoints differ",

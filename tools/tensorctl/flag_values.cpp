@@ -114,7 +114,8 @@ std::uint64_t parse_size(std::string_view flag, const std::string& word) {
 Compression parse_compression(const std::string& word) {
   if (word == "none") return Compression::none;
   if (word == "fast") return Compression::fast;
-  reject("--compress", word, "none or fast");
+  if (word == "max") return Compression::max;
+  reject("--compress", word, "none, fast or max");
 }
 
 LossKind parse_loss_kind(const std::string& word) {

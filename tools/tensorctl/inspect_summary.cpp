@@ -122,6 +122,10 @@ std::string summary_lines(const InspectReport& report, bool is_whole) {
   if (is_whole && report.unused_bytes != 0)
     lines +=
         styled(size_text(report.unused_bytes), Style::warning) + " of the storages is unused: no tensor views it\n";
+  for (const BaseLink& base : report.bases) {
+    lines += (&base == report.bases.data() ? "needs " : "  and ") + printable(base.path) + "  " +
+             (base.format.empty() ? styled("does not open", Style::warning) : base.format) + "\n";
+  }
   if (!report.fingerprint.empty()) lines += "fingerprint " + report.fingerprint + "\n";
   return lines + finiteness_line(report);
 }

@@ -21,7 +21,12 @@ std::string storage_remark(const TensorSummary& tensor) {
     remarks.append(remarks.empty() ? "" : ", ").append(first).append(second);
   };
   if (tensor.shares) add("shares ", printable(*tensor.shares, 100));
-  if (tensor.sparse) add("sparse ", to_string(*tensor.sparse));
+  if (tensor.slices) {
+    add(count_text(tensor.slices->count, "indexed slice"), tensor.slices->device.empty() ? "" : " from " + printable(tensor.slices->device, 40));
+    if (!tensor.slices->has_dense_shape) add("no dense shape", "");
+  } else if (tensor.sparse) {
+    add("sparse ", to_string(*tensor.sparse));
+  }
   if (tensor.encoding.stored_dtype && !tensor.shares) add("stored as ", to_string(*tensor.encoding.stored_dtype));
   return remarks;
 }

@@ -36,6 +36,13 @@ void write_tensor(JsonWriter& json, const TensorSummary& tensor) {
   if (tensor.encoding.stored_dtype) json.member("stored_dtype", to_string(*tensor.encoding.stored_dtype));
   if (tensor.encoding.compressed) json.member("compressed", true);
   if (tensor.sparse) json.member("sparse", to_string(*tensor.sparse));
+  if (tensor.slices) {
+    json.key("indexed_slices").object([&] {
+      json.member("count", tensor.slices->count);
+      json.member("has_dense_shape", tensor.slices->has_dense_shape);
+      json.member("device", tensor.slices->device);
+    });
+  }
   if (!tensor.xxh128.empty()) json.member("xxh128", tensor.xxh128);
   if (tensor.statistics) json.key("stats").object([&] { write_statistics(json, *tensor.statistics); });
 }
@@ -93,6 +100,11 @@ void write_members(JsonWriter& json, const InspectReport& report) {
   } else {
     json.key("graph").null();
   }
+  json.objects("bases", report.bases, [&](const BaseLink& base) {
+    json.member("path", base.path);
+    json.member("format", base.format.empty() ? std::nullopt : std::optional(base.format));
+    json.member("files", base.files);
+  });
   json.member("globals", report.globals);
   json.member("notes", report.notes);
 }

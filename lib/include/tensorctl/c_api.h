@@ -106,7 +106,9 @@ typedef struct tensorctl_open_options {
   /// What messages call a file that has no path.
   const char* label;
   /// Caps on what a file may ask for, as in tensorctl/limits.h.
-  uint64_t max_index_bytes, max_tensors, max_rank, max_name_bytes, max_nesting, max_values, max_chunk_bytes;
+  uint64_t max_index_bytes, max_tensors, max_rank, max_name_bytes, max_nesting, max_values, max_chunk_bytes, max_bases;
+  /// Where the base of an incremental checkpoint is, if it was moved or the file has no path.
+  const char* moved_base;
 } tensorctl_open_options;
 
 /// Fills all of `into` and returns 0, or returns an errno value. It is called from each thread that reads.
