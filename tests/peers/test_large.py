@@ -1,6 +1,7 @@
 import filecmp
 import os
 import shutil
+import zipfile
 
 import pytest
 import torch
@@ -53,3 +54,30 @@ def test_five_gib_with_one_tensor_over_four(compress):
     assert peak_mib("convert", "a.tckpt", "out.safetensors", "--no-sync") < 256
     assert hashes("a.tckpt") == expected
     assert {name: hash_of(tensor) for name, tensor in load_file("out.safetensors").items()} == expected
+
+
+def test_gpt2_from_torch_save_gives_the_same_logits_as_sharded_safetensors():
+    from transformers import AutoTokenizer, GPT2LMHeadModel
+
+    original = download_model("openai-community/gpt2")
+    shutil.copytree(original, "source", ignore=shutil.ignore_patterns("*.safetensors"))
+    model = GPT2LMHeadModel.from_pretrained(original).eval()
+    torch.save(model.state_dict(), "source/pytorch_model.bin")
+    head = next(tensor for tensor in report("inspect", "source")["tensors"] if tensor["name"] == "lm_head.weight")
+    assert head["tied_to"] == "transformer.wte.weight"
+    tensorctl("convert", "source", "served/", "--shard-size", "200MB", "--no-sync")
+    assert os.path.exists("served/model.safetensors.index.json")
+    ids = AutoTokenizer.from_pretrained("served")("A checkpoint is", return_tensors="pt").input_ids
+    assert GPT2LMHeadModel.from_pretrained("served").eval()(ids).logits.equal(model(ids).logits)
+
+
+def test_a_pt_over_four_gib_in_both_directions():
+    tensors = five_gib()
+    torch.save(tensors, "in.pt")
+    assert peak_mib("convert", "in.pt", "a.tckpt", "--compress", "fast", "--no-sync") < 256
+    os.remove("in.pt")
+    assert peak_mib("convert", "a.tckpt", "out.pt", "--no-sync") < 256
+    tensorctl("verify", "out.pt")
+    assert zipfile.ZipFile("out.pt").testzip() is None
+    back = torch.load("out.pt", weights_only=True, mmap=True)
+    assert all(back[name].equal(tensor) for name, tensor in tensors.items())

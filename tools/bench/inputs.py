@@ -30,7 +30,7 @@ def main(name: str, layers: int) -> None:
         if kind == "bf16"
         else weights(layers, torch.float32, 1e-4 if kind == "tuned" else 0)
     )
-    save_file(tensors, name)
+    (torch.save if name.endswith(".pt") else save_file)(tensors, name)
 
 
 if __name__ == "__main__":

@@ -21,5 +21,19 @@ def cast(source: str, target: str) -> None:
     save_file({name: tensor.half() for name, tensor in load_file(source).items()}, target)
 
 
+def torch_to_safetensors(source: str, target: str) -> None:
+    import torch
+    from safetensors.torch import save_file
+
+    save_file(torch.load(source, weights_only=True), target)
+
+
+def torch_list(source: str) -> None:
+    import torch
+
+    for name, tensor in torch.load(source, weights_only=True, mmap=True).items():
+        print(name, tensor.dtype, list(tensor.shape))
+
+
 if __name__ == "__main__":
     globals()[sys.argv[1]](*sys.argv[2:])

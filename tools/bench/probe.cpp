@@ -1,0 +1,65 @@
+// Times library calls that have no command. Prints seconds: ours, and then the peer's where it is C++ too.
+#include <tensorctl/tensorctl.h>
+
+#include <chrono>
+#include <cstdio>
+#include <cstring>
+#include <map>
+#include <random>
+
+namespace tc = tensorctl;
+
+namespace {
+
+double seconds_of(const std::function<void()>& work) {
+  const auto start = std::chrono::steady_clock::now();
+  work();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+std::vector<float> weights(std::size_t count) {
+  std::minstd_rand random(1);
+  std::uniform_real_distribution<float> spread(-0.05F, 0.05F);
+  std::vector<float> values(count);
+  for (float& value : values) value = spread(random);
+  return values;
+}
+
+void beside_memcpy(const std::string& work, tc::Encoding16 encoding, int rounds) {
+  constexpr std::size_t input_bytes = 64 << 20;
+  const std::vector<float> floats = weights(input_bytes / (work == "add" ? 2 : 4));
+  tc::Split16Tensor addends(floats.size(), 1, encoding);
+  tc::Split16Tensor target(floats.size(), 4, encoding);
+  addends.compress(floats);
+  const tc::Bytes input = work == "add" ? tc::Bytes(addends.splits().front()) : std::as_bytes(std::span(floats));
+  std::vector<std::byte> copy(input_bytes);
+  for (int round = 0; round < rounds; ++round) {
+    const double ours = seconds_of([&] { work == "add" ? target.add(input) : target.compress(floats); });
+    std::printf("%g %g\n", ours, seconds_of([&] { std::memcpy(copy.data(), input.data(), input_bytes); }));
+  }
+}
+
+/// From tensors in the caller's memory, as safetensors' save_file starts.
+void save_many(const std::string& path) {
+  constexpr std::size_t count = 100'000;
+  const std::vector<float> values = weights(count * 64);
+  tc::Checkpoint checkpoint;
+  for (std::size_t index = 0; index < count; ++index) {
+    checkpoint.add(tc::borrow_tensor("layers." + std::to_string(index) + ".weight", {64},
+                                     std::span(values).subspan(index * 64, 64)));
+  }
+  std::printf("%g\n", seconds_of([&] { tc::save(checkpoint, path, {.sync = false}); }));
+}
+
+}  // namespace
+
+int main(int count, char** words) {
+  const std::vector<std::string> arguments(words + 1, words + count);
+  if (arguments.at(0) == "save_many") {
+    save_many(arguments.at(1));
+    return 0;
+  }
+  const std::map<std::string, tc::Encoding16> encodings = {
+      {"f16", tc::Encoding16::f16}, {"bf16", tc::Encoding16::bf16}, {"bigdl", tc::Encoding16::bigdl}};
+  beside_memcpy(arguments.at(0), encodings.at(arguments.at(1)), std::stoi(arguments.at(2)));
+}
