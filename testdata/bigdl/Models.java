@@ -3,6 +3,7 @@
 //   java -cp JARS Models.java make FOLDER
 // "run MODEL[,WEIGHTS]..." prints what each model makes of one fixed input.
 import com.intel.analytics.bigdl.dllib.nn.DynamicContainer;
+import com.intel.analytics.bigdl.dllib.nn.Linear;
 import com.intel.analytics.bigdl.dllib.nn.abstractnn.AbstractModule;
 import com.intel.analytics.bigdl.dllib.tensor.Tensor;
 import com.intel.analytics.bigdl.dllib.utils.Node;
@@ -23,7 +24,8 @@ public class Models {
 
   static AbstractModule linear(String name, int inputs, int outputs, float start) {
     JTensor weight = counting(start, outputs, inputs);
-    return BIGDL.createLinear(inputs, outputs, true, null, null, weight, counting(-start, outputs), null, null).setName(name);
+    JTensor bias = counting(-start, outputs);
+    return BIGDL.createLinear(inputs, outputs, true, null, null, weight, bias, null, null).setName(name);
   }
 
   static DynamicContainer sequence() {
@@ -33,7 +35,8 @@ public class Models {
   /** All parameters in one flat storage, as after training. */
   static AbstractModule sequential() {
     DynamicContainer model = sequence().add(linear("fc", 2, 3, 1)).add(linear("mix", 3, 3, 10));
-    model.add(BIGDL.createBatchNormalization(3, 1e-5, 0.1, true, counting(1, 3), counting(0, 3), null, null).setName("norm"));
+    model.add(BIGDL.createBatchNormalization(3, 1e-5, 0.1, true, counting(1, 3), counting(0, 3), null, null)
+        .setName("norm"));
     model.getParameters();
     return model.setName("net");
   }
@@ -50,8 +53,9 @@ public class Models {
   /** Modules that sit in attributes. */
   static AbstractModule recurrent() {
     DynamicContainer cell = BIGDL.createRecurrent().add(BIGDL.createLSTM(2, 2, 0, null, null, null, null, null));
-    AbstractModule steps = BIGDL.createTimeDistributed((com.intel.analytics.bigdl.dllib.nn.Linear) linear("fc", 2, 1, 1));
-    return sequence().add(BIGDL.createUnsqueeze(List.of(2), Integer.MIN_VALUE)).add(cell).add(steps.setName("steps")).setName("net");
+    AbstractModule steps = BIGDL.createTimeDistributed((Linear) linear("fc", 2, 1, 1));
+    return sequence().add(BIGDL.createUnsqueeze(List.of(2), Integer.MIN_VALUE))
+        .add(cell).add(steps.setName("steps")).setName("net");
   }
 
   public static void main(String[] arguments) {
@@ -61,6 +65,7 @@ public class Models {
       BIGDL.saveBigDLModule(sequential(), folder + "separate.bigdl", folder + "separate.bin", true);
       BIGDL.saveBigDLModule(graph(), folder + "graph.bigdl", null, true);
       BIGDL.saveBigDLModule(recurrent(), folder + "recurrent.bigdl", null, true);
+      BIGDL.saveBigDLModule(BIGDL.quantize(graph()), folder + "quantized.bigdl", null, true);
       return;
     }
     for (String paths : Arrays.copyOfRange(arguments, 1, arguments.length)) {

@@ -25,12 +25,12 @@ def outputs_of(run, root):
 
 def test_bigdl_runs_our_copies(tensorctl, root, outputs_of):
     folder = root / "testdata/bigdl"
-    names = ["sequential", "graph", "recurrent", "separate"]
+    names = ["sequential", "graph", "recurrent", "quantized", "separate"]
     for name in names:
         tensorctl("convert", folder / f"{name}.bigdl", f"{name}.tckpt", "--compress", "fast")
         tensorctl("convert", f"{name}.tckpt", f"{name}.bigdl", "--strict", "--check")
     sources = [f"{folder}/{name}.bigdl" for name in names]
     sources[-1] += f",{folder}/separate.bin"
     outputs = outputs_of(*sources, *(f"{name}.bigdl" for name in names))
-    assert outputs[4:] == outputs[:4]
-    assert len(set(outputs)) == 3
+    assert outputs[len(names) :] == outputs[: len(names)]
+    assert len(set(outputs[:3])) == 3

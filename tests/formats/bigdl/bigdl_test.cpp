@@ -61,8 +61,8 @@ TEST_CASE("bigdl: a graph has its edges, and the order of its nodes does not mat
 }
 
 TEST_CASE("bigdl: a copy has the same modules, values and sharing, renamed or not") {
-  for (const char* name :
-       {"bigdl/sequential.bigdl", "bigdl/separate.bigdl", "bigdl/graph.bigdl", "bigdl/recurrent.bigdl"}) {
+  for (const char* name : {"bigdl/sequential.bigdl", "bigdl/separate.bigdl", "bigdl/graph.bigdl",
+                           "bigdl/recurrent.bigdl", "bigdl/quantized.bigdl"}) {
     CAPTURE(name);
     const Checkpoint model = load(fixture(name));
     check_same(loaded(as_bigdl(through_native(model))), model);
