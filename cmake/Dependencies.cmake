@@ -31,3 +31,8 @@ endif()
 set(cxx_runtime ${CMAKE_CXX_IMPLICIT_LINK_LIBRARIES})
 list(FILTER cxx_runtime INCLUDE REGEX "^(stdc\\+\\+|c\\+\\+.*|m)$")
 list(REMOVE_DUPLICATES cxx_runtime)
+
+set(drop_unused_code --gc-sections)
+if(APPLE)
+  set(drop_unused_code -dead_strip)
+endif()

@@ -1,4 +1,6 @@
 #define FMT_HEADER_ONLY
+// Nothing is formatted by locale, and linking the locales would add 300 KiB to a static app.
+#define FMT_STATIC_THOUSANDS_SEPARATOR ','
 #include "core/format.h"
 
 namespace tensorctl {
