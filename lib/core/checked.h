@@ -54,7 +54,9 @@ inline constexpr std::uint64_t max_size = std::numeric_limits<std::int64_t>::max
   return from.subspan(offset, size);
 }
 
-[[nodiscard]] inline Bytes as_bytes(std::string_view characters) { return std::as_bytes(std::span(characters)); }
+[[nodiscard]] inline Bytes as_bytes(std::string_view characters) {
+  return std::as_bytes(std::span<const char>(characters));
+}
 
 [[nodiscard]] inline std::string_view as_text(Bytes bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};

@@ -1,6 +1,7 @@
 #include "reader/request.h"
 
 #include <algorithm>
+#include <thread>
 
 #include "codec/converted.h"
 #include "codec/numbers.h"
@@ -13,6 +14,7 @@ namespace {
 
 // Whole chunks of the file, also where 16-bit floats become f64.
 constexpr std::uint64_t step_bytes = 4 * chunk_bytes;
+constexpr unsigned most_decoding_threads = 16;
 
 Tensor in_form(const Tensor& tensor, ReadAs as) {
   if (as == ReadAs::declared) return tensor;
@@ -51,7 +53,8 @@ void take_rows(Request& request, RowRange rows) {
 /// Calls `work` on parts of the range, on several threads where that is allowed and worth it.
 void in_steps(ByteRange range, unsigned threads, const std::function<void(ByteRange)>& work) {
   if (threads == 1 || range.size() <= step_bytes) return work(range);
-  threads = thread_count(threads);
+  // Not thread_count(), whose look at the CPU quota would link iostreams: 400 KiB in a static app.
+  threads = std::clamp(threads != 0 ? threads : std::thread::hardware_concurrency(), 1U, most_decoding_threads);
   std::vector<ByteRange> parts(pipeline_slots(threads));
   std::uint64_t next = range.begin;
   const auto start = [&](std::size_t slot) {

@@ -15,7 +15,7 @@ inline constexpr std::size_t row_bytes = model_width * sizeof(float);
 /// plain, compressed, f16 and f16_compressed hold model(). features and features_compressed hold every_feature().
 [[nodiscard]] fs::path model_path(const std::string& name);
 
-[[nodiscard]] inline Bytes bytes_in(std::string_view text) { return std::as_bytes(std::span(text)); }
+[[nodiscard]] inline Bytes bytes_in(std::string_view text) { return std::as_bytes(std::span<const char>(text)); }
 [[nodiscard]] inline std::string_view text_in(Bytes bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
