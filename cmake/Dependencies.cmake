@@ -32,7 +32,9 @@ set(cxx_runtime ${CMAKE_CXX_IMPLICIT_LINK_LIBRARIES})
 list(FILTER cxx_runtime INCLUDE REGEX "^(stdc\\+\\+|c\\+\\+.*|m)$")
 list(REMOVE_DUPLICATES cxx_runtime)
 
-set(drop_unused_code --gc-sections)
+# What an app links the static reader with. Its folders also hold code for writing, which would double what it adds.
+# Debian's libzstd.a goes into a shared library only if its symbols are hidden there.
+set(reader_linker_flags --gc-sections,--exclude-libs=libzstd.a)
 if(APPLE)
-  set(drop_unused_code -dead_strip)
+  set(reader_linker_flags -dead_strip)
 endif()

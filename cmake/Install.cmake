@@ -22,7 +22,7 @@ if(TENSORCTL_reader_zstd_LIBRARY MATCHES "libzstd\\.a$" AND NOT APPLE)
 endif()
 tensorctl_install_pkg_config(tensorctl-c "The C API of the embedded reader, as a shared library" -ltensorctl_c)
 tensorctl_install_pkg_config(tensorctl-reader "The embedded reader for C++20 and C, as a static library"
-  "-Wl,${drop_unused_code};-ltensorctl_reader;${zstd_flag};${runtime_flags};-pthread")
+  "-Wl,${reader_linker_flags};-ltensorctl_reader;${zstd_flag};${runtime_flags};-pthread")
 
 if(NOT TENSORCTL_READER_ONLY)
   install(TARGETS tensorctl EXPORT library-targets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
