@@ -1,11 +1,40 @@
 #include "tensorctl/checkpoint.h"
 
+#include <sys/mman.h>
+
 #include <bit>
 #include <unordered_map>
 
 #include "core/fail.h"
 
 namespace tensorctl {
+namespace {
+
+// An entry of the index needs only as many bits as the table's size. The others hold bits of the name's hash, so that a
+// probe seldom has to fetch a tensor and its name from memory.
+std::uint32_t position_bits(std::size_t table_size) { return static_cast<std::uint32_t>(table_size - 1); }
+
+std::uint32_t name_tag(std::size_t hash, std::size_t table_size) {
+  return static_cast<std::uint32_t>(hash) & ~position_bits(table_size);
+}
+
+std::uint32_t index_entry(std::string_view name, std::size_t position, std::size_t table_size) {
+  return name_tag(std::hash<std::string_view>()(name), table_size) | static_cast<std::uint32_t>(position + 1);
+}
+
+/// Faulting in a long list of tensors page by page takes longer than decoding it.
+void prefer_huge_pages([[maybe_unused]] std::vector<Tensor>& tensors) {
+#ifdef MADV_HUGEPAGE
+  constexpr std::size_t huge_page = std::size_t{2} << 20;
+  void* start = tensors.data();
+  std::size_t byte_size = tensors.capacity() * sizeof(Tensor);
+  if (std::align(huge_page, huge_page, start, byte_size) != nullptr) {
+    ::madvise(start, byte_size / huge_page * huge_page, MADV_HUGEPAGE);
+  }
+#endif
+}
+
+}  // namespace
 
 const Tensor& Checkpoint::add(Tensor tensor, const Limits& limits) {
   check_limit(tensors_.size() + 1, limits.max_tensors, "the number of tensors", "max_tensors");
@@ -18,7 +47,7 @@ const Tensor& Checkpoint::add(Tensor tensor, const Limits& limits) {
     tensor.byte_offset = 0;
   }
   tensors_.push_back(std::move(tensor));
-  index_[slot] = static_cast<std::uint32_t>(tensors_.size());
+  index_[slot] = index_entry(tensors_.back().name, tensors_.size() - 1, index_.size());
   return tensors_.back();
 }
 
@@ -36,13 +65,14 @@ const Tensor& Checkpoint::add_with_unique_name(Tensor tensor, const Limits& limi
 
 void Checkpoint::reserve(std::size_t tensor_count) {
   tensors_.reserve(tensor_count);
+  prefer_huge_pages(tensors_);
   if (index_.size() < 2 * tensor_count) rebuild_index(tensor_count);
 }
 
 const Tensor* Checkpoint::find(std::string_view name) const {
   if (index_.empty()) return nullptr;
   const std::uint32_t entry = index_[slot_of(name)];
-  return entry == 0 ? nullptr : &tensors_[entry - 1];
+  return entry == 0 ? nullptr : &tensors_[(entry & position_bits(index_.size())) - 1];
 }
 
 const Tensor& Checkpoint::at(std::string_view name) const {
@@ -70,15 +100,19 @@ std::vector<Tensor> Checkpoint::take_tensors() {
 
 std::size_t Checkpoint::slot_of(std::string_view name) const {
   const std::size_t mask = index_.size() - 1;
-  std::size_t slot = std::hash<std::string_view>()(name) & mask;
-  while (index_[slot] != 0 && tensors_[index_[slot] - 1].name != name) slot = (slot + 1) & mask;
+  const std::size_t hash = std::hash<std::string_view>()(name);
+  const auto is_match = [&](std::uint32_t entry) {
+    return (entry & ~mask) == name_tag(hash, index_.size()) && tensors_[(entry & mask) - 1].name == name;
+  };
+  std::size_t slot = hash & mask;
+  while (index_[slot] != 0 && !is_match(index_[slot])) slot = (slot + 1) & mask;
   return slot;
 }
 
 void Checkpoint::rebuild_index(std::size_t tensor_count) {
   index_.assign(std::bit_ceil(2 * tensor_count), 0);
   for (std::size_t position = 0; position < tensors_.size(); ++position) {
-    index_[slot_of(tensors_[position].name)] = static_cast<std::uint32_t>(position + 1);
+    index_[slot_of(tensors_[position].name)] = index_entry(tensors_[position].name, position, index_.size());
   }
 }
 
