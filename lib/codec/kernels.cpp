@@ -28,6 +28,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 #include "codec/kernels/floats.inc"
 #include "codec/kernels/planes.inc"
 #include "codec/kernels/sixteen_bits.inc"
+#include "codec/kernels/transpose.inc"
 #include "codec/kernels/statistics.inc"
 
 constexpr Kernels table(std::string_view target) {
@@ -37,7 +38,7 @@ constexpr Kernels table(std::string_view target) {
           compare_kernels,
           statistics_kernels<float>,
           statistics_kernels<double>,
-          sixteen_bit_kernels};
+          sixteen_bit_kernels, transpose};
 }
 
 }  // namespace tensorctl::HWY_NAMESPACE

@@ -101,6 +101,16 @@ struct SixteenBitKernels {
   void (*add)(const std::byte* addends, std::byte* sums, std::size_t count);
 };
 
+/// Element (row, column) of the target is element (column, row) of the source. Strides are in bytes.
+struct TransposeJob {
+  const std::byte* from;
+  std::ptrdiff_t from_stride;
+  std::byte* to;
+  std::ptrdiff_t to_stride;
+  std::ptrdiff_t rows;
+  std::ptrdiff_t columns;
+};
+
 struct Kernels {
   std::string_view target;
   FloatKernels floats;
@@ -110,6 +120,8 @@ struct Kernels {
   StatisticsKernels statistics_f64;
   /// For f16, for bf16, and for the top two bytes of an f32, high byte first.
   std::array<SixteenBitKernels, 3> sixteen_bits;
+  /// Returns false, having done nothing, where a side is shorter than a vector or it has no code for the width.
+  bool (*transpose)(const TransposeJob& job, std::size_t width);
 };
 
 /// Every set that this CPU can run, the fastest first.

@@ -5,6 +5,8 @@
 #include <cstring>
 #include <span>
 
+#include "codec/kernels.h"
+
 namespace tensorctl {
 namespace {
 
@@ -16,6 +18,10 @@ void copy_plane(const std::byte* from, std::byte* to, const Axis rows, const Axi
       std::memcpy(to + row * rows.to_stride, from + row * rows.from_stride,
                   static_cast<std::size_t>(columns.size) * width);
     }
+    return;
+  }
+  if (rows.from_stride == width && columns.to_stride == width &&
+      kernels().transpose({from, columns.from_stride, to, rows.to_stride, rows.size, columns.size}, width)) {
     return;
   }
   constexpr std::int64_t tile = 32;

@@ -1,6 +1,7 @@
 #include "native/equal_bytes.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 #include "codec/checksum.h"
@@ -22,22 +23,23 @@ struct Candidate {
 
 /// Drops the candidates that are like no other. The rest stay in plan order, which is the order to read them in.
 void keep_lookalikes(std::vector<Candidate>& candidates) {
-  const auto key = [](const Candidate& each) { return std::tuple(each.size, each.hash, each.position); };
-  std::vector<Candidate*> sorted;
-  sorted.reserve(candidates.size());
-  for (Candidate& candidate : candidates) sorted.push_back(&candidate);
-  std::sort(sorted.begin(), sorted.end(),
-            [&](const Candidate* left, const Candidate* right) { return key(*left) < key(*right); });
-  for (auto begin = sorted.begin(); begin != sorted.end();) {
-    const Candidate& leader = **begin;
-    const auto end = std::find_if(begin, sorted.end(), [&](const Candidate* each) {
-      return each->size != leader.size || each->hash != leader.hash;
-    });
-    const auto lookalikes = static_cast<std::size_t>(end - begin);
-    for (; begin != end; ++begin) {
-      (*begin)->leader = leader.position;
-      (*begin)->lookalikes = lookalikes;
+  // Open addressing, since there may be millions. A slot holds the first candidate of its kind.
+  std::vector<Candidate*> slots(std::bit_ceil(2 * candidates.size() + 1));
+  std::vector<const Candidate*> leaders;
+  leaders.reserve(candidates.size());
+  for (Candidate& each : candidates) {
+    std::size_t slot = (each.hash + each.size * 0x9E3779B97F4A7C15) >> 24U;
+    for (slot &= slots.size() - 1; slots[slot] != nullptr && (slots[slot]->size != each.size || slots[slot]->hash != each.hash);) {
+      slot = (slot + 1) & (slots.size() - 1);
     }
+    each.lookalikes = 0;
+    if (slots[slot] == nullptr) slots[slot] = &each;
+    ++slots[slot]->lookalikes;
+    leaders.push_back(slots[slot]);
+  }
+  for (std::size_t index = 0; index < candidates.size(); ++index) {
+    candidates[index].leader = leaders[index]->position;
+    candidates[index].lookalikes = leaders[index]->lookalikes;
   }
   std::erase_if(candidates, [](const Candidate& each) { return each.lookalikes == 1; });
 }
@@ -47,6 +49,7 @@ class EqualBytesFinder {
   EqualBytesFinder(StoragePlan& plan, unsigned threads) : plan_(plan), threads_(threads) {}
 
   void mark() {
+    candidates_.reserve(plan_.storages.size());
     for (std::size_t position = 0; position < plan_.storages.size(); ++position) {
       candidates_.push_back({.size = bytes_at(position)->size(), .position = position});
     }
@@ -71,6 +74,7 @@ class EqualBytesFinder {
   void hash(const BytesToHash& bytes_to_hash) {
     std::vector<ScanItem> items;
     std::vector<Candidate*> hashed;
+    items.reserve(candidates_.size());
     for (Candidate& candidate : candidates_) {
       StoragePtr bytes = bytes_to_hash(candidate);
       if (!bytes) continue;

@@ -105,7 +105,8 @@ struct StorageManager::State {
   std::size_t group_for_memory(Bytes bytes) {
     std::uintptr_t begin = address_of(bytes);
     std::uintptr_t end = begin + bytes.size();
-    auto range = memory.upper_bound(begin);
+    // Addresses tend to ascend.
+    auto range = !memory.empty() && memory.rbegin()->first <= begin ? memory.end() : memory.upper_bound(begin);
     if (range != memory.begin() && std::prev(range)->second.end > begin) --range;
     std::size_t group = no_group;
     for (; range != memory.end() && range->first < end; range = memory.erase(range)) {
@@ -122,6 +123,7 @@ struct StorageManager::State {
 
   std::size_t group_for(const Tensor& tensor) {
     if (const MemoryStorage* borrowed = find_memory(tensor)) return group_for_memory(borrowed->memory());
+    if (group_of_storage.empty()) group_of_storage.reserve(tensors.capacity());
     const auto [entry, is_new] = group_of_storage.try_emplace(tensor.storage.get());
     if (is_new) entry->second = new_group();
     return entry->second;
@@ -151,6 +153,12 @@ StorageManager::Registration StorageManager::add(Tensor tensor) {
   state_->group_of_tensor.push_back(group);
   state_->tensors.push_back(std::move(tensor));
   return registration;
+}
+
+void StorageManager::reserve(std::size_t tensor_count) {
+  state_->tensors.reserve(tensor_count);
+  state_->group_of_tensor.reserve(tensor_count);
+  state_->parent_of_group.reserve(tensor_count);
 }
 
 StoragePlan StorageManager::flush(const PlanOptions& options) {

@@ -86,6 +86,7 @@ std::vector<StreamWriter::PendingStream> StreamWriter::assign_streams(
     const StoragePlan& plan, std::span<const std::optional<Narrowing>> narrowings) {
   std::vector<PendingStream> streams;
   std::map<DType, std::size_t> open_packs;
+  if (layout_.storages.empty()) layout_.storages.reserve(plan.storages.size());
   for (std::size_t position = 0; position < plan.storages.size(); ++position) {
     const PlannedStorage& storage = plan.storages[position];
     StorageRecord record{.size = storage.bytes->size(), .narrowing = narrowings[position]};

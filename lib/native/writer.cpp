@@ -9,17 +9,6 @@
 #include "native/stream_writer.h"
 
 namespace tensorctl {
-namespace {
-
-SaveReport write_whole(const Checkpoint& checkpoint, Writer writer) {
-  if (checkpoint.graph) writer.set_graph(*checkpoint.graph);
-  writer.set_metadata(checkpoint.metadata);
-  writer.set_residue(checkpoint.residue);
-  for (const Tensor& tensor : checkpoint.tensors()) writer.add(tensor);
-  return writer.commit();
-}
-
-}  // namespace
 
 class Writer::State {
  public:
@@ -40,6 +29,24 @@ class Writer::State {
     validate(tensor);
     if (!names_.insert(tensor.name).second)
       fail(ErrorCode::invalid_argument, "duplicate tensor name {}", quote(tensor.name));
+    add_unique(std::move(tensor));
+  }
+
+  /// A checkpoint's names are known to be distinct, which saves a copy and a lookup of each.
+  SaveReport write_whole(const Checkpoint& checkpoint) {
+    if (checkpoint.graph) manifest.set_graph(*checkpoint.graph);
+    manifest.set_metadata(checkpoint.metadata);
+    manifest.set_residue(checkpoint.residue);
+    storages_.reserve(checkpoint.tensors().size());
+    for (const Tensor& tensor : checkpoint.tensors()) {
+      validate(tensor);
+      add_unique(tensor);
+    }
+    return commit();
+  }
+
+  void add_unique(Tensor tensor) {
+    ++tensor_count_;
     if (!tensor.sparse) {
       storages_.add(std::move(tensor));
       sparse_of_added_.emplace_back();
@@ -83,7 +90,7 @@ class Writer::State {
     flush();
     streams_.finish(as_bytes(manifest.encode(streams_.layout())));
     transaction_.commit();
-    SaveReport report{.tensors = names_.size(), .file_bytes = streams_.position()};
+    SaveReport report{.tensors = tensor_count_, .file_bytes = streams_.position()};
     narrower_.fill_in(report);
     report.base = streams_.layout().base;
     if (report.base.empty()) report.why_standalone = base_.why_unused();
@@ -100,6 +107,7 @@ class Writer::State {
   native::StreamWriter streams_;
   StorageManager storages_;
   std::unordered_set<std::string> names_;
+  std::uint64_t tensor_count_ = 0;
   /// For each tensor since the last flush: itself if the storage manager only has its parts, else null.
   std::vector<std::unique_ptr<Tensor>> sparse_of_added_;
 };
@@ -129,12 +137,12 @@ SaveReport Writer::commit() {
 }
 
 SaveReport save(const Checkpoint& checkpoint, const std::filesystem::path& path, const SaveOptions& options) {
-  return write_whole(checkpoint, Writer(path, options));
+  return Writer::State(path, nullptr, options).write_whole(checkpoint);
 }
 
 SaveReport save(const Checkpoint& checkpoint, Sink& sink, const SaveOptions& options,
                 const std::filesystem::path& final_path) {
-  return write_whole(checkpoint, Writer(sink, options, final_path));
+  return Writer::State(final_path, &sink, options).write_whole(checkpoint);
 }
 
 }  // namespace tensorctl

@@ -197,5 +197,33 @@ TEST_CASE("numbers: f64 goes to f16 in one rounding") {
   CHECK(through<std::uint16_t>(inputs, narrow) == std::vector<std::uint16_t>{0x3C01, 0x3C00, 0x7C00, 0x8000});
 }
 
+TEST_CASE("kernels: every target transposes as a plain loop does, or declines") {
+  std::mt19937_64 random(4);
+  int accepted = 0;
+  for (int round = 0; round < 100; ++round) {
+    const std::size_t width = std::size_t{1} << (round % 4);
+    const std::size_t rows = 1 + random() % (150 / width);
+    const std::size_t columns = 1 + random() % (150 / width);
+    const std::size_t from_stride = rows * width + 3;
+    const std::size_t to_stride = columns * width + 5;
+    const std::string source = random_bytes(columns * from_stride, random());
+    const std::string blank(rows * to_stride, '-');
+    std::string expected = blank;
+    for (std::size_t at = 0; at < rows * columns; ++at) {
+      source.copy(&expected[at / columns * to_stride + at % columns * width], width, at % columns * from_stride + at / columns * width);
+    }
+    for (const Kernels* set : supported_kernels()) {
+      CAPTURE(set->target);
+      std::string found = blank;
+      const auto as_signed = [](std::size_t size) { return static_cast<std::ptrdiff_t>(size); };
+      const bool is_done = set->transpose({reinterpret_cast<const std::byte*>(source.data()), as_signed(from_stride), reinterpret_cast<std::byte*>(found.data()),
+                                           as_signed(to_stride), as_signed(rows), as_signed(columns)}, width);
+      CHECK((found == (is_done ? expected : blank)));
+      accepted += is_done ? 1 : 0;
+    }
+  }
+  CHECK(accepted > 50);
+}
+
 }  // namespace
 }  // namespace tensorctl::testing

@@ -1,4 +1,4 @@
-"""Measures tensorctl beside its peers in one run, with the inputs in the page cache."""
+"""Measures tensorctl beside its peers in one run."""
 
 import argparse
 import importlib
@@ -18,13 +18,15 @@ def main() -> int:
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"default: all of {', '.join(ROWS)}")
     parser.add_argument("--rounds", type=int, default=11, help="timed runs of each command (default: 11)")
     parser.add_argument("--layers", type=int, default=20, help="layers of 50 MB in the f32 model (default: 20)")
+    parser.add_argument("--gpt2", action="store_true", help="use the real GPT-2 instead of synthetic weights")
+    parser.add_argument("--cold", action="store_true", help="drop the inputs from the page cache before each run")
     parser.add_argument("--folder", type=Path, default=Path("build"), help="where the inputs and outputs go")
     arguments = parser.parse_args()
     if unknown := set(arguments.rows) - set(ROWS):
         parser.error(f"unknown rows: {', '.join(sorted(unknown))}")
 
     with tempfile.TemporaryDirectory(prefix="bench-", dir=arguments.folder) as folder:
-        bench = Bench(Path(folder).resolve(), arguments.rounds, arguments.layers)
+        bench = Bench(Path(folder).resolve(), arguments.rounds, arguments.layers, arguments.gpt2, arguments.cold)
         bench.print_heading()
         for name in arguments.rows or ROWS:
             ROWS[name](bench)

@@ -19,6 +19,8 @@ class Command:
 
     line: str
     status: int = 0
+    # It prints the seconds of its work, without starting up and loading.
+    times_itself: bool = False
 
     def words(self) -> list[str]:
         program, *arguments = shlex.split(self.line)
@@ -28,10 +30,12 @@ class Command:
 
 
 class Bench:
-    def __init__(self, folder: Path, rounds: int, layers: int) -> None:
+    def __init__(self, folder: Path, rounds: int, layers: int, uses_gpt2: bool, is_cold: bool) -> None:
         self.folder = folder
         self.rounds = rounds
         self.layers = layers
+        self.weights = "gpt2" if uses_gpt2 else str(layers)
+        self.is_cold = is_cold
 
     def print_heading(self) -> None:
         models = [line for line in Path("/proc/cpuinfo").read_text().splitlines() if line.startswith("model name")]
@@ -43,9 +47,7 @@ class Bench:
     def need(self, *inputs: str) -> None:
         for name in inputs:
             if not (self.folder / name).exists():
-                subprocess.run(
-                    [sys.executable, HERE / "inputs.py", name, str(self.layers)], cwd=self.folder, check=True
-                )
+                subprocess.run([sys.executable, HERE / "inputs.py", name, self.weights], cwd=self.folder, check=True)
         # Otherwise writing the inputs back would compete with what is measured.
         os.sync()
 
@@ -59,13 +61,25 @@ class Bench:
         for output in self.folder.glob("out.*"):
             output.unlink()
 
+    def empty_page_cache(self) -> None:
+        os.sync()
+        for path in filter(Path.is_file, self.folder.rglob("*")):
+            with path.open("rb") as file:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
     def seconds(self, command: Command) -> float:
         self.clear_outputs()
+        if self.is_cold:
+            self.empty_page_cache()
+        if command.times_itself:
+            return float(self.run(command))
         start = time.perf_counter()
         self.run(command)
         return time.perf_counter() - start
 
     def peak_memory(self, command: Command) -> str:
+        if command.times_itself:
+            return ""
         # GNU time is a small parent. A child of this process would start with our own peak.
         self.clear_outputs()
         self.run(command, ("time", "--quiet", "--format=%M", "--output=peak"))

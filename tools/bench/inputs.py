@@ -1,37 +1,47 @@
-"""Writes one input of the benchmark, named by the first argument: weights drawn from N(0, 0.02)."""
+"""Writes the input of the benchmark that the first argument names, from "gpt2" or a number of synthetic layers."""
 
 import sys
 
 import torch
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 
 WIDTH = 1024
 
 
-def weights(layers: int, dtype: torch.dtype, drift: float = 0) -> dict[str, torch.Tensor]:
-    """A transformer's shapes. With `drift`, the same weights a little further into training."""
-    start, moves = torch.Generator().manual_seed(0), torch.Generator().manual_seed(1)
+def synthetic(layers: int, dtype: torch.dtype) -> dict[str, torch.Tensor]:
+    """A transformer's shapes, drawn from N(0, 0.02)."""
     shapes = {"qkv": (3 * WIDTH, WIDTH), "out": (WIDTH, WIDTH), "up": (4 * WIDTH, WIDTH), "down": (WIDTH, 4 * WIDTH)}
-    tensors = {}
-    for layer in range(layers):
-        for name, shape in shapes.items():
-            for kind, size in (("weight", shape), ("bias", shape[:1])):
-                values = 0.02 * torch.randn(size, generator=start)
-                if drift:
-                    values += drift * torch.randn(size, generator=moves)
-                tensors[f"layers.{layer}.{name}.{kind}"] = values.to(dtype)
-    return tensors
+    return {
+        f"layers.{layer}.{name}.{kind}": (0.02 * torch.randn(size)).to(dtype)
+        for layer in range(layers * 4 // dtype.itemsize)
+        for name, shape in shapes.items()
+        for kind, size in (("weight", shape), ("bias", shape[:1]))
+    }
 
 
-def main(name: str, layers: int) -> None:
+def gpt2(dtype: torch.dtype) -> dict[str, torch.Tensor]:
+    from huggingface_hub import hf_hub_download
+
+    tensors = load_file(hf_hub_download("openai-community/gpt2", "model.safetensors"))
+    # The attention masks are no weights, and storing their twelve equal copies once would flatter us.
+    return {name: tensor.to(dtype) for name, tensor in tensors.items() if not name.endswith(".attn.bias")}
+
+
+def main(name: str, weights: str) -> None:
+    torch.manual_seed(0)
     kind = name.split(".")[0]
-    tensors = (
-        weights(2 * layers, torch.bfloat16)
-        if kind == "bf16"
-        else weights(layers, torch.float32, 1e-4 if kind == "tuned" else 0)
-    )
+    dtype = torch.bfloat16 if kind.endswith("bf16") else torch.float32
+    if kind.startswith("channels_last"):
+        layout = torch.channels_last
+        tensors = {str(n): torch.randn(512, 512, 3, 3).to(dtype, memory_format=layout) for n in range(40)}
+    else:
+        tensors = gpt2(dtype) if weights == "gpt2" else synthetic(int(weights), dtype)
+    if kind == "tuned":
+        tensors = {key: tensor + 1e-4 * torch.randn(tensor.shape) for key, tensor in tensors.items()}
+    if kind.startswith("transposed"):
+        tensors = {key: tensor.t() for key, tensor in tensors.items() if tensor.dim() == 2}
     (torch.save if name.endswith(".pt") else save_file)(tensors, name)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], int(sys.argv[2]))
+    main(*sys.argv[1:])

@@ -1,4 +1,5 @@
-// Times library calls that have no command. Prints seconds: ours, and then the peer's where it is C++ too.
+// Times library calls that have no command. Prints seconds: ours, and then those of memcpy where that is the peer.
+#include <tensorctl/reader.h>
 #include <tensorctl/tensorctl.h>
 
 #include <chrono>
@@ -51,15 +52,61 @@ void save_many(const std::string& path) {
   std::printf("%g\n", seconds_of([&] { tc::save(checkpoint, path, {.sync = false}); }));
 }
 
+class CountingSink final : public tc::Sink {
+ public:
+  void write(tc::Bytes bytes) override { size += bytes.size(); }
+
+  std::uint64_t size = 0;
+};
+
+/// From memory and to nowhere. The first pass brings the pages in.
+void compress(const std::string& path, unsigned threads) {
+  const tc::Checkpoint checkpoint = tc::load(path, {.map = true});
+  CountingSink sink;
+  const auto work = [&] { tc::save(checkpoint, sink, {.compression = tc::Compression::fast, .threads = threads}); };
+  work();
+  std::printf("%g\n", seconds_of(work));
+}
+
+/// Each tensor, verified, into memory of its own.
+void decompress(const std::string& path, unsigned threads) {
+  const auto work = [&] {
+    const tc::Reader reader = tc::Reader::open(path, {.threads = threads});
+    for (const tc::Tensor& tensor : reader.checkpoint().tensors()) {
+      std::ignore = reader.get(tensor.name);
+      reader.release(tensor.name);
+    }
+  };
+  work();
+  std::printf("%g\n", seconds_of(work));
+}
+
+/// Into fresh memory, as torch's contiguous() does.
+void make_contiguous(const std::string& path) {
+  const tc::Checkpoint checkpoint = tc::load(path, {.verify = false, .map = true});
+  const auto work = [&] {
+    for (const tc::Tensor& tensor : checkpoint.tensors()) {
+      const std::unique_ptr<void, decltype(&std::free)> memory(std::malloc(tensor.byte_size()), std::free);
+      tc::read_into(tensor, {static_cast<std::byte*>(memory.get()), tensor.byte_size()});
+    }
+  };
+  work();
+  std::printf("%g\n", seconds_of(work));
+}
+
 }  // namespace
 
 int main(int count, char** words) {
   const std::vector<std::string> arguments(words + 1, words + count);
-  if (arguments.at(0) == "save_many") {
+  const std::string& work = arguments.at(0);
+  if (work == "save_many") {
     save_many(arguments.at(1));
-    return 0;
+  } else if (work == "contiguous") {
+    make_contiguous(arguments.at(1));
+  } else if (work == "compress" || work == "decompress") {
+    (work == "compress" ? compress : decompress)(arguments.at(1), static_cast<unsigned>(std::stoi(arguments.at(2))));
+  } else {
+    const std::map<std::string, tc::Encoding16> encodings = {{"f16", tc::Encoding16::f16}, {"bf16", tc::Encoding16::bf16}, {"bigdl", tc::Encoding16::bigdl}};
+    beside_memcpy(work, encodings.at(arguments.at(1)), std::stoi(arguments.at(2)));
   }
-  const std::map<std::string, tc::Encoding16> encodings = {
-      {"f16", tc::Encoding16::f16}, {"bf16", tc::Encoding16::bf16}, {"bigdl", tc::Encoding16::bigdl}};
-  beside_memcpy(arguments.at(0), encodings.at(arguments.at(1)), std::stoi(arguments.at(2)));
 }

@@ -39,18 +39,48 @@ def diff(bench: Bench) -> None:
         for name, (count, largest) in expected.items()
     ):
         raise SystemExit("diff disagrees with torch")
+    loop = Command(f"peer diff {F32} tuned.safetensors loop", times_itself=True)
+    bench.compare("The same", ours, "that script's loop alone", loop)
+    for name in ("f32", "tuned"):
+        bench.run(Command(f"tensorctl convert {name}.safetensors {name}.tckpt --force"))
+    native = Command("tensorctl diff f32.tckpt tuned.tckpt --json", status=1)
+    bench.compare("The same on `.tckpt`, verified", native, "safetensors and torch", peer)
+    (bench.folder / "tuned.tckpt").unlink()
+
+
+def inspect(bench: Bench) -> None:
+    bench.need(F32)
+    ours, peer = Command(f"tensorctl inspect {F32} --all"), Command(f"peer list_header {F32}")
+    bench.compare("`inspect`", ours, "listing with `safe_open`", peer)
+    table = bench.run(ours)
+    if not all(line.split()[0] in table for line in bench.run(peer).splitlines()):
+        raise SystemExit("inspect lacks a tensor")
+
+
+def contiguous(bench: Bench) -> None:
+    for kind in ("transposed_f32", "transposed_bf16", "channels_last_f32", "channels_last_bf16"):
+        bench.need(f"{kind}.pt")
+        ours, peer = (Command(f"{who} contiguous {kind}.pt", times_itself=True) for who in ("bench_probe", "peer"))
+        bench.compare(f"To row-major, {kind.replace('_', ' ')}, one thread", ours, "`contiguous()`", peer)
+        (bench.folder / f"{kind}.pt").unlink()
 
 
 def compress(bench: Bench) -> None:
-    source = "bf16.safetensors"
-    bench.need(source)
-    peer = Command(f"zstd -3 -T0 -q {source} -o out.zst")
-    bench.run(peer)
-    peer_share = bench.share("out.zst", source)
-    ours = Command(f"tensorctl convert {source} out.tckpt --compress fast --no-sync")
-    bench.compare("`convert --compress fast`, bf16", ours, "`zstd -3 -T0`", peer)
-    check_equal(bench, source, "out.tckpt")
-    print_row("Its size", bench.share("out.tckpt", source), "", "`zstd -3`", peer_share, "", "")
+    for dtype in ("bf16", "f32"):
+        source = f"{dtype}.safetensors"
+        bench.need(source)
+        bench.run(Command(f"tensorctl convert {source} packed.tckpt --compress fast --force"))
+        check_equal(bench, source, "packed.tckpt")
+        theirs = 100 * float(bench.run(Command(f"peer zipnn size {source} 2"))) / (bench.folder / source).stat().st_size
+        size = bench.share("packed.tckpt", source)
+        print_row(f"`--compress fast`, {dtype}: size", size, "", "ZipNN", f"{theirs:.2f}%", "", "")
+        for work, file in (("compress", source), ("decompress", "packed.tckpt")):
+            one, two = (Command(f"bench_probe {work} {file} {threads}", times_itself=True) for threads in (1, 2))
+            for ours, threads in ((one, "1 thread"), (two, "2 threads")):
+                peer = Command(f"peer zipnn {work} {source} {threads[0]}", times_itself=True)
+                bench.compare(f"To {work} {dtype}, {threads}", ours, "ZipNN", peer)
+            bench.compare(f"To {work} {dtype}, 2 threads", two, "our 1 thread", one)
+    (bench.folder / "packed.tckpt").unlink()
 
 
 def cast(bench: Bench) -> None:
@@ -68,5 +98,5 @@ def verify(bench: Bench) -> None:
 
 
 ROWS: dict[str, Callable[[Bench], None]] = {
-    row.__name__: row for row in (convert, durable, diff, compress, cast, verify)
+    row.__name__: row for row in (convert, durable, diff, inspect, contiguous, compress, cast, verify)
 }

@@ -26,7 +26,7 @@ def compare_probes(bench: Bench, work: str, ours: list[str], peer_name: str, pee
 def reader(bench: Bench) -> None:
     bench.need(F32)
     bench.run(Command(f"tensorctl convert {F32} f32.tckpt --force"))
-    ours = ["get_seconds", "f32.tckpt", "layers.0.out.bias"]
+    ours = ["get_seconds", "f32.tckpt", "ln_f.bias" if bench.weights == "gpt2" else "layers.0.out.bias"]
     compare_probes(bench, "Reader: open, get one small tensor", ours, "reading the file", ["read_seconds", "f32.tckpt"])
 
     names = [

@@ -61,6 +61,8 @@ class StorageManager {
   /// joins buffers that were apart so far, they take the lowest of their ids, and the flush closes the gap.
   /// A sparse tensor is added part by part. Throws Error: invalid_argument, and what validate() throws.
   Registration add(Tensor tensor);
+  /// Makes room for this many tensors until the next flush.
+  void reserve(std::size_t tensor_count);
 
   /// Plans and releases everything added since the last flush. Memory may be reused after a flush, so a buffer that
   /// is added again afterwards gets a new id. Throws what reading a storage throws.
