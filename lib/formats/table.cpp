@@ -8,6 +8,7 @@
 #include "formats/numpy/numpy_reader.h"
 #include "formats/onnx/onnx_reader.h"
 #include "formats/pytorch/pytorch_reader.h"
+#include "formats/rank_set/set_reader.h"
 #include "formats/safetensors/safetensors_reader.h"
 #include "formats/tensorflow/tensorflow_reader.h"
 #include "native/reader.h"
@@ -34,6 +35,7 @@ constexpr InputFormat native_with_damaged_start{
 constexpr std::array input_table = {
     &tensorflow::bundle_format,
     &native_input,
+    &rank_set::input_format,
     &gguf::input_format,
     &safetensors::input_format,
     &numpy::npy_input,

@@ -13,8 +13,8 @@ constexpr auto readable_extensions =
 // Formats that we read, but that stand for a folder only if it has no other weights.
 constexpr auto deployment_extensions = std::to_array<std::string_view>({".gguf", ".onnx", ".bigdl"});
 constexpr auto side_file_extensions = std::to_array<std::string_view>({".onnx_data", ".onnx.data"});
-constexpr auto other_weight_extensions =
-    std::to_array<std::string_view>({".distcp", ".h5", ".keras", ".msgpack", ".ot", ".tflite", ".pb", ".mlmodel"});
+constexpr auto other_weight_extensions = std::to_array<std::string_view>(
+    {".distcp", ".tcset", ".h5", ".keras", ".msgpack", ".ot", ".tflite", ".pb", ".mlmodel"});
 
 bool ends_in_any(std::string_view name, std::span<const std::string_view> endings) {
   const std::string lower = lower_case(name);

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "formats/rank_set/set_index.h"
+
+namespace tensorctl::rank_set {
+
+/// Puts the index in place atomically, which commits the set, and then removes the rank files of earlier saves.
+/// Throws Error: not_found (a rank's file is not in the folder), corrupt (the pieces do not tile a tensor), io.
+void commit(const std::filesystem::path& folder, const SetIndex& index, bool sync);
+
+}  // namespace tensorctl::rank_set
