@@ -46,12 +46,15 @@ std::size_t offset_in_page(const std::byte* address) {
   return reinterpret_cast<std::uintptr_t>(address) % page_bytes();
 }
 
-StoragePtr map_range(const Descriptor& file, std::uint64_t offset, std::size_t byte_size, const std::string& label) {
+thread_local std::vector<FileMapping>* recorded_mappings = nullptr;
+
+StoragePtr map_range(Descriptor file, std::uint64_t offset, std::size_t byte_size, const std::string& label) {
   const std::size_t lead = offset % page_bytes();
   const std::size_t length = lead + byte_size;
   void* address = ::mmap(nullptr, length, PROT_READ, MAP_PRIVATE, file.get(), static_cast<off_t>(offset - lead));
   if (address == MAP_FAILED) fail_with_errno(label, "map the file");  // NOLINT(performance-no-int-to-ptr)
   std::shared_ptr<void> mapping(address, [length](void* start) { ::munmap(start, length); });
+  if (recorded_mappings != nullptr) recorded_mappings->push_back({mapping, length, std::move(file), offset - lead});
   return borrow_storage({static_cast<const std::byte*>(address) + lead, byte_size}, std::move(mapping));
 }
 
@@ -59,9 +62,13 @@ StoragePtr map_range(const Descriptor& file, std::uint64_t offset, std::size_t b
 
 StoragePtr open_file_range(Descriptor file, std::uint64_t offset, std::uint64_t byte_size, bool map,
                            const std::string& label) {
-  if (map && byte_size != 0) return map_range(file, offset, byte_size, label);
+  if (map && byte_size != 0) return map_range(std::move(file), offset, byte_size, label);
   return std::make_shared<FileStorage>(std::move(file), offset, byte_size, label);
 }
+
+MappingRecorder::MappingRecorder(std::vector<FileMapping>& into) : outer_(std::exchange(recorded_mappings, &into)) {}
+
+MappingRecorder::~MappingRecorder() { recorded_mappings = outer_; }
 
 void read_pages_ahead(Bytes memory) {
   if (memory.empty()) return;

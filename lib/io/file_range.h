@@ -1,7 +1,9 @@
 // Bytes of an open file, mapped or read.
 #pragma once
 
+#include <memory>
 #include <string>
+#include <vector>
 
 #include "io/descriptor.h"
 #include "tensorctl/storage.h"
@@ -11,6 +13,27 @@ namespace tensorctl {
 /// A range of a regular file, at any offset. The caller has checked that it lies inside. Throws Error: io.
 [[nodiscard]] StoragePtr open_file_range(Descriptor file, std::uint64_t offset, std::uint64_t byte_size, bool map,
                                          const std::string& label);
+
+/// A private, read-only mapping of a file, with what it takes to map the same pages again.
+struct FileMapping {
+  /// Expires when the file is unmapped.
+  std::weak_ptr<void> pages;
+  std::size_t byte_size = 0;
+  Descriptor file;
+  std::uint64_t file_offset = 0;
+};
+
+/// While it lives, the mappings that its thread makes are appended to `into`.
+class MappingRecorder {
+ public:
+  explicit MappingRecorder(std::vector<FileMapping>& into);
+  MappingRecorder(const MappingRecorder&) = delete;
+  MappingRecorder& operator=(const MappingRecorder&) = delete;
+  ~MappingRecorder();
+
+ private:
+  std::vector<FileMapping>* outer_;
+};
 
 /// A hint that these mapped bytes will soon be read.
 void read_pages_ahead(Bytes memory);

@@ -15,6 +15,22 @@
 namespace tensorctl::pytorch {
 namespace {
 
+/// Metadata that was attached to an object would make load_state_dict fail if it became a part of it.
+Value without_attached(Value tree, std::vector<Loss>& losses) {
+  auto* map = std::get_if<Map>(&tree.data);
+  if (map == nullptr) return tree;
+  std::vector<std::string> dropped;
+  std::erase_if(map->entries, [&](const MapEntry& entry) {
+    if (entry.key.exact_type != exact::attached) return false;
+    dropped.push_back(key_text(entry.key));
+    return true;
+  });
+  if (dropped.empty()) return tree;
+  losses.push_back({LossKind::metadata, "PyTorch holds nothing beside the object; dropped: " + name_list(dropped)});
+  if (map->entries.size() == 1 && map->entries.front().key.exact_type == exact::root) return map->entries.front().value;
+  return tree;
+}
+
 /// The object to pickle: the metadata tree, with every tensor in it.
 Value whole_tree(const Checkpoint& checkpoint, std::vector<Loss>& losses) {
   std::unordered_set<std::string> placed;
@@ -23,7 +39,7 @@ Value whole_tree(const Checkpoint& checkpoint, std::vector<Loss>& losses) {
     if (exists) placed.insert(reference.name);
     return !exists;
   });
-  if (placed.size() == checkpoint.tensors().size()) return tree.is_null() ? Map() : tree;
+  if (placed.size() == checkpoint.tensors().size()) return tree.is_null() ? Map() : without_attached(tree, losses);
 
   // Metadata that stood apart from the tensors would make load_state_dict fail if it stood among them.
   if (placed.empty() || tree.get_if<Map>() == nullptr) {

@@ -78,6 +78,10 @@ inline constexpr std::string_view global = "global";
 inline constexpr std::string_view module = "torch.nn.Module";
 /// Text that stands for an object that is spelt out elsewhere in the tree, because it contains itself.
 inline constexpr std::string_view reference = "reference";
+/// A key of the root map whose entry came from the Python package's `metadata=`, and is no part of the saved object.
+inline constexpr std::string_view attached = "tensorctl.metadata";
+/// Beside such keys, the key of a saved object that is not a map itself.
+inline constexpr std::string_view root = "tensorctl.root";
 }  // namespace exact
 
 }  // namespace tensorctl::pytorch

@@ -1,0 +1,74 @@
+// What the parts of the extension share. The package's Python code is its only user; _core.pyi describes it.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/vector.h>
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "io/file_range.h"
+#include "tensorctl/load.h"
+#include "tensorctl/writer.h"
+
+/// Names and paths are not always UTF-8. Unlike nanobind's own caster, this carries the other bytes as os.fsdecode
+/// does.
+template <>
+struct nanobind::detail::type_caster<std::string> {
+  NB_TYPE_CASTER(std::string, const_name("str"))
+
+  bool from_python(handle source, std::uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
+    const object encoded = steal(PyUnicode_AsEncodedString(source.ptr(), "utf-8", "surrogateescape"));
+    if (!encoded.is_valid()) {
+      PyErr_Clear();
+      return false;
+    }
+    value.assign(PyBytes_AsString(encoded.ptr()), static_cast<std::size_t>(PyBytes_Size(encoded.ptr())));
+    return true;
+  }
+
+  static handle from_cpp(const std::string& text, rv_policy /*policy*/, cleanup_list* /*cleanup*/) noexcept {
+    return PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "surrogateescape");
+  }
+};
+
+namespace tensorctl::python {
+
+namespace nb = nanobind;
+
+/// A checkpoint with the mappings behind its tensors.
+struct Opened {
+  Checkpoint checkpoint;
+  std::shared_ptr<std::vector<FileMapping>> mappings = std::make_shared<std::vector<FileMapping>>();
+};
+
+/// Runs `work` without the GIL. A signal handler that raises, as Ctrl-C does, cancels it. Work on few bytes just runs.
+void run_interruptibly(const std::function<void()>& work, std::uint64_t byte_size = UINT64_MAX);
+
+/// A metadata tree as the nodes that _core.pyi describes.
+[[nodiscard]] nb::object to_node(const Value& value);
+[[nodiscard]] Value from_node(nb::handle node);
+
+[[nodiscard]] DType dtype_named(const std::string& name);
+[[nodiscard]] SaveOptions save_options_of(nb::handle options);
+[[nodiscard]] nb::object to_python(const SaveReport& report);
+
+/// A keyword argument that Python has gathered in a dict.
+template <class T>
+[[nodiscard]] T option(nb::handle options, const char* name) {
+  const nb::object given = options[name];
+  T value{};
+  if (!nb::try_cast(given, value)) {
+    throw nb::type_error((std::string(name) + " cannot be " + nb::repr(given).c_str()).c_str());
+  }
+  return value;
+}
+
+void bind_tensors(nb::module_& module);
+void bind_files(nb::module_& module);
+void bind_operations(nb::module_& module);
+void bind_rank_sets(nb::module_& module);
+
+}  // namespace tensorctl::python

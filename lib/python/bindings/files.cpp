@@ -1,0 +1,103 @@
+#include "core/fail.h"
+#include "formats/pytorch/torch_names.h"
+#include "formats/pytorch/tree_builder.h"
+#include "formats/pytorch/value_writer.h"
+#include "python/bindings/bindings.h"
+
+namespace tensorctl::python {
+namespace {
+
+/// Unlike a Writer, it can be ended at once, whatever still refers to it.
+struct OpenWriter {
+  std::optional<Writer> writer;
+
+  Writer& get() {
+    if (!writer) fail(ErrorCode::invalid_argument, "this writer is closed");
+    return *writer;
+  }
+};
+
+Compression compression_named(const std::string& name) {
+  if (name == "none") return Compression::none;
+  if (name == "fast") return Compression::fast;
+  if (name == "max") return Compression::max;
+  fail(ErrorCode::invalid_argument, "compress is none, fast or max, not {}", quote(name));
+}
+
+Opened open_checkpoint(const std::string& path, bool verify, bool map, const std::string& moved_base) {
+  Opened opened;
+  run_interruptibly([&] {
+    const MappingRecorder recorder(*opened.mappings);
+    opened.checkpoint = load(path, {.verify = verify, .map = map, .moved_base = moved_base});
+  });
+  return opened;
+}
+
+nb::list tensors_of(const Opened& opened) {
+  nb::list tensors;
+  for (const Tensor& tensor : opened.checkpoint.tensors()) tensors.append(nb::cast(tensor, nb::rv_policy::copy));
+  return tensors;
+}
+
+void set_tree(OpenWriter& open, nb::handle tree, nb::handle attributes) {
+  open.get().set_metadata(from_node(tree));
+  if (attributes.is_none()) return;
+  // As the PyTorch reader keeps them, so that they are in a .pt file that is made from this one.
+  open.get().set_residue({std::string(pytorch::format_name), pytorch::pickle_of(from_node(attributes))});
+}
+
+void bind_writer(nb::module_& module) {
+  nb::class_<OpenWriter>(module, "Writer")
+      .def("__init__",
+           [](OpenWriter* self, const std::string& path, nb::handle options) {
+             const SaveOptions parsed = save_options_of(options);
+             OpenWriter open;
+             run_interruptibly([&] { open.writer.emplace(path, parsed); });
+             new (self) OpenWriter(std::move(open));
+           })
+      .def("set_tree", set_tree, nb::arg().none(), nb::arg().none())
+      .def("write",
+           [](OpenWriter& open, std::vector<Tensor> tensors) {
+             run_interruptibly([&] {
+               for (Tensor& tensor : tensors) open.get().add(std::move(tensor));
+               open.get().flush();
+             });
+           })
+      .def("commit",
+           [](OpenWriter& open) {
+             SaveReport report;
+             run_interruptibly([&] { report = open.get().commit(); });
+             return to_python(report);
+           })
+      .def("close", [](OpenWriter& open) { open.writer.reset(); });
+}
+
+}  // namespace
+
+SaveOptions save_options_of(nb::handle options) {
+  const auto store_as = option<std::optional<std::string>>(options, "store_as");
+  return {.compression = compression_named(option<std::string>(options, "compress")),
+          .store_as = store_as ? std::optional(dtype_named(*store_as)) : std::nullopt,
+          .keep_precision = option<std::vector<std::string>>(options, "keep_precision"),
+          .base = option<std::string>(options, "base"),
+          .overwrite = option<bool>(options, "overwrite"),
+          .sync = option<bool>(options, "sync"),
+          .threads = option<unsigned>(options, "threads")};
+}
+
+void bind_files(nb::module_& module) {
+  nb::class_<Opened>(module, "Checkpoint")
+      .def_prop_ro("format", [](const Opened& opened) { return opened.checkpoint.origin.format; })
+      .def("tensors", tensors_of)
+      .def("tree", [](const Opened& opened) { return to_node(opened.checkpoint.metadata); })
+      .def("settings", [](const Opened& opened) { return to_node(without_tensors(opened.checkpoint.metadata)); })
+      .def("attributes",
+           [](const Opened& opened) { return to_node(pytorch::attributes_in(opened.checkpoint.residue)); });
+  module.def("open", open_checkpoint);
+  module.def(
+      "key_text", [](nb::handle key) { return key_text(from_node(key)); }, nb::arg().none());
+  module.def("check_save_options", [](nb::handle options) { static_cast<void>(save_options_of(options)); });
+  bind_writer(module);
+}
+
+}  // namespace tensorctl::python

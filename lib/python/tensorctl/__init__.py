@@ -1,0 +1,44 @@
+"""Save, load, inspect, convert, compare and verify model checkpoints."""
+
+from . import _core
+from ._decoder import Object
+from ._errors import (
+    CorruptError,
+    Error,
+    ExistsError,
+    InputOutputError,
+    InvalidArgumentError,
+    LimitError,
+    LossyError,
+    NotFoundError,
+    UnstorableError,
+    UnsupportedError,
+)
+from ._loading import Checkpoint, LazyTensor, load, open
+from ._operations import convert, diff, inspect, verify
+from ._results import (
+    ConvertResult,
+    DiffResult,
+    GraphInfo,
+    InspectResult,
+    Loss,
+    Problem,
+    Rounding,
+    SaveResult,
+    Statistics,
+    TensorDiff,
+    TensorInfo,
+    TensorType,
+    VerifyResult,
+)
+from ._saving import save, save_async
+
+__version__: str = _core.version
+
+__all__ = [
+    "Checkpoint", "ConvertResult", "CorruptError", "DiffResult", "Error", "ExistsError", "GraphInfo",
+    "InputOutputError", "InspectResult", "InvalidArgumentError", "LazyTensor", "LimitError", "Loss", "LossyError",
+    "NotFoundError", "Object", "Problem", "Rounding", "SaveResult", "Statistics", "TensorDiff", "TensorInfo",
+    "TensorType", "UnstorableError", "UnsupportedError", "VerifyResult",
+    "convert", "diff", "inspect", "load", "open", "save", "save_async", "verify",
+]  # fmt: skip

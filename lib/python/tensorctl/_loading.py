@@ -1,0 +1,153 @@
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from . import _core, _names
+from ._decoder import Decoder, is_kind, split_attached, tensor_names
+from ._errors import InvalidArgumentError, unsupported
+from ._options import Path, path_text
+from ._reading import Framework, check_framework, read_tensors, readable, sliced
+
+# Reading the rest of a zip record this small, to check its one checksum, takes no time that anyone would notice.
+_LARGEST_CONFIRMED_BYTES = 4 << 20
+
+
+def load(
+    path: Path,
+    framework: Framework = None,
+    *,
+    verify: bool = True,
+    mmap: bool = True,
+    moved_base: Path | None = None,
+    threads: int = 0,
+) -> Any:
+    """Returns the object that was saved, or a dict of tensors for a format that holds no object.
+
+    `framework` is "torch" or "numpy"; by default each tensor comes back as it was saved. With `mmap`, raw tensors
+    are not copied until they are written to. The file may then be replaced or removed, but not rewritten in place.
+    """
+    check_framework(framework)
+    checkpoint = _core.open(path_text(path), verify, mmap, path_text(moved_base))
+    tensors = checkpoint.tensors()
+    values = read_tensors(checkpoint, tensors, framework, threads, is_last_use=True)
+    by_name = {tensor.name: value for tensor, value in zip(tensors, values, strict=True)}
+    if checkpoint.format == "npy":
+        return values[0]
+
+    tree, _ = split_attached(checkpoint.tree())
+    placed = set(tensor_names(tree))
+    holds_object = tree is not None and checkpoint.format in ("tckpt", "tcset", "pytorch")
+    if not placed and (by_name or not holds_object):
+        return by_name
+    loose = {name: value for name, value in by_name.items() if name not in placed}
+    if loose and not is_kind(tree, "map"):
+        return by_name
+    result = Decoder(by_name, checkpoint.attributes(), torch_types=framework != "numpy").value(tree)
+    for name, value in loose.items():
+        if result.setdefault(name, value) is not value:
+            raise unsupported(name, "a key of the metadata has the same name (use tensorctl.open)")
+    return result
+
+
+class Checkpoint(Mapping[str, Any]):
+    """The tensors of a file by their names. Each lookup reads one, and gives memory of its own."""
+
+    def __init__(self, opened: _core.Checkpoint, framework: Framework, threads: int) -> None:
+        self._opened: _core.Checkpoint | None = opened
+        self._tensors = {tensor.name: tensor for tensor in opened.tensors()}
+        self._framework = framework
+        self._threads = threads
+
+    @property
+    def format(self) -> str:
+        return self._open().format
+
+    @property
+    def metadata(self) -> Any:
+        """What was saved as `metadata=`, or else the file's tree without its tensors."""
+        settings = self._open().settings()
+        return Decoder(torch_types=self._framework != "numpy").settings(split_attached(settings)[1] or settings)
+
+    def get_slice(self, name: str) -> "LazyTensor":
+        """Reads nothing until the result is indexed."""
+        return LazyTensor(self, name)
+
+    def close(self) -> None:
+        """Tensors that were read stay valid."""
+        self._opened = None
+        self._tensors = {}
+
+    def __getitem__(self, name: str) -> Any:
+        return self._read(self._find(name))
+
+    def __contains__(self, name: object) -> bool:
+        self._open()
+        return name in self._tensors
+
+    def __iter__(self) -> Iterator[str]:
+        self._open()
+        return iter(self._tensors)
+
+    def __len__(self) -> int:
+        self._open()
+        return len(self._tensors)
+
+    def __enter__(self) -> "Checkpoint":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<tensorctl.Checkpoint: {f'{self.format}, {len(self)} tensors' if self._opened else 'closed'}>"
+
+    def _open(self) -> _core.Checkpoint:
+        if self._opened is None:
+            raise InvalidArgumentError("the checkpoint is closed")
+        return self._opened
+
+    def _find(self, name: str) -> _core.Tensor:
+        self._open()
+        return self._tensors[name]
+
+    def _read(self, tensor: _core.Tensor, confirms_reads: bool = True) -> Any:
+        return read_tensors(self._open(), [tensor], self._framework, self._threads, confirms_reads=confirms_reads)[0]
+
+
+class LazyTensor:
+    """A tensor that is still in its file. Indexing it as in NumPy reads only the chunks under those elements."""
+
+    def __init__(self, checkpoint: Checkpoint, name: str) -> None:
+        tensor = checkpoint._find(name)
+        self._checkpoint = checkpoint
+        self.name = name
+        self.dtype = tensor.dtype
+        self.shape = tuple(tensor.shape)
+
+    def __getitem__(self, index: Any) -> Any:
+        whole = readable(self._checkpoint._find(self.name))
+        if whole.item_bytes == 0 or whole.quantization:
+            return self._checkpoint[self.name][index]
+        part = sliced(whole.plain() if whole.sparse else whole, index)
+        count = math.prod(self.shape)
+        is_worth_confirming = count * whole.item_bytes <= _LARGEST_CONFIRMED_BYTES or math.prod(part.shape) == count
+        part = part.plain()
+        part.set_role(*(whole.role if whole.role == _names.NUMPY_ARRAY else ("", "")))
+        return self._checkpoint._read(part, is_worth_confirming)
+
+    def __repr__(self) -> str:
+        return f"<tensorctl.LazyTensor {self.name!r}: {self.dtype} {list(self.shape)}>"
+
+
+def open(
+    path: Path,
+    framework: Framework = None,
+    *,
+    verify: bool = True,
+    mmap: bool = True,
+    moved_base: Path | None = None,
+    threads: int = 0,
+) -> Checkpoint:
+    """Opens a checkpoint in any format, and reads only its index. The arguments are those of load()."""
+    check_framework(framework)
+    return Checkpoint(_core.open(path_text(path), verify, mmap, path_text(moved_base)), framework, threads)

@@ -1,0 +1,167 @@
+"""What the operations return. The extension fills these in by their field names."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+
+@dataclass(frozen=True)
+class Rounding:
+    """The error that storing or casting floats in fewer bits caused."""
+
+    tensors: int
+    max_abs: float
+    max_abs_tensor: str
+    relative_l2: float
+    flushed_to_zero: int
+
+
+@dataclass(frozen=True)
+class SaveResult:
+    tensors: int
+    file_bytes: int
+    rounding: Rounding
+    kept: dict[str, str]
+    """The tensors that `store_as` would have ruined and so left alone, each with the reason."""
+    base: str | None
+    why_standalone: str | None
+    """Why the file does not use the base that was given."""
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """The last four cover the finite values, and are None where there are none."""
+
+    finite: int
+    zeros: int
+    nans: int
+    infinities: int
+    min: float | None
+    max: float | None
+    mean: float | None
+    std: float | None
+
+
+@dataclass(frozen=True)
+class TensorInfo:
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+    bytes: int
+    storage: int | None
+    """Equal for tensors that share memory."""
+    shares: str | None
+    is_tied: bool
+    """True where `shares` names the very same view."""
+    compressed: bool
+    stored_as: str | None
+    sparse: str | None
+    xxh128: str | None
+    statistics: Statistics | None
+
+
+@dataclass(frozen=True)
+class GraphInfo:
+    nodes: int
+    ops: dict[str, int]
+
+
+@dataclass(frozen=True)
+class InspectResult:
+    format: str
+    file_count: int
+    file_bytes: int
+    tensors: list[TensorInfo] = field(repr=False)
+    storage_count: int
+    parameters: int
+    bytes: int
+    fingerprint: str | None
+    metadata: Any = field(repr=False)
+    """The saved tree without its tensors."""
+    graph: GraphInfo | None
+    bases: list[str]
+    globals: list[str]
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Loss:
+    """Something that the output does not keep. Values are never among these."""
+
+    kind: Literal["graph", "sharing", "metadata"]
+    detail: str
+
+
+@dataclass(frozen=True)
+class ConvertResult:
+    input_format: str
+    output_format: str
+    tensors: int
+    input_bytes: int
+    output_bytes: int
+    losses: list[Loss]
+    cast_rounding: Rounding
+    storage_rounding: Rounding
+    kept: dict[str, str]
+    copied: list[str]
+    notes: list[str]
+    base: str | None
+
+
+@dataclass(frozen=True)
+class TensorType:
+    dtype: str
+    shape: tuple[int, ...]
+
+
+DiffStatus = Literal["changed", "added", "removed", "renamed", "transposed", "dtype", "shape"]
+
+
+@dataclass(frozen=True)
+class TensorDiff:
+    name: str
+    status: DiffStatus
+    new_name: str | None
+    a: TensorType | None
+    b: TensorType | None
+    mismatched: int | None
+    max_abs: float | None
+    max_rel: float | None
+    relative_l2: float | None
+    cosine: float | None
+    remark: str
+
+
+@dataclass(frozen=True)
+class DiffResult:
+    equal: bool
+    matching: int
+    tensors: list[TensorDiff]
+    """Those that differ."""
+    graph_changes: list[str]
+    sharing_changes: list[str]
+    metadata_changes: list[str]
+
+
+@dataclass(frozen=True)
+class Problem:
+    file: str | None
+    tensor: str | None
+    detail: str
+
+
+@dataclass(frozen=True)
+class VerifyResult:
+    status: Literal["ok", "unchecked", "damaged", "missing", "unreadable"]
+    format: str | None
+    tensors: int
+    file_bytes: int
+    problems: list[Problem]
+    notes: list[str]
+
+    @property
+    def ok(self) -> bool:
+        """True if nothing wrong was found, even where the format has no checksums."""
+        return self.status in ("ok", "unchecked")
+
+    def __bool__(self) -> bool:
+        return self.ok
