@@ -1,0 +1,160 @@
+import io
+import os
+import pathlib
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.distributed.checkpoint import Metadata, SavePlan, SavePlanner, StorageWriter, TensorStorageMetadata
+from torch.distributed.checkpoint.planner import WriteItem
+from torch.distributed.checkpoint.staging import BlockingAsyncStager
+from torch.distributed.checkpoint.storage import WriteResult
+
+from . import _core, _names, _torch
+from ._encoder import Encoder
+from ._errors import ExistsError, InvalidArgumentError, UnstorableError, unsupported
+from ._options import Compression, Path, Patterns, anchored, path_text, save_options
+from ._saving import write_file
+
+
+@dataclass(frozen=True)
+class _Place:
+    file: tuple[str, int, int]
+    tensor: str
+    shape: tuple[int, ...]
+
+
+def local_folder(path: Path) -> str:
+    if "://" in path_text(path):
+        raise InvalidArgumentError(f"{path_text(path)} is not a folder of a mounted file system")
+    return anchored(path)
+
+
+def completed(result: Any) -> Any:
+    future: Any = torch.futures.Future()
+    future.set_result(result)
+    return future
+
+
+def _make_folder(folder: str, sync: bool) -> None:
+    missing = []
+    parent = os.path.abspath(folder)
+    while not os.path.exists(parent):
+        parent = os.path.dirname(parent)
+        missing.append(parent)
+    os.makedirs(folder, exist_ok=True)
+    for changed in missing if sync else ():
+        descriptor = os.open(changed, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def _value_of(item: WriteItem, data: io.BytesIO) -> object:
+    """The planner has just pickled a value of this process. It is stored as data, so that no file needs trust."""
+    if not data.getvalue().startswith(b"PK"):
+        raise UnstorableError(f"cannot store {item.index.fqn!r}: the planner did not serialise it with torch.save")
+    data.seek(0)
+    return torch.load(data, weights_only=False)
+
+
+class Writer(StorageWriter, BlockingAsyncStager):
+    """The storage_writer of dcp.save() and dcp.async_save(). All ranks must see `path` as one folder.
+
+    The arguments are those of tensorctl.save(). A checkpoint in the folder stays whole until the new one is.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        *,
+        compress: Compression = None,
+        store_as: object = None,
+        keep_precision: Patterns = (),
+        overwrite: bool = True,
+        sync: bool = True,
+        threads: int = 0,
+    ) -> None:
+        BlockingAsyncStager.__init__(self)
+        self.checkpoint_id = local_folder(path)
+        self._overwrite = overwrite
+        self._options = save_options(
+            compress=compress, store_as=store_as, keep_precision=keep_precision, sync=sync, threads=threads
+        )
+        self._rank = 0
+        self._is_coordinator = True
+
+    @classmethod
+    def validate_checkpoint_id(cls, checkpoint_id: Path) -> bool:
+        return "://" not in path_text(checkpoint_id)
+
+    def reset(self, checkpoint_id: Path | None = None) -> None:
+        if checkpoint_id:
+            self.checkpoint_id = local_folder(checkpoint_id)
+
+    def set_up_storage_writer(self, is_coordinator: bool, *args: Any, **kwargs: Any) -> None:
+        if not kwargs.get("use_collectives", True):
+            raise InvalidArgumentError("one index commits the files of all ranks, so use_collectives must be True")
+        self._is_coordinator = is_coordinator
+        self._rank = kwargs.get("rank", torch.distributed.get_rank() if torch.distributed.is_initialized() else 0)
+
+    def prepare_local_plan(self, plan: SavePlan) -> SavePlan:
+        has_checkpoint = os.path.exists(os.path.join(self.checkpoint_id, _core.set_index_name))
+        if has_checkpoint and not self._overwrite:
+            raise ExistsError(f"{self.checkpoint_id}: it holds a checkpoint already, and overwrite is False")
+        _make_folder(self.checkpoint_id, self._options["sync"])
+        if self._is_coordinator and not has_checkpoint:
+            pathlib.Path(self.checkpoint_id, _core.set_marker_name).touch()
+        return plan
+
+    def prepare_global_plan(self, plans: list[SavePlan]) -> list[SavePlan]:
+        return plans
+
+    def write_data(self, plan: SavePlan, planner: SavePlanner) -> Any:
+        if not plan.items:
+            return completed([])
+        encoder = Encoder()
+        values = []
+        written: list[tuple[Any, int, str, tuple[int, ...]]] = []
+        for item in plan.items:
+            name, data = item.index.fqn, planner.resolve_data(item)
+            if isinstance(data, io.BytesIO):
+                values.append((name, encoder.node(_value_of(item, data), (name,), name)))
+                written.append((item.index, data.getbuffer().nbytes, "", ()))
+                continue
+            if data.layout != torch.strided or _torch.DTYPE_NAMES.get(data.dtype) not in _names.DTYPES:
+                raise unsupported(name, f"a {data.dtype} tensor of the layout {data.layout} cannot be in pieces")
+            described = item.tensor_data
+            placement = (described.size, described.chunk.offsets) if described else None
+            stored_name = encoder.add_tensor(data.detach(), (name,), name, placement)
+            written.append((item.index, data.nbytes, stored_name, tuple(data.shape)))
+
+        file_name = _core.fresh_rank_file_name(self._rank)
+        tree = ("map", "", values) if values else None
+        path = os.path.join(self.checkpoint_id, file_name)
+        write_file(path, self._options, tree, encoder.attributes(), encoder.batches())
+        file = _core.identify_rank_file(self.checkpoint_id, file_name)
+        return completed([WriteResult(index, size, _Place(file, name, shape)) for index, size, name, shape in written])
+
+    def finish(self, metadata: Metadata, results: list[list[WriteResult]]) -> None:
+        files: dict[tuple[str, int, int], int] = {}
+        pieces: dict[str, list[Any]] = {}
+        for result in (result for of_rank in results for result in of_rank):
+            place, index = result.storage_data, result.index
+            start = tuple(index.offset or [0] * len(place.shape))
+            piece = (files.setdefault(place.file, len(files)), place.tensor, start, place.shape)
+            pieces.setdefault(index.fqn, []).append(piece)
+
+        paths = metadata.planner_data if isinstance(metadata.planner_data, dict) else {}
+        entries: list[Any] = []
+        for name, described in metadata.state_dict_metadata.items():
+            path = [step if isinstance(step, int) else str(step) for step in paths.get(name, ())]
+            if isinstance(described, TensorStorageMetadata):
+                dtype = _torch.DTYPE_NAMES[described.properties.dtype]
+                # Ranks that get no rows of a small tensor all report an empty piece at its end.
+                filled = [piece for piece in pieces.get(name, []) if 0 not in piece[3]]
+                entries.append((name, path, dtype, tuple(described.size), filled))
+            else:
+                entries.append((name, path, "", (), pieces.get(name, [])[:1]))
+        _core.commit_set(self.checkpoint_id, list(files), entries, self._options["sync"])
