@@ -1,5 +1,5 @@
 # Compiles a target's sources a folder at a time. Most of a file's time goes into the standard headers and their
-# templates, so this is about four times as fast. Names in anonymous namespaces must be unique within a folder.
+# templates, so this is about four times as fast. Names in anonymous namespaces must be unique within a unit.
 function(tensorctl_compile_by_folder target)
   get_target_property(sources ${target} SOURCES)
   list(FILTER sources INCLUDE REGEX "\\.cpp$")
@@ -12,11 +12,17 @@ function(tensorctl_compile_by_folder target)
     cmake_path(ABSOLUTE_PATH source OUTPUT_VARIABLE path)
     # A file that sets macros for a library, or that has a heavy one to itself, stays alone.
     file(STRINGS ${path} marks REGEX "^#define |^#include <(CLI/|hwy/)")
-    if(marks OR path MATCHES "/c_api/")
+    if(marks)
       continue()
     endif()
     cmake_path(GET path PARENT_PATH folder)
     file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${folder})
+    # Every unit costs seconds in each build and in clang-tidy, so small folders share one.
+    string(REGEX REPLACE "^lib/formats/(bigdl|gguf|onnx|tensorflow)$" "lib/formats/graphs" folder ${folder})
+    string(REGEX REPLACE "^lib/(io|native|formats|formats/(common|numpy|rank_set|safetensors))$" "lib/files" folder ${folder})
+    string(REGEX REPLACE "^tests/(cli|codec|core|exchange|io)$" "tests/parts" folder ${folder})
+    string(REGEX REPLACE "^tests/(native|ops)$" "tests/wholes" folder ${folder})
+    string(REGEX REPLACE "^(tests/(formats|reader)|lib/codec)/.*" "\\1" folder ${folder})
     string(MAKE_C_IDENTIFIER ${folder} group)
     set_property(SOURCE ${source} PROPERTY UNITY_GROUP ${group})
   endforeach()

@@ -40,7 +40,7 @@ foreach(library IN LISTS cxx_runtime)
 endforeach()
 
 # tensorctl::c: shared, and exports the C API alone. The rest comes from the archive, which gives only what is used.
-add_library(tensorctl_c SHARED $<FILTER:$<TARGET_OBJECTS:tensorctl_reader_objects>,INCLUDE,objects.dir/.*c_api/>)
+add_library(tensorctl_c SHARED $<FILTER:$<TARGET_OBJECTS:tensorctl_reader_objects>,INCLUDE,objects.dir/.*c_api>)
 add_library(tensorctl::c ALIAS tensorctl_c)
 set_target_properties(tensorctl_c PROPERTIES EXPORT_NAME c LINKER_LANGUAGE CXX VERSION ${PROJECT_VERSION} SOVERSION 0)
 target_include_directories(tensorctl_c INTERFACE ${public_headers})

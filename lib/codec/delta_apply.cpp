@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "codec/delta.h"
 #include "core/buffer.h"
 #include "core/checked.h"

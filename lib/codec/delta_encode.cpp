@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "codec/checksum.h"
 #include "codec/delta.h"
 #include "core/buffer.h"

@@ -71,7 +71,7 @@ class WireReader {
   using Wire = protozero::pbf_wire_type;
 
   template <class Read>
-  static auto guarded(const Read& read) -> decltype(read()) {
+  [[gnu::always_inline]] static auto guarded(const Read& read) -> decltype(read()) {
     try {
       return read();
     } catch (const protozero::exception& error) {
@@ -80,7 +80,7 @@ class WireReader {
   }
 
   template <class Read>
-  auto take(Wire expected, const Read& read) -> decltype(read()) {
+  [[gnu::always_inline]] auto take(Wire expected, const Read& read) -> decltype(read()) {
     if (reader_.wire_type() != expected)
       fail(ErrorCode::corrupt, "malformed protobuf: field {} has the wrong wire type", field());
     has_value_ = false;

@@ -75,14 +75,14 @@ std::size_t bits_of(DType dtype) { return 8U * info(dtype).block_bytes / info(dt
 
 void to_integers(const Numbers& numbers, DType dtype, RoundingMode mode, std::vector<std::byte>& to) {
   const std::size_t bits = bits_of(dtype);
-  const std::array<std::byte, 8> all_ones = std::bit_cast<std::array<std::byte, 8>>(~std::uint64_t{0});
+  const auto all_ones = std::bit_cast<std::array<std::byte, 8>>(~std::uint64_t{0});
   const WideInteger lowest = integer_at(info(dtype), all_ones.data(), 0) < 0 ? -(WideInteger{1} << (bits - 1)) : 0;
   for (std::size_t index = 0; index < numbers.count(); ++index) {
     WideInteger value = 0;
     if (numbers.are_integers()) {
-      value = dtype == DType::boolean ? WideInteger{numbers.integer(index) != 0} : numbers.integer(index);
+      value = dtype == DType::boolean && numbers.integer(index) != 0 ? 1 : numbers.integer(index);
     } else if (dtype == DType::boolean) {
-      value = WideInteger{numbers.real(index) != 0 || numbers.imaginary(index) != 0};
+      value = numbers.real(index) != 0 || numbers.imaginary(index) != 0 ? 1 : 0;
     } else {
       const double whole =
           mode == RoundingMode::toward_zero ? std::trunc(numbers.real(index)) : std::nearbyint(numbers.real(index));

@@ -15,8 +15,7 @@ constexpr std::size_t recent_chunks = 12;
 
 class StreamRange final : public Storage {
  public:
-  StreamRange(std::shared_ptr<const ChunkReader> reader, const StorageRecord& record)
-      : reader_(std::move(reader)), record_(record) {}
+  StreamRange(const ChunkReader* reader, const StorageRecord& record) : reader_(reader), record_(record) {}
 
   [[nodiscard]] std::uint64_t size() const override { return record_.size; }
   [[nodiscard]] Encoding encoding() const override { return {.compressed = reader_->is_compressed(stream())}; }
@@ -40,7 +39,7 @@ class StreamRange final : public Storage {
     return reader_->map(stream(), record_.stream_offset + offset, byte_size);
   }
 
-  std::shared_ptr<const ChunkReader> reader_;
+  const ChunkReader* reader_;
   const StorageRecord& record_;
 };
 
@@ -200,11 +199,17 @@ void ChunkReader::check_framing(std::uint64_t data_end) const {
   if (position != data_end) fail_framing();
 }
 
-StoragePtr open_storage(const std::shared_ptr<const ChunkReader>& reader, StorageId id) {
-  const StorageRecord& record = reader->layout().storages[id];
-  StoragePtr stored = std::make_shared<StreamRange>(reader, record);
-  if (!record.narrowing) return stored;
-  return converted(std::move(stored), record.narrowing->stored_dtype, record.narrowing->dtype, record.size / 2);
+std::vector<StoragePtr> open_storages(const std::shared_ptr<const ChunkReader>& reader) {
+  // One owner for all, since each of them keeps the whole file open anyway.
+  const auto owner = std::make_shared<std::pair<std::shared_ptr<const ChunkReader>, std::deque<StreamRange>>>();
+  owner->first = reader;
+  std::vector<StoragePtr> storages;
+  storages.reserve(reader->layout().storages.size());
+  for (const StorageRecord& record : reader->layout().storages) {
+    StoragePtr& storage = storages.emplace_back(owner, &owner->second.emplace_back(reader.get(), record));
+    if (record.narrowing) storage = converted(storage, record.narrowing->stored_dtype, record.narrowing->dtype, record.size / 2);
+  }
+  return storages;
 }
 
 }  // namespace tensorctl::native

@@ -51,7 +51,7 @@ class ChunkReader {
   mutable std::deque<std::pair<std::size_t, std::shared_ptr<const Buffer>>> recent_;
 };
 
-/// The storage with this id, widened where it is stored in 16 bits.
-[[nodiscard]] StoragePtr open_storage(const std::shared_ptr<const ChunkReader>& reader, StorageId id);
+/// By id, and widened where they are stored in 16 bits.
+[[nodiscard]] std::vector<StoragePtr> open_storages(const std::shared_ptr<const ChunkReader>& reader);
 
 }  // namespace tensorctl::native

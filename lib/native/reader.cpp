@@ -78,15 +78,15 @@ Checkpoint read_checkpoint(const StoragePtr& file, const std::string& label, con
     base = std::make_unique<BaseReader>(open_base(layout.base, finder, options, checkpoint.origin), layout.streams);
   const auto chunks =
       std::make_shared<const ChunkReader>(file, label, std::move(layout), options.verify, std::move(base));
-  std::vector<StoragePtr> storages(parts.storages.size());
-  for (StorageId id = 0; id < storages.size(); ++id) storages[id] = open_storage(chunks, id);
+  const std::vector<StoragePtr> storages = open_storages(chunks);
 
   checkpoint.reserve(parts.tensors.size());
-  for (const std::string_view message : parts.tensors) {
-    Tensor tensor = decode_tensor(message, storages, options.limits);
-    if (checkpoint.find(tensor.name) != nullptr)
-      fail(ErrorCode::corrupt, "duplicate tensor name {}", quote(tensor.name));
-    checkpoint.add(std::move(tensor), options.limits);
+  try {
+    for (const std::string_view message : parts.tensors) checkpoint.add(decode_tensor(message, storages, options.limits), options.limits);
+  } catch (const Error& error) {
+    // A name that is taken is the caller's mistake elsewhere, and the file's here.
+    if (error.code() == ErrorCode::invalid_argument) throw Error(ErrorCode::corrupt, error.detail());
+    throw;
   }
   checkpoint.metadata = decode_tree(parts.metadata, options.limits);
   checkpoint.graph = decode_graphs(parts.graphs, options.limits);

@@ -18,9 +18,8 @@ set_target_properties(tensorctl_cli PROPERTIES OUTPUT_NAME tensorctl)
 tensorctl_target_defaults(tensorctl_cli)
 target_include_directories(tensorctl_cli SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 target_link_libraries(tensorctl_cli PRIVATE tensorctl::tensorctl tensorctl_deps::cli11)
-# They run once and for a moment, and at full optimisation they are the slowest files to compile.
-set_property(SOURCE command_line.cpp completions.cpp definition.cpp man_page.cpp
-  PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
+# The command only parses flags and prints, and at full optimisation it would be the slowest part to compile.
+target_compile_options(tensorctl_cli PRIVATE $<$<CONFIG:Release>:-O1>)
 
 include(GNUInstallDirs)
 if(NOT CMAKE_CROSSCOMPILING)

@@ -59,8 +59,8 @@ bool probe_npz(const Input& input) {
   return archive.members().empty() || (has(member_suffix) && !has("data.pkl"));
 }
 
-Tensor as_byte_tensor(StoragePtr bytes) {
-  return {.dtype = DType::u8, .shape = {static_cast<std::int64_t>(bytes->size())}, .storage = std::move(bytes)};
+Tensor as_byte_tensor(const StoragePtr& bytes) {
+  return {.dtype = DType::u8, .shape = {static_cast<std::int64_t>(bytes->size())}, .storage = bytes};
 }
 
 /// An array that we cannot read still gets a row, so that the others stay usable and it is never dropped unasked.

@@ -21,7 +21,7 @@ namespace tensorctl {
 /// A shape as an argument: `{batch, 768}`, a Shape, or the shape of another tensor. `{}` is a scalar.
 class ShapeView : public std::span<const std::int64_t> {
  public:
-  using std::span<const std::int64_t>::span;
+  using std::span<const std::int64_t>::span;  // NOLINT(modernize-use-equals-default): a false alarm.
   ShapeView() = default;
   ShapeView(std::span<const std::int64_t> sizes) : std::span<const std::int64_t>(sizes) {}
   ShapeView(std::initializer_list<std::int64_t> sizes) : std::span<const std::int64_t>(sizes.begin(), sizes.size()) {}
