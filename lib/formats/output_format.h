@@ -35,6 +35,8 @@ struct OutputFormat {
   /// Says what would be lost besides the graph. Throws Error (unsupported) for what cannot be written at all.
   std::vector<Loss> (*check)(const Checkpoint& checkpoint);
   SaveReport (*write)(const Checkpoint& checkpoint, const Output& output);
+  /// True for a view or a sparse tensor that is written as it is stored, and not value by value. May be null.
+  bool (*keeps_layout)(const Tensor& tensor) = nullptr;
 };
 
 [[nodiscard]] std::span<const OutputFormat* const> all_output_formats();

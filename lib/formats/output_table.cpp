@@ -25,6 +25,7 @@ constexpr OutputFormat native_output{
         [](const Checkpoint& checkpoint, const Output& output) {
           return save(checkpoint, output.transaction.create(output.path), output.options, output.path);
         },
+    .keeps_layout = [](const Tensor& /*tensor*/) { return true; },
 };
 
 constexpr std::array output_table = {

@@ -2,9 +2,11 @@
 
 #include <sys/mman.h>
 
+#include <atomic>
 #include <cerrno>
 
 #include "core/checked.h"
+#include "io/file_stamp.h"
 
 namespace tensorctl {
 namespace {
@@ -12,9 +14,24 @@ namespace {
 class FileStorage final : public Storage {
  public:
   FileStorage(Descriptor file, std::uint64_t start, std::uint64_t byte_size, std::string label)
-      : file_(std::move(file)), start_(start), size_(byte_size), label_(std::move(label)) {}
+      : file_(std::move(file)),
+        start_(start),
+        size_(byte_size),
+        label_(std::move(label)),
+        stamp_(find_stamp(file_.get())) {}
 
   [[nodiscard]] std::uint64_t size() const override { return size_; }
+
+  /// Without checksums, nothing else would notice values from before and after a write.
+  void confirm_reads() const override {
+    const std::uint64_t reads = reads_;
+    if (reads == confirmed_reads_) return;
+    // A file on a network that was replaced may have no stamp any more, but then reading it fails.
+    if (const std::optional<FileStamp> now = find_stamp(file_.get()); now && stamp_ && *now != *stamp_) {
+      in_file(label_, [] { fail(ErrorCode::io, "the file changed while it was being read (still being written?)"); });
+    }
+    confirmed_reads_ = reads;
+  }
 
  private:
   void do_read(std::uint64_t offset, MutableBytes into) const override {
@@ -32,12 +49,16 @@ class FileStorage final : public Storage {
       offset += static_cast<std::uint64_t>(count);
       into = into.subspan(static_cast<std::size_t>(count));
     }
+    ++reads_;
   }
 
   Descriptor file_;
   std::uint64_t start_;
   std::uint64_t size_;
   std::string label_;
+  std::optional<FileStamp> stamp_;
+  mutable std::atomic<std::uint64_t> reads_ = 0;
+  mutable std::atomic<std::uint64_t> confirmed_reads_ = 0;
 };
 
 std::size_t page_bytes() { return static_cast<std::size_t>(::sysconf(_SC_PAGESIZE)); }

@@ -1,18 +1,56 @@
 #include "io/file_source.h"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdlib>
+#include <filesystem>
 
 #include "core/buffer.h"
 #include "core/fail.h"
 #include "io/file_range.h"
+#include "io/file_stamp.h"
 #include "io/file_system.h"
 
 namespace tensorctl {
 namespace {
+
+/// A file that is opened anew for each read, so that it takes no descriptor in between.
+class ReopenedFile final : public Storage {
+ public:
+  ReopenedFile(const std::string& path, const FileStamp& stamp)
+      : label_(path), path_(std::filesystem::absolute(path)), stamp_(stamp) {}
+
+  [[nodiscard]] std::uint64_t size() const override { return static_cast<std::uint64_t>(stamp_.byte_size); }
+
+ private:
+  void do_read(std::uint64_t offset, MutableBytes into) const override {
+    Descriptor file(::open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+    if (!file.is_open()) fail_with_errno(label_, "open");
+    const int descriptor = file.get();
+    const StoragePtr bytes = open_file_range(std::move(file), 0, size(), false, label_);
+    bytes->read(offset, into);
+    if (find_stamp(descriptor) != stamp_) {
+      in_file(label_, [] { fail(ErrorCode::io, "the file changed while it was being read (still being written?)"); });
+    }
+  }
+
+  std::string label_;
+  std::filesystem::path path_;
+  FileStamp stamp_;
+};
+
+/// A new descriptor is the lowest that is free, so its number says how many are in use.
+bool are_descriptors_scarce(const Descriptor& newest) {
+  constexpr rlim_t wanted_spare = 64;
+  rlimit files{};
+  if (::getrlimit(RLIMIT_NOFILE, &files) != 0) return false;
+  const rlim_t spare = std::max(files.rlim_cur / 4, std::min(files.rlim_cur / 2, wanted_spare));
+  return static_cast<rlim_t>(newest.get()) >= files.rlim_cur - spare;
+}
 
 Descriptor spool(const Descriptor& pipe, const std::string& label) {
   const char* configured = std::getenv("TMPDIR");  // NOLINT(concurrency-mt-unsafe): we never change the environment
@@ -52,6 +90,8 @@ StoragePtr open_file(const std::string& path, bool map) {
   if (!S_ISREG(status.st_mode) || ::lseek(file.get(), 0, SEEK_CUR) > 0) {
     file = spool(file, label);
     if (::fstat(file.get(), &status) != 0) fail_with_errno(label, "read");
+  } else if (!map && path != standard_stream_path && are_descriptors_scarce(file)) {
+    return std::make_shared<ReopenedFile>(path, FileStamp(status));
   }
   return open_file_range(std::move(file), 0, static_cast<std::uint64_t>(status.st_size), map, label);
 }

@@ -10,6 +10,7 @@ namespace tensorctl {
 inline constexpr std::string_view standard_stream_path = "-";
 
 /// A file's bytes, read with pread or mapped. A pipe is first copied to an unnamed file in TMPDIR.
+/// Once descriptors are scarce, the file is opened anew for each read, which fails if it was replaced.
 /// Throws Error: not_found, io.
 [[nodiscard]] StoragePtr open_file(const std::string& path, bool map);
 

@@ -4,7 +4,6 @@
 #include <sys/stat.h>
 
 #include <cerrno>
-#include <random>
 #include <set>
 
 #include "core/checked.h"
@@ -17,12 +16,6 @@ namespace {
 namespace fs = std::filesystem;
 
 std::string folder_of(const fs::path& path) { return path.has_parent_path() ? path.parent_path().string() : "."; }
-
-std::string temporary_beside(const fs::path& target) {
-  // The stem is cut so that the name stays within the file system's limit.
-  const std::string stem = target.filename().string().substr(0, 200);
-  return (target.parent_path() / text(".{}.{:08x}.tmp", stem, std::random_device()())).string();
-}
 
 [[noreturn]] void fail_exists(const fs::path& target) {
   in_file(target.string(), [] { fail(ErrorCode::exists, "the output already exists (--force replaces it)"); });
@@ -123,7 +116,7 @@ Sink& Transaction::create(const fs::path& target) {
   if (!options_.overwrite) require_absent(target);
 
   const std::lock_guard lock(mutex_);
-  Staged staged{.target = target, .temporary = temporary_beside(target)};
+  Staged staged{.target = target, .temporary = claim_beside(target).temporary_for(target)};
   Descriptor file(file_system_.create_unnamed(folder_of(target)));
   if (!file.is_open()) {
     file = Descriptor(file_system_.create(staged.temporary));
@@ -154,7 +147,7 @@ fs::path Transaction::preview() {
   // The files of a set refer to each other by name, so they are linked under their final names in a hidden folder.
   const std::lock_guard lock(mutex_);
   remove_preview();
-  preview_folder_ = temporary_beside(entry.target);
+  preview_folder_ = claim_beside(entry.target).temporary_for(entry.target);
   for (const Staged& file : files_) {
     const fs::path relative = fs::absolute(file.target).lexically_relative(fs::absolute(entry.target).parent_path());
     if (relative.empty() || *relative.begin() == "..") continue;
@@ -173,22 +166,53 @@ void Transaction::commit() {
   Staged& entry = files_.back();
   finish(entry);
   if (options_.dry_run) return;
+  // Before the mutex, so that a signal is served while we wait.
+  if (!entry.temporary.empty() && (files_.size() > 1 || stale_.size() > 1)) claim_beside(entry.target).take_turn();
   const std::lock_guard lock(mutex_);
   remove_preview();
-  if (files_.size() > 1) {
-    if (options_.overwrite) remove_old(entry.target);
-    for (const fs::path& stale : stale_) remove_old(stale);
-    if (keep_staged_) sync_folders();
-    for (Staged& part : std::span(files_).first(files_.size() - 1)) put_in_place(part);
-    sync_folders();
-    put_in_place(entry);
-  } else {
-    put_in_place(entry);
-    std::erase(stale_, entry.target);
-    for (const fs::path& stale : stale_) remove_old(stale);
-  }
+  files_.size() > 1 ? replace_set() : replace_one();
   keep_staged_ = true;
   sync_folders();
+  // Only now, since after a crash they may have been the one whole copy.
+  remove_leftovers();
+  claims_.clear();
+}
+
+void Transaction::replace_set() {
+  Staged& entry = files_.back();
+  // The staged names must be on disk before the old set stops being whole.
+  if (options_.overwrite || !stale_.empty()) sync_folders();
+  if (options_.overwrite) remove_old(entry.target);
+  for (const fs::path& stale : stale_) remove_old(stale);
+  if (keep_staged_) sync_folders();
+  for (Staged& part : std::span(files_).first(files_.size() - 1)) put_in_place(part);
+  sync_folders();
+  put_in_place(entry);
+}
+
+void Transaction::replace_one() {
+  put_in_place(files_.back());
+  std::erase(stale_, files_.back().target);
+  // Or a power cut could keep the removals and lose the rename.
+  if (!stale_.empty()) sync_folders();
+  for (const fs::path& stale : stale_) remove_old(stale);
+}
+
+void Transaction::remove_leftovers() {
+  std::map<std::string, std::vector<std::string>> names_in_folder;
+  for (const Staged& file : files_) {
+    if (!file.temporary.empty()) names_in_folder[folder_of(file.target)].push_back(file.target.filename());
+  }
+  for (const auto& [folder, names] : names_in_folder) {
+    for (const fs::path& leftover : claims_.at(folder).find_leftovers(names)) {
+      std::error_code ignored;
+      fs::remove_all(leftover, ignored);
+    }
+  }
+}
+
+FolderClaim& Transaction::claim_beside(const fs::path& target) {
+  return claims_.try_emplace(folder_of(target), folder_of(target)).first->second;
 }
 
 std::uint64_t Transaction::bytes_written() const {

@@ -1,12 +1,14 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <string>
 #include <vector>
 
 #include "io/file_sink.h"
+#include "io/folder_claim.h"
 
 namespace tensorctl {
 
@@ -21,6 +23,7 @@ struct TransactionOptions {
 ///
 /// One file is replaced atomically. In a set, the file created last is the entry that readers open: it is removed
 /// first and put back last, so a crash may leave a set that does not open, but never a mix of old and new.
+/// A commit also removes what killed writers left of the same targets.
 class Transaction {
  public:
   explicit Transaction(TransactionOptions options, FileSystem& file_system = real_file_system());
@@ -56,7 +59,11 @@ class Transaction {
     std::unique_ptr<FileSink> sink;
   };
 
+  FolderClaim& claim_beside(const std::filesystem::path& target);
   void finish(Staged& file);
+  void replace_set();
+  void replace_one();
+  void remove_leftovers();
   void remove_preview();
   void remove_staged();
   void put_in_place(Staged& file);
@@ -66,6 +73,7 @@ class Transaction {
   TransactionOptions options_;
   FileSystem& file_system_;
   std::vector<Staged> files_;
+  std::map<std::string, FolderClaim> claims_;
   std::vector<std::filesystem::path> new_folders_;
   std::vector<std::filesystem::path> stale_;
   std::filesystem::path preview_folder_;

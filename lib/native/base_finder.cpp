@@ -33,6 +33,7 @@ OpenedBase absent_base(const std::string& path, std::string_view why) {
 OpenedBase open_at(const fs::path& path, const BaseFinder& finder, LoadOptions options) {
   if (!is_file_or_folder(path)) return absent_base(path.string(), "which is missing");
   --options.limits.max_bases;
+  options.salvage = false;
   try {
     return {path.string(), finder.open(path, options)};
   } catch (const Error& error) {

@@ -12,6 +12,18 @@ namespace tensorctl::native {
 namespace {
 
 constexpr std::size_t recent_chunks = 12;
+// Each level of a chain has a cache, so the levels keep less once they hold this much together.
+constexpr std::uint64_t chain_cache_bytes = std::uint64_t{48} << 20;
+constexpr std::size_t recent_chunks_when_short = 1;
+std::atomic<std::uint64_t> bytes_cached_in_chains = 0;
+
+std::shared_ptr<Buffer> counted_buffer(std::uint64_t byte_size) {
+  bytes_cached_in_chains += byte_size;
+  return {new Buffer, [byte_size](const Buffer* buffer) {
+            bytes_cached_in_chains -= byte_size;
+            delete buffer;
+          }};
+}
 
 class StreamRange final : public Storage {
  public:
@@ -149,11 +161,12 @@ std::shared_ptr<const Buffer> ChunkReader::decoded(const Stream& stream, std::si
       return recent_.front().second;
     }
   }
-  auto buffer = std::make_shared<Buffer>();
+  auto buffer = base_ ? counted_buffer(layout_.chunks[index].decoded_size) : std::make_shared<Buffer>();
   read_whole(stream, index, buffer->resize(layout_.chunks[index].decoded_size));
   const std::lock_guard lock(recent_mutex_);
   recent_.emplace_front(index, buffer);
-  if (recent_.size() > recent_chunks) recent_.pop_back();
+  const bool is_short = base_ && bytes_cached_in_chains > chain_cache_bytes;
+  while (recent_.size() > (is_short ? recent_chunks_when_short : recent_chunks)) recent_.pop_back();
   return buffer;
 }
 

@@ -10,6 +10,7 @@
 #include "core/fail.h"
 #include "core/names.h"
 #include "ops/diff_values.h"
+#include "ops/expansion.h"
 #include "ops/selector.h"
 #include "ops/ties.h"
 #include "tensorctl/content.h"
@@ -111,6 +112,7 @@ Checkpoint average(std::vector<Checkpoint> checkpoints, const AverageOptions& op
       require_same_layout(first, checkpoint);
       require_plain_floats(checkpoint);
     });
+    check_expansion(checkpoint);
   }
 
   const std::vector<std::size_t> leaders = common_ties(checkpoints, options.threads);

@@ -8,9 +8,13 @@
 #include "core/names.h"
 #include "native/base_writer.h"
 #include "ops/cast.h"
+#include "ops/convert_through.h"
 #include "ops/destination.h"
+#include "ops/expansion.h"
 #include "ops/metadata_paths.h"
 #include "ops/read_back.h"
+#include "ops/salvage.h"
+#include "tensorctl/indexed_slices.h"
 #include "tensorctl/suggest.h"
 
 namespace tensorctl {
@@ -65,6 +69,13 @@ void check_destination(const Destination& destination, const ConvertOptions& opt
   }
 }
 
+/// False where the conversion goes through each of the tensor's values.
+bool stays_as_stored(const Tensor& tensor, const OutputFormat& format, const ConvertOptions& options) {
+  if (format.keeps_layout == nullptr || !format.keeps_layout(tensor)) return false;
+  if (options.check && !is_indexed_slices(tensor)) return false;
+  return tensor.sparse || (!options.cast && options.save.base.empty());
+}
+
 /// Why the graph would no longer run. Empty if it would.
 std::string damage_to_graph(const Checkpoint& checkpoint, const ConvertOptions& options) {
   if (options.cast)
@@ -86,7 +97,7 @@ void settle_graph(Checkpoint& checkpoint, const OutputFormat& format, const Conv
     losses.push_back({LossKind::graph, text("{} cannot hold the graph of {}", format.name, nodes)});
   } else if (const std::string damage = damage_to_graph(checkpoint, options); damage.empty()) {
     return;
-  } else if (allows(options, LossKind::graph)) {
+  } else if (allows(options, LossKind::graph) || !checkpoint.origin.lost.empty()) {
     losses.push_back({LossKind::graph, text("dropped the graph of {}: {}", nodes, damage)});
   } else {
     fail(ErrorCode::lossy, "{}; --allow graph drops the graph", damage);
@@ -113,19 +124,32 @@ std::optional<LossKind> find_loss_kind(std::string_view name) {
 }
 
 ConvertReport convert(Checkpoint checkpoint, const std::filesystem::path& output, const ConvertOptions& options) {
+  return convert_through(real_file_system(), std::move(checkpoint), output, options);
+}
+
+ConvertReport convert_through(FileSystem& file_system, Checkpoint checkpoint, const std::filesystem::path& output,
+                              const ConvertOptions& options) {
   const Origin& origin = checkpoint.origin;
   const Destination destination = choose_destination(origin, output, options);
   const OutputFormat& format = *destination.format;
   check_options(checkpoint, format, options);
   check_destination(destination, options);
+  check_expansion(checkpoint, [&](const Tensor& tensor) { return stays_as_stored(tensor, format, options); });
+  if (options.salvage) drop_damaged_tensors(checkpoint, options.save.threads);
+  if (options.strict && !origin.lost.empty()) {
+    in_tensor(origin.lost.front().name,
+              [&] { fail(ErrorCode::lossy, "it would be lost: {}", origin.lost.front().reason); });
+  }
   for (const Setting& setting : options.set) apply_setting(checkpoint.metadata, setting);
   ConvertReport report{.input_format = origin.format,
                        .output_format = std::string(format.name),
                        .tensors = checkpoint.tensors().size(),
-                       .notes = origin.notes};
+                       .notes = origin.notes,
+                       .lost = origin.lost};
   for (const SourceFile& file : origin.files) report.input_bytes += file.byte_size;
 
-  Transaction transaction({.overwrite = options.save.overwrite, .sync = options.save.sync, .dry_run = options.dry_run});
+  Transaction transaction({.overwrite = options.save.overwrite, .sync = options.save.sync, .dry_run = options.dry_run},
+                          file_system);
   const std::optional<Origin> base =
       options.save.base.empty() ? std::nullopt : std::optional(load(options.save.base).origin);
   for (const auto& old : find_old_weights(destination, origin, options.shard_bytes.has_value(), report.notes)) {

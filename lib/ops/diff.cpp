@@ -14,8 +14,10 @@
 #include "ops/diff_prefix.h"
 #include "ops/diff_structure.h"
 #include "ops/diff_values.h"
+#include "ops/expansion.h"
 #include "ops/hashes.h"
 #include "ops/selector.h"
+#include "tensorctl/indexed_slices.h"
 
 namespace tensorctl {
 namespace {
@@ -240,6 +242,14 @@ DiffReport diff(Checkpoint a, Checkpoint b, const DiffOptions& options) {
   b = selector.apply(std::move(b));
   selector.require_every_pattern_matched();
 
+  for (const auto& sides : {std::pair(&a, &b), std::pair(&b, &a)}) {
+    // Two indexed slices are compared by the rows that they have.
+    check_expansion(*sides.first, [&](const Tensor& tensor) {
+      if (options.match != Match::name || !is_indexed_slices(tensor)) return false;
+      const Tensor* other = sides.second->find(tensor.name);
+      return other != nullptr && is_indexed_slices(*other) && other->shape == tensor.shape;
+    });
+  }
   DiffReport report = Differ(a, b, options).run();
   if (a.graph && b.graph) report.graph_changes = diff_graphs(*a.graph, *b.graph);
   report.sharing_changes = diff_sharing(a, b);

@@ -4,9 +4,10 @@
 #include <map>
 
 #include "core/checked.h"
+#include "ops/expansion.h"
 #include "ops/hashes.h"
-#include "tensorctl/indexed_slices.h"
 #include "ops/ties.h"
+#include "tensorctl/indexed_slices.h"
 
 namespace tensorctl {
 namespace {
@@ -76,7 +77,7 @@ InspectReport inspect(const Checkpoint& checkpoint, const InspectOptions& option
                        .file_count = checkpoint.origin.files.size(),
                        .metadata = without_tensors(checkpoint.metadata),
                        .bases = checkpoint.origin.bases,
-.globals = checkpoint.origin.globals,
+                       .globals = checkpoint.origin.globals,
                        .notes = checkpoint.origin.notes};
   for (const SourceFile& file : checkpoint.origin.files) report.file_bytes += file.byte_size;
   if (checkpoint.graph) report.graph = summarise(*checkpoint.graph);
@@ -93,7 +94,8 @@ InspectReport inspect(const Checkpoint& checkpoint, const InspectOptions& option
     if (tensor.sparse) summary.sparse = tensor.sparse->layout;
     if (is_indexed_slices(tensor)) {
       const Sparse& parts = *tensor.sparse;
-      summary.slices = std::make_shared<SlicesSummary>(SlicesSummary{parts.indices.element_count(), !parts.lacks_dense_shape, parts.device});
+      summary.slices = std::make_shared<SlicesSummary>(
+          SlicesSummary{parts.indices.element_count(), !parts.lacks_dense_shape, parts.device});
     }
     if (const std::optional<StorageId> id = ids[index]) {
       const Tensor& holder = holder_of(tensor);
@@ -111,7 +113,10 @@ InspectReport inspect(const Checkpoint& checkpoint, const InspectOptions& option
   for (const auto& [dtype, totals] : report.dtypes)
     report.parameters = checked_add(report.parameters, totals.parameters);
   add_storage_totals(uses, report);
-  if (options.hash || options.statistics) add_digests(tensors, options, report);
+  if (options.hash || options.statistics) {
+    check_expansion(checkpoint);
+    add_digests(tensors, options, report);
+  }
   return report;
 }
 

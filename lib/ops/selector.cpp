@@ -26,19 +26,6 @@ std::shared_ptr<const RE2> compiled(const Rename& rename) {
   return expression;
 }
 
-/// Keeps the tensors that `keeps` picks. The others also leave the metadata tree.
-void keep_tensors(Checkpoint& checkpoint, const std::function<bool(const std::string&)>& keeps) {
-  for (Tensor& tensor : checkpoint.take_tensors()) {
-    if (keeps(tensor.name)) {
-      checkpoint.add(std::move(tensor), no_limits);
-    } else {
-      checkpoint.origin.left_out.push_back(std::move(tensor.name));
-    }
-  }
-  checkpoint.metadata = without_tensors(
-      checkpoint.metadata, [&](const TensorRef& reference) { return checkpoint.find(reference.name) == nullptr; });
-}
-
 bool holds_references(const Value& tree) {
   bool found = false;
   for_each_leaf(tree, [&](const std::string&, const Value& leaf) { found |= leaf.get_if<TensorRef>() != nullptr; });
@@ -146,6 +133,18 @@ void Selector::rename(Checkpoint& checkpoint) {
     if (name != tensor.name) names.emplace(tensor.name, std::move(name));
   }
   rename_tensors(checkpoint, names);
+}
+
+void keep_tensors(Checkpoint& checkpoint, const std::function<bool(const std::string&)>& keeps) {
+  for (Tensor& tensor : checkpoint.take_tensors()) {
+    if (keeps(tensor.name)) {
+      checkpoint.add(std::move(tensor), no_limits);
+    } else {
+      checkpoint.origin.left_out.push_back(std::move(tensor.name));
+    }
+  }
+  checkpoint.metadata = without_tensors(
+      checkpoint.metadata, [&](const TensorRef& reference) { return checkpoint.find(reference.name) == nullptr; });
 }
 
 bool passes_globs(const Selection& selection, const std::string& name) {

@@ -42,4 +42,7 @@ class Selector {
 /// True if `include` and `exclude` let the name through.
 [[nodiscard]] bool passes_globs(const Selection& selection, const std::string& name);
 
+/// Keeps the tensors that `keeps` picks. The others also leave the metadata tree.
+void keep_tensors(Checkpoint& checkpoint, const std::function<bool(const std::string&)>& keeps);
+
 }  // namespace tensorctl

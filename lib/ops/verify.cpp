@@ -9,6 +9,7 @@
 #include "core/fail.h"
 #include "io/file_source.h"
 #include "io/scan.h"
+#include "ops/expansion.h"
 #include "ops/hashes.h"
 #include "ops/selector.h"
 #include "tensorctl/load.h"
@@ -40,6 +41,7 @@ class Verifier {
 
   void run() {
     const bool needs_values = options_.finite || options_.against;
+    check_expansion(checkpoint_, [&](const Tensor& /*tensor*/) { return !needs_values; });
     std::vector<Digest> digests;
     if (needs_values) {
       const auto on_error = [&](std::size_t index, const Error& error) { blame(tensors_[index].name, error); };

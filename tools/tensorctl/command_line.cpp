@@ -99,6 +99,11 @@ void review_flags(const Command& command, Arguments& arguments) {
 
 }  // namespace
 
+std::string advice_for(const Error& error) {
+  const bool names_limit = error.code() == ErrorCode::limit && error.detail().find("max_") != std::string::npos;
+  return names_limit ? "; --limit NAME=N raises a limit on reading" : "";
+}
+
 int run_command_line(Arguments arguments) {
   if (!arguments.empty() && arguments.front() == "help") {
     arguments.erase(arguments.begin());

@@ -6,6 +6,7 @@
 
 #include "tensorctl/convert.h"
 #include "tensorctl/diff.h"
+#include "tensorctl/error.h"
 #include "tensorctl/load.h"
 #include "tensorctl/selection.h"
 
@@ -75,6 +76,9 @@ int run(const ConvertCommand& command, const CommonFlags& flags);
 int run(const AverageCommand& command, const CommonFlags& flags);
 int run(const DiffCommand& command, const CommonFlags& flags);
 int run(const VerifyCommand& command, const CommonFlags& flags);
+
+/// What to add to an error's line, where a flag would get past it.
+[[nodiscard]] std::string advice_for(const Error& error);
 
 /// Parses the arguments after the program's name, and runs the command. Throws Error.
 int run_command_line(std::vector<std::string> arguments);

@@ -52,12 +52,17 @@ void print_json(const ConvertCommand& command, const ConvertReport& report, doub
     json.member("name", kept.name);
     json.member("reason", kept.reason);
   });
+  json.objects("lost", report.lost, [&](const LostTensor& lost) {
+    json.member("name", lost.name);
+    json.member("reason", lost.reason);
+  });
   json.member("copied", report.copied);
   json.member("notes", report.notes);
   json.finish();
 }
 
 void print_warnings(const ConvertReport& report) {
+  for (const LostTensor& lost : report.lost) print_warning("tensor " + quote(lost.name) + " lost: " + lost.reason);
   for (const Loss& loss : report.losses) print_warning(std::string(to_string(loss.kind)) + " lost: " + loss.detail);
   std::map<std::string, std::vector<std::string>> kept_for_reason;
   for (const KeptTensor& kept : report.kept) kept_for_reason[kept.reason].push_back(kept.name);
@@ -86,7 +91,7 @@ std::string summary(const ConvertCommand& command, const ConvertReport& report, 
            size_text(report.output_bytes) + " (" + percent_text(report.output_bytes, report.input_bytes) + ")  " +
            (seconds < 0.9995 ? number_text(seconds * 1000) + " ms" : number_text(seconds) + " s");
   if (!report.base.empty()) lines += "  needs " + printable(report.base);
-  std::string lost;
+  std::string lost = report.lost.empty() ? "" : "  lost: " + count_text(report.lost.size(), "tensor");
   for (const Loss& loss : report.losses) {
     if (lost.find(to_string(loss.kind)) == std::string::npos)
       lost.append(lost.empty() ? "  lost: " : ", ").append(to_string(loss.kind));
@@ -129,7 +134,9 @@ int write_checkpoint(const ConvertCommand& command, const CommonFlags& flags,
 }  // namespace
 
 int run(const ConvertCommand& command, const CommonFlags& flags) {
-  return write_checkpoint(command, flags, [&] { return select(load(command.input, flags.load), flags.selection); });
+  LoadOptions options = flags.load;
+  options.salvage = command.options.salvage;
+  return write_checkpoint(command, flags, [&] { return select(load(command.input, options), flags.selection); });
 }
 
 int run(const AverageCommand& command, const CommonFlags& flags) {

@@ -58,6 +58,11 @@ Flags define_flags(CommonFlags& flags) {
        [&](Word word) { flags.load.weights_file = word; }},
       {"--moved-base", "FILE", "Where the base of an incremental checkpoint is now",
        [&](Word word) { flags.load.moved_base = word; }},
+      {.name = "--limit",
+       .placeholder = "NAME=N",
+       .help = "Change a limit that an error names, such as max_expansion=none",
+       .use = [&](Word word) { parse_limit(word, flags.load.limits); },
+       .repeats = true},
       {"--json", "", "Print the result as JSON", turn(flags.json)},
       {"--threads", "N", "Threads to use (default: the CPUs that the process may use)",
        [&](Word word) { flags.threads = parse_count("--threads", word); }},
@@ -149,7 +154,9 @@ Flags with_output_flags(Flags flags, ConvertOptions& options) {
 
 Flags define_flags(ConvertCommand& command) {
   return with_output_flags({{"IN", "FILE", input_help, store_in(command.input)},
-                            {"OUT", "FILE", "A file, a folder, or - for stdout", store_in(command.output)}},
+                            {"OUT", "FILE", "A file, a folder, or - for stdout", store_in(command.output)},
+                            {"--salvage", "", "Copy the intact tensors of a damaged input, and name the lost ones",
+                             turn(command.options.salvage)}},
                            command.options);
 }
 
@@ -264,7 +271,7 @@ std::vector<Command> define_commands() {
   commands.push_back(define<ConvertCommand>(
       "convert", "Write a checkpoint in another format, or smaller",
       {"tensorctl convert model.safetensors model.tckpt --compress fast",
-"tensorctl convert step-200.pt step-200.tckpt --base step-100.tckpt",
+       "tensorctl convert step-200.pt step-200.tckpt --base step-100.tckpt",
        "tensorctl convert last.ckpt model.safetensors --select state_dict --rename '^module\\.='",
        "tensorctl convert gpt2/ gpt2-bf16/ --cast bf16 --keep-precision '*ln_*' --shard-size 2GB"}));
   commands.push_back(define<DiffCommand>("diff", "Show how two checkpoints differ",

@@ -111,6 +111,32 @@ std::uint64_t parse_size(std::string_view flag, const std::string& word) {
   return static_cast<std::uint64_t>(bytes);
 }
 
+void parse_limit(const std::string& word, Limits& limits) {
+  constexpr auto members = std::to_array<std::pair<std::string_view, std::uint64_t Limits::*>>({
+      {"max_index_bytes", &Limits::max_index_bytes},
+      {"max_tensors", &Limits::max_tensors},
+      {"max_rank", &Limits::max_rank},
+      {"max_name_bytes", &Limits::max_name_bytes},
+      {"max_nesting", &Limits::max_nesting},
+      {"max_values", &Limits::max_values},
+      {"max_chunk_bytes", &Limits::max_chunk_bytes},
+      {"max_repeated_bytes", &Limits::max_repeated_bytes},
+      {"max_bases", &Limits::max_bases},
+      {"max_expansion", &Limits::max_expansion},
+  });
+  static_assert(sizeof(Limits) == members.size() * sizeof(std::uint64_t), "every limit needs a name here");
+  std::string names;
+  for (const auto& [name, member] : members) {
+    names.append(names.empty() ? "" : ", ").append(name);
+    if (!word.starts_with(std::string(name) + "=")) continue;
+    const std::string value = word.substr(name.size() + 1);
+    const std::uint64_t number = value == "none" ? UINT64_MAX : value == "0" ? 0 : parse_size("--limit", value);
+    limits.*member = std::min(number, no_limits.*member);
+    return;
+  }
+  reject("--limit", word, "NAME=N, with one of " + names);
+}
+
 Compression parse_compression(const std::string& word) {
   if (word == "none") return Compression::none;
   if (word == "fast") return Compression::fast;

@@ -23,6 +23,8 @@ void require_choice(std::string_view flag, const std::string& word, const std::v
 [[nodiscard]] DType parse_dtype(std::string_view flag, const std::string& word);
 /// "2GB", "2 GiB", "500m" or plain bytes. Without an "i", units are powers of 1000.
 [[nodiscard]] std::uint64_t parse_size(std::string_view flag, const std::string& word);
+/// NAME=N sets that member of `limits`. N is a number, a size or "none".
+void parse_limit(const std::string& word, Limits& limits);
 [[nodiscard]] Compression parse_compression(const std::string& word);
 [[nodiscard]] LossKind parse_loss_kind(const std::string& word);
 [[nodiscard]] DiffStatus parse_diff_status(const std::string& word);

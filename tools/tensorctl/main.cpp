@@ -31,7 +31,7 @@ int main(int argc, char** argv) {
   try {
     return cli::run_command_line({argv + std::min(argc, 1), argv + argc});
   } catch (const Error& error) {
-    cli::print_error(to_string(error.code()), error.what());
+    cli::print_error(to_string(error.code()), error.what() + cli::advice_for(error));
   } catch (const std::bad_alloc&) {
     cli::print_error("limit", "out of memory");
   } catch (const std::exception& error) {

@@ -69,7 +69,7 @@ int run(const VerifyCommand& command, const CommonFlags& flags) {
     status = std::max(status, exit_status(report));
     if (exit_status(report) == exit_failed) {
       print_error(report.status == VerifyStatus::missing ? "missing" : to_string(report.problems.front().code()),
-                  report.problems.front().what());
+                  report.problems.front().what() + advice_for(report.problems.front()));
     } else if (!flags.json && (!flags.quiet || !report.problems.empty())) {
       print(lines_for(report));
     }

@@ -64,10 +64,19 @@ void merge_metadata(const Value& shard_metadata, const std::string& shard_name, 
   }
 }
 
-void merge_shard(Checkpoint shard, const std::string& name, const WeightMap& map, const Limits& limits,
+void merge_shard(Checkpoint shard, const std::string& name, const WeightMap& map, const LoadOptions& options,
                  std::set<std::string>& globals, Checkpoint& whole) {
+  const Limits& limits = options.limits;
+  std::unordered_map<std::string_view, std::string_view> reasons;
+  for (const LostTensor& lost : shard.origin.lost) reasons.emplace(lost.name, lost.reason);
   for (const std::string& tensor : map.tensors_of_shard.at(name)) {
     if (shard.find(tensor) != nullptr) continue;
+    if (options.salvage) {
+      const auto reason = reasons.find(tensor);
+      whole.origin.lost.push_back({tensor, reason != reasons.end() ? std::string(reason->second)
+                                                                   : text("{} does not contain it", quote(name))});
+      continue;
+    }
     in_tensor(tensor, [&] {
       fail(ErrorCode::corrupt, "the index puts it in {}, which does not contain it (files from different saves?)",
            quote(name));
@@ -118,13 +127,21 @@ Checkpoint open_shards(const Input& index, const std::function<Checkpoint(const 
     fail(ErrorCode::invalid_argument, "a shard index must be opened by its path, beside its shards");
 
   const std::filesystem::path folder = index.path.parent_path();
-  require_all_shards(map, folder);
+  if (!index.options.salvage) require_all_shards(map, folder);
   Checkpoint whole;
   std::set<std::string> globals;
   whole.reserve(map.shard_of_tensor.size());
   for (const auto& [name, tensors] : map.tensors_of_shard) {
-    merge_shard(open_shard(open_input(path_inside(folder, name), index.options)), name, map, index.options.limits,
-                globals, whole);
+    const std::filesystem::path path = path_inside(folder, name);
+    Checkpoint shard;
+    try {
+      shard = open_shard(open_input(path, index.options));
+    } catch (const Error& error) {
+      if (!index.options.salvage || error.code() == ErrorCode::limit) throw;
+      for (const std::string& tensor : tensors) whole.origin.lost.push_back({tensor, error.what()});
+      continue;
+    }
+    merge_shard(std::move(shard), name, map, index.options, globals, whole);
   }
   whole.origin.folder = folder.empty() ? "." : folder.string();
   return whole;

@@ -7,36 +7,14 @@
 namespace tensorctl {
 namespace {
 
-// With a file for each tensor, keeping all of them open would use up the process's descriptors.
-constexpr std::size_t most_open_side_files = 128;
 constexpr std::size_t most_side_file_notes = 8;
-
-class ReopenedFile final : public Storage {
- public:
-  ReopenedFile(std::string path, std::uint64_t byte_size) : path_(std::move(path)), size_(byte_size) {}
-
-  [[nodiscard]] std::uint64_t size() const override { return size_; }
-
- private:
-  void do_read(std::uint64_t offset, MutableBytes into) const override {
-    const StoragePtr file = open_file(path_, false);
-    if (file->size() != size_) in_file(path_, [] { fail(ErrorCode::io, "the file changed while it was in use"); });
-    file->read(offset, into);
-  }
-
-  std::string path_;
-  std::uint64_t size_;
-};
 
 }  // namespace
 
 SideFiles::File& SideFiles::open(const std::filesystem::path& path) {
   const auto [entry, is_new] = files_.try_emplace(path.lexically_normal().string());
   if (std::error_code ignored; is_new && has_folder_ && std::filesystem::is_regular_file(path, ignored)) {
-    const StoragePtr bytes = open_file(path, map_);
-    const bool stays_open = map_ || files_.size() <= most_open_side_files;
-    entry->second.bytes =
-        stays_open ? bytes : std::make_shared<ReopenedFile>(std::filesystem::absolute(path), bytes->size());
+    entry->second.bytes = open_file(path, map_);
   }
   return entry->second;
 }

@@ -67,10 +67,18 @@ class ByteStream {
   std::string_view rest_;
 };
 
+/// A deflated pickle can be a thousand times its file, and each of its bytes can be a value.
+std::uint64_t most_values_from(std::optional<std::uint64_t> archive_bytes, const Limits& limits) {
+  constexpr std::uint64_t bytes_of_a_value = 128;
+  std::uint64_t memory = 0;
+  if (!archive_bytes || __builtin_mul_overflow(*archive_bytes, limits.max_expansion, &memory)) return UINT64_MAX;
+  return memory / bytes_of_a_value + limits.max_repeated_bytes / bytes_of_a_value;
+}
+
 class Machine {
  public:
-  Machine(const Storage& file, std::uint64_t offset, const Limits& limits, Pickle& result)
-      : stream_(file, offset, limits), limits_(limits), result_(result) {}
+  Machine(const Storage& file, std::uint64_t offset, const Limits& limits, std::uint64_t most_values, Pickle& result)
+      : stream_(file, offset, limits), limits_(limits), most_values_(most_values), result_(result) {}
 
   void run() {
     for (Op op = stream_.read<Op>(); op != Op::stop; op = stream_.read<Op>()) {
@@ -89,6 +97,8 @@ class Machine {
   void count_value() {
     if (++values_ > limits_.max_values)
       check_limit(values_, limits_.max_values, "the number of pickled values", "max_values");
+    if (values_ > most_values_)
+      check_limit(values_, most_values_, "the number of values that inflate from so small a file", "max_expansion");
   }
 
   Node* make(Node node) { return &result_.nodes.emplace_back(std::move(node)); }
@@ -306,6 +316,7 @@ class Machine {
 
   ByteStream stream_;
   const Limits& limits_;
+  std::uint64_t most_values_;
   Pickle& result_;
   std::uint64_t values_ = 0;
   std::vector<Node*> stack_;
@@ -325,9 +336,10 @@ bool starts_as_pickle(std::string_view head) {
          head[2] != 0;
 }
 
-PicklePtr parse(const Storage& file, std::uint64_t offset, const Limits& limits) {
+PicklePtr parse(const Storage& file, std::uint64_t offset, const Limits& limits,
+                std::optional<std::uint64_t> archive_bytes) {
   auto pickle = std::make_shared<Pickle>();
-  Machine(file, offset, limits, *pickle).run();
+  Machine(file, offset, limits, most_values_from(archive_bytes, limits), *pickle).run();
   return pickle;
 }
 

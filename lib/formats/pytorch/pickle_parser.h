@@ -3,6 +3,7 @@
 
 #include <deque>
 #include <memory>
+#include <optional>
 #include <set>
 #include <span>
 #include <string>
@@ -77,7 +78,9 @@ using PicklePtr = std::shared_ptr<const Pickle>;
 /// True for the start of a pickle of protocol 2 to 5.
 [[nodiscard]] bool starts_as_pickle(std::string_view head);
 
-/// Reads the one pickle that starts at `offset`. Throws Error: corrupt, unsupported, limit.
-[[nodiscard]] PicklePtr parse(const Storage& file, std::uint64_t offset, const Limits& limits);
+/// Reads the one pickle that starts at `offset`. `archive_bytes` is the size of the file that it may be inflated from.
+/// Throws Error: corrupt, unsupported, limit.
+[[nodiscard]] PicklePtr parse(const Storage& file, std::uint64_t offset, const Limits& limits,
+                              std::optional<std::uint64_t> archive_bytes = std::nullopt);
 
 }  // namespace tensorctl::pickle

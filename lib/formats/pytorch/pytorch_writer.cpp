@@ -118,6 +118,7 @@ constexpr std::array<std::string_view, 4> torch_extensions = {".bin", ".pt", ".p
 const OutputFormat output_format{.name = format_name,
                                  .extensions = torch_extensions,
                                  .check = [](const Checkpoint& checkpoint) { return plan_archive(checkpoint).losses; },
-                                 .write = write_torch_file};
+                                 .write = write_torch_file,
+                                 .keeps_layout = keeps_layout};
 
 }  // namespace tensorctl::pytorch

@@ -67,6 +67,10 @@ bool are_integers(const std::vector<double>& numbers) {
 
 }  // namespace
 
+bool keeps_layout(const Tensor& tensor) {
+  return tensor.sparse ? !tensor.quantization && !tensor.conjugate && !tensor.negate : can_be_torch_view(tensor);
+}
+
 TensorWriter::TensorWriter(const Checkpoint& checkpoint, PickleWriter& out) : out_(out) {
   StorageManager manager;
   std::vector<const Tensor*> originals;
@@ -83,7 +87,7 @@ TensorWriter::TensorWriter(const Checkpoint& checkpoint, PickleWriter& out) : ou
     }
     torch_type_of(tensor);
     const Sparse& parts = *tensor.sparse;
-    if (tensor.quantization || tensor.conjugate || tensor.negate) {
+    if (!keeps_layout(tensor)) {
       Tensor dense = as_plain_copy(tensor);
       dense.sparse = nullptr;
       add(tensor, dense, tensor.name);

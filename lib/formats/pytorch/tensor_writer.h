@@ -43,4 +43,7 @@ class TensorWriter {
   std::vector<std::string> untied_;
 };
 
+/// False for a tensor that PyTorch can hold only as a dense, row-major copy.
+[[nodiscard]] bool keeps_layout(const Tensor& tensor);
+
 }  // namespace tensorctl::pytorch

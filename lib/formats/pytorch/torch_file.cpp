@@ -15,7 +15,8 @@ constexpr std::string_view main_pickle = "data.pkl";
 
 class TorchArchive {
  public:
-  explicit TorchArchive(const Input& input) : archive_(input), limits_(input.options.limits) {
+  explicit TorchArchive(const Input& input)
+      : archive_(input), limits_(input.options.limits), file_bytes_(input.file->size()) {
     const std::string folder = find_folder();
     for (const zip::Member& member : archive_.members()) {
       if (!member.name.starts_with(folder)) continue;
@@ -38,7 +39,7 @@ class TorchArchive {
     check_limit(bytes->size(), limits_.max_index_bytes, "the size of the pickle", "max_index_bytes");
     pickle::PicklePtr parsed;
     try {
-      parsed = pickle::parse(*bytes, 0, limits_);
+      parsed = pickle::parse(*bytes, 0, limits_, file_bytes_);
     } catch (const Error& error) {
       // A wrong CRC explains a pickle that makes no sense better than the parser can.
       if (error.code() != ErrorCode::limit) bytes->confirm_reads();
@@ -98,6 +99,7 @@ class TorchArchive {
 
   zip::Archive archive_;
   const Limits& limits_;
+  std::uint64_t file_bytes_;
   std::unordered_map<std::string_view, const zip::Member*> records_;
   std::unordered_map<const zip::Member*, StoragePtr> opened_;
   bool is_big_endian_ = false;

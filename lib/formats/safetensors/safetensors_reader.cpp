@@ -48,6 +48,45 @@ void check_tiling(const std::vector<Entry>& entries, std::uint64_t data_start, s
   in_tensor(first_cut->name, [&] { fail_cut_off("it is cut off: the data", checked_add(data_start, end), file_size); });
 }
 
+/// Drops the entries whose bytes are not there or not theirs alone. They are sorted by their place.
+void salvage_entries(std::vector<Entry>& entries, std::uint64_t data_size, Origin& origin) {
+  std::vector<std::string> faults(entries.size());
+  std::uint64_t end = 0;
+  std::uint64_t unused = 0;
+  for (std::size_t index = 0, furthest = 0; index < entries.size(); ++index) {
+    const ByteRange range = entries[index].range;
+    if (range.size() == 0) continue;
+    if (range.end > data_size) {
+      faults[index] = "it is cut off";
+      if (range.begin <= end) end = std::max(end, data_size);
+      continue;
+    }
+    if (range.begin < end) {
+      faults[index] = "its bytes overlap those of another tensor";
+      faults[furthest] = faults[index];
+    } else {
+      unused += range.begin - end;
+    }
+    if (range.end > end) furthest = index;
+    end = std::max(end, range.end);
+  }
+  unused += data_size - end;
+  if (unused != 0) {
+    origin.notes.push_back(
+        text("skipped {} outside every tensor; safetensors has no checksums to show that the rest is right",
+             count_text(unused, "byte")));
+  }
+  std::vector<Entry> sound;
+  for (std::size_t index = 0; index < entries.size(); ++index) {
+    if (faults[index].empty()) {
+      sound.push_back(std::move(entries[index]));
+    } else {
+      origin.lost.push_back({std::move(entries[index].name), std::move(faults[index])});
+    }
+  }
+  entries = std::move(sound);
+}
+
 Checkpoint open(const Input& input) {
   const std::uint64_t data_start = length_bytes + header_length(input);
   if (data_start > input.file->size()) fail_cut_off("the header", data_start, input.file->size());
@@ -59,9 +98,13 @@ Checkpoint open(const Input& input) {
   std::stable_sort(header.entries.begin(), header.entries.end(), [](const Entry& left, const Entry& right) {
     return std::pair(left.range.begin, left.range.end) < std::pair(right.range.begin, right.range.end);
   });
-  check_tiling(header.entries, data_start, input.file->size());
-
   Checkpoint checkpoint;
+  if (input.options.salvage) {
+    salvage_entries(header.entries, input.file->size() - data_start, checkpoint.origin);
+  } else {
+    check_tiling(header.entries, data_start, input.file->size());
+  }
+
   checkpoint.reserve(header.entries.size());
   for (Entry& entry : header.entries) {
     StoragePtr storage = entry.range.size() == 0

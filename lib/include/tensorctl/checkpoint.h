@@ -35,6 +35,13 @@ struct BaseLink {
   std::vector<std::string> files{};
 };
 
+/// A tensor that salvaging could not save.
+struct LostTensor {
+  std::string name{};
+  /// One printable line.
+  std::string reason{};
+};
+
 /// Where a checkpoint came from. Empty for one that was built in memory.
 struct Origin {
   std::string format{};
@@ -49,6 +56,10 @@ struct Origin {
   std::vector<std::string> left_out{};
   /// Printable lines on whatever the reader skipped or found odd.
   std::vector<std::string> notes{};
+  /// The tensors that LoadOptions::salvage left out.
+  std::vector<LostTensor> lost{};
+  /// Those that it was loaded with. Operations hold it to their max_expansion.
+  Limits limits = no_limits;
 };
 
 /// Tensors, a graph and metadata, in any format. A loaded checkpoint is lazy: it has read the index and no weights.

@@ -49,6 +49,9 @@ struct ConvertOptions {
   bool check = false;
   /// Do all the work and report on it, but write nothing.
   bool dry_run = false;
+  /// Read every tensor first, and leave out those that are damaged, along with a graph that needs them. It is an error
+  /// if none is left, or under `strict` if any is lost. See also LoadOptions::salvage.
+  bool salvage = false;
 };
 
 struct ConvertReport {
@@ -67,6 +70,8 @@ struct ConvertReport {
   std::vector<std::string> notes{};
   /// The base as the output names it. Empty for an output that stands alone.
   std::string base{};
+  /// What salvaging left out.
+  std::vector<LostTensor> lost{};
 };
 
 [[nodiscard]] std::vector<std::string_view> output_formats();

@@ -22,10 +22,13 @@ struct Limits {
   std::uint64_t max_repeated_bytes = std::uint64_t{128} << 20;
   /// The bases behind an incremental checkpoint.
   std::uint64_t max_bases = 64;
+  /// How many times the size of its files an operation may read from a checkpoint, as strides, sparse shapes, shared
+  /// references and compression expand them. Files count as at least 16 MiB, so 16 GiB is always allowed.
+  std::uint64_t max_expansion = 1024;
 };
 
 /// For data that the program made itself, or that was already checked when it was loaded.
 inline constexpr Limits no_limits{UINT64_MAX, UINT32_MAX - 1, UINT64_MAX, UINT64_MAX, UINT64_MAX,
-                                  UINT64_MAX, UINT32_MAX,     UINT64_MAX, UINT64_MAX};
+                                  UINT64_MAX, UINT32_MAX,     UINT64_MAX, UINT64_MAX, UINT64_MAX};
 
 }  // namespace tensorctl

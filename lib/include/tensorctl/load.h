@@ -20,6 +20,9 @@ struct LoadOptions {
   /// Where the base of an incremental checkpoint is now, or a folder that holds it. It stands for the first base of the
   /// chain that is missing, or for the nearest if none is.
   std::filesystem::path moved_base{};
+  /// Open what is left of a safetensors file that is cut off or has gaps, overlaps or trailing bytes, and of a set with
+  /// missing or broken shards. Origin::lost names the tensors that are left out.
+  bool salvage = false;
 };
 
 /// Opens a checkpoint in any format, recognised by its content: a file, a model folder, a shard index, or "-" for
