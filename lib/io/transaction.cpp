@@ -183,8 +183,10 @@ void Transaction::replace_set() {
   // The staged names must be on disk before the old set stops being whole.
   if (options_.overwrite || !stale_.empty()) sync_folders();
   if (options_.overwrite) remove_old(entry.target);
-  for (const fs::path& stale : stale_) remove_old(stale);
+  // And the entry must be gone for good before any of its parts.
   if (keep_staged_) sync_folders();
+  for (const fs::path& stale : stale_) remove_old(stale);
+  if (keep_staged_ && !stale_.empty()) sync_folders();
   for (Staged& part : std::span(files_).first(files_.size() - 1)) put_in_place(part);
   sync_folders();
   put_in_place(entry);

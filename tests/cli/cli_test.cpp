@@ -122,7 +122,8 @@ TEST_CASE_FIXTURE(Demo, "cli: damage, a full disk or a kill leaves the old outpu
   save(checkpoint_of({view_of(make_tensor("w", {1000}, counting(1000)), "w", {1LL << 30, 1000}, {0, 1}, 0)}),
        folder / "endless.tckpt");
   const Outcome killed =
-      run("tensorctl convert endless.tckpt tuned.tckpt --to safetensors --force & sleep 0.1; kill -9 $!; wait $!");
+      run("tensorctl convert endless.tckpt tuned.tckpt --to safetensors --force --limit max_expansion=none & "
+          "sleep 0.1; kill -9 $!; wait $!");
   CHECK(killed.status == 137);
   CHECK((read_file(folder / "tuned.tckpt") == old));
 }

@@ -116,7 +116,11 @@ void write_model(const Checkpoint& checkpoint, const Output& output, std::uint64
   model.write(output.transaction.create(output.path), output.options.threads);
 }
 
-const OutputFormat output_format{
-    .name = format_name, .extensions = extensions, .holds_graph = true, .check = check, .write = write};
+const OutputFormat output_format{.name = format_name,
+                                 .extensions = extensions,
+                                 .holds_graph = true,
+                                 .check = check,
+                                 .write = write,
+                                 .keeps_layout = is_written_sparse};
 
 }  // namespace tensorctl::onnx
