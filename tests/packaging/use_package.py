@@ -17,7 +17,7 @@ found = tensorctl.load("a.tckpt")
 assert found["w"].tobytes() == weights.tobytes() and np.shares_memory(found["w"], found["tied"]) and found["step"] == 3
 subprocess.run(["tensorctl", "convert", "a.tckpt", "b.safetensors", "--quiet"], check=True)
 assert tensorctl.diff("a.tckpt", "b.safetensors").equal
-assert subprocess.run(["tensorctl", "verify", "missing"], capture_output=True, check=False).returncode == 1
+assert subprocess.run(["tensorctl", "verify", "missing"], capture_output=True, check=False).returncode == 2
 
 package = Path(tensorctl.__file__).parent
 assert (package / "py.typed").exists() and (package / "_core.pyi").exists()

@@ -202,6 +202,7 @@ def test_errors_are_those_of_python():
         (ValueError, "text", lambda: tensorctl.open("text")),
         (ValueError, "zip", lambda: tensorctl.save({}, "y", compress="zip")),
         (ValueError, "jax", lambda: tensorctl.load("x.tckpt", "jax")),
+        (ValueError, "threads", lambda: tensorctl.load("x.tckpt", threads=-1)),
         (ValueError, "null", lambda: tensorctl.load("x.tckpt\0")),
         (ValueError, "step", lambda: tensorctl.save({"step": 1}, "y", metadata={"step": 2})),
         (tensorctl.LossyError, "share", lambda: tensorctl.convert("x.tckpt", "y.safetensors", strict=True)),

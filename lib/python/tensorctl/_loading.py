@@ -6,7 +6,7 @@ from . import _core, _names
 from ._decoder import Decoder, is_kind, split_attached, tensor_names
 from ._errors import InvalidArgumentError, unsupported
 from ._options import Path, path_text
-from ._reading import Framework, check_framework, read_tensors, readable, sliced
+from ._reading import Framework, check_arguments, read_tensors, readable, sliced
 
 # Reading the rest of a zip record this small, to check its one checksum, takes no time that anyone would notice.
 _LARGEST_CONFIRMED_BYTES = 4 << 20
@@ -26,7 +26,7 @@ def load(
     `framework` is "torch" or "numpy"; by default each tensor comes back as it was saved. With `mmap`, raw tensors
     are not copied until they are written to. The file may then be replaced or removed, but not rewritten in place.
     """
-    check_framework(framework)
+    check_arguments(framework, threads)
     checkpoint = _core.open(path_text(path), verify, mmap, path_text(moved_base))
     tensors = checkpoint.tensors()
     values = read_tensors(checkpoint, tensors, framework, threads, is_last_use=True)
@@ -149,5 +149,5 @@ def open(
     threads: int = 0,
 ) -> Checkpoint:
     """Opens a checkpoint in any format, and reads only its index. The arguments are those of load()."""
-    check_framework(framework)
+    check_arguments(framework, threads)
     return Checkpoint(_core.open(path_text(path), verify, mmap, path_text(moved_base)), framework, threads)

@@ -14,7 +14,9 @@ Framework = Literal["torch", "numpy"] | None
 _TORCH_FORMATS = ("tckpt", "tcset", "pytorch", "safetensors")
 
 
-def check_framework(framework: object) -> None:
+def check_arguments(framework: object, threads: int) -> None:
+    if threads < 0:
+        raise InvalidArgumentError(f"threads is a count, or 0 for all cores, not {threads}")
     if framework not in (None, "torch", "numpy"):
         raise InvalidArgumentError(f"framework is 'torch', 'numpy' or None, not {framework!r}")
 
