@@ -1,15 +1,18 @@
 # What goes into a wheel besides the package's Python files: the extension, the command and their shared libraries.
 install(TARGETS tensorctl_python LIBRARY DESTINATION tensorctl COMPONENT python)
-install(PROGRAMS $<TARGET_FILE:tensorctl_cli> DESTINATION tensorctl/bin COMPONENT python)
+install(TARGETS tensorctl_cli RUNTIME DESTINATION tensorctl/bin COMPONENT python)
 install(FILES _tensorctl_command.py DESTINATION . COMPONENT python)
 
 if(NOT CMAKE_SYSTEM_NAME STREQUAL Linux)
   return()
 endif()
 
-# RPATH, unlike RUNPATH, also serves the libraries when they look for each other.
-target_link_options(tensorctl_python PRIVATE "LINKER:--disable-new-dtags,-rpath,$ORIGIN/lib")
-target_link_options(tensorctl_cli PRIVATE "LINKER:--disable-new-dtags,-rpath,$ORIGIN/../lib")
+set_property(TARGET tensorctl_python PROPERTY INSTALL_RPATH "$ORIGIN/lib")
+set_property(TARGET tensorctl_cli PROPERTY INSTALL_RPATH "$ORIGIN/../lib")
+foreach(target tensorctl_python tensorctl_cli)
+  # RPATH, unlike RUNPATH, also serves the libraries when they look for each other.
+  target_link_options(${target} PRIVATE LINKER:--disable-new-dtags)
+endforeach()
 install(CODE [[
   file(GET_RUNTIME_DEPENDENCIES RESOLVED_DEPENDENCIES_VAR libraries
     MODULES "$<TARGET_FILE:tensorctl_python>" EXECUTABLES "$<TARGET_FILE:tensorctl_cli>"
