@@ -1,5 +1,6 @@
 """Times the package or the plugin beside its peers. Each line of output is a row of rows_python.py, as JSON."""
 
+import ctypes
 import json
 import os
 import shutil
@@ -70,7 +71,8 @@ def package(folder: Path) -> None:
         lambda: touched(tensorctl.load(ours)),
         "`torch.load`, then the same",
         lambda: touched(torch.load(theirs)),
-        lambda _: None,
+        # As in a process that has just started, no freed memory is at hand.
+        lambda _: ctypes.CDLL(None).malloc_trim(0),
     )
     require_equal(tensorctl.load(ours), weights)
 
