@@ -1,4 +1,6 @@
+#include <atomic>
 #include <fstream>
+#include <thread>
 
 #include "io/transaction.h"
 #include "support/fixtures.h"
@@ -120,6 +122,26 @@ TEST_CASE("input: one that is replaced while it is open keeps its old values") {
   const Checkpoint checkpoint = load(folder / "m.safetensors");
   write_as(three_tensors(10), folder / "m.safetensors");
   CHECK(diff(checkpoint, three_tensors()).equal);
+}
+
+TEST_CASE("writers: a set is not put in place while another writer has its turn") {
+  const TemporaryFolder folder;
+  std::optional<FolderClaim> other(std::in_place, folder.path());
+  other->take_turn();
+  std::atomic<bool> is_staged = false;
+  std::thread writer([&] {
+    Transaction transaction({.sync = false});
+    transaction.create(folder / "part");
+    transaction.create(folder / "index");
+    is_staged = true;
+    transaction.commit();
+  });
+  while (!is_staged) std::this_thread::yield();
+  std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  CHECK(!fs::exists(folder / "part"));
+  other.reset();
+  writer.join();
+  CHECK(folder.names() == std::vector<std::string>{"index", "part"});
 }
 
 TEST_CASE("leftovers: a commit removes those of dead writers of the same output, and no others") {
