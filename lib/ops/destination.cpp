@@ -91,9 +91,9 @@ Destination choose_destination(const Origin& origin, const fs::path& output, con
   const bool is_stream = output == standard_stream_path;
   const OutputFormat* by_extension = find_by_extension(lower_case(output.extension().string()));
   // Model names have dots in them ("Qwen2.5"), so any ending that is not a format's may be a folder's.
-  const bool is_meant_as_folder = by_extension == nullptr && !is_stream && !is_weights_name(output.filename().string()) &&
-                                  !output.string().starts_with("/dev/") &&
-                                  (options.shard_bytes || (!origin.folder.empty() && !is_file(output)));
+  const bool is_meant_as_folder =
+      by_extension == nullptr && !is_stream && !is_weights_name(output.filename().string()) &&
+      !output.string().starts_with("/dev/") && (options.shard_bytes || (!origin.folder.empty() && !is_file(output)));
   Destination destination{.format = options.format.empty() ? by_extension : &format_named(options.format),
                           .path = output};
   if (is_meant_as_folder || (!is_stream && (is_folder(output) || !output.has_filename()))) {

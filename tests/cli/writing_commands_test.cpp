@@ -98,9 +98,11 @@ TEST_CASE_FIXTURE(Demo, "convert: the rounding mode decides --cast and --store-a
 
 TEST_CASE_FIXTURE(Demo, "convert: --cast dequantizes blocks, which the other commands read as numbers too") {
   // Each q8_0 block is an f16 scale, here 0.5 and 2, and 32 codes.
-  const std::string blocks = std::string("\0\x38", 2) + std::string(32, 3) + std::string("\0\x40", 2) + std::string(32, -1);
+  const std::string blocks =
+      std::string("\0\x38", 2) + std::string(32, 3) + std::string("\0\x40", 2) + std::string(32, -1);
   const Tensor whole = make_tensor("q", DType::q8_0, {2, 32}, mapped(blocks));
-  write("q.tckpt", {whole, {.name = "row", .dtype = DType::q8_0, .shape = {32}, .storage = whole.storage, .byte_offset = 34}});
+  write("q.tckpt",
+        {whole, {.name = "row", .dtype = DType::q8_0, .shape = {32}, .storage = whole.storage, .byte_offset = 34}});
   REQUIRE(run("tensorctl convert q.tckpt f.tckpt --cast f32 --check").status == 0);
   CHECK(read_values<float>(load(folder / "f.tckpt").at("q"))[31] == 1.5);
   CHECK(read_values<float>(load(folder / "f.tckpt").at("row")) == std::vector<float>(32, -2));
@@ -138,9 +140,9 @@ TEST_CASE_FIXTURE(Demo, "convert: --check reads files and sets back, and leaves 
   check_prints("tensorctl convert every.tckpt every.tckpt --force --check --store-as bf16 --compress fast",
                {"checked\n"});
   check_prints("tensorctl convert base.tckpt set --check --shard-size 600kB --cast f16 --allow graph", {"checked\n"});
-  CHECK(folder.names("set") ==
-        std::vector<std::string>{"model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors",
-                                 "model.safetensors.index.json"});
+  CHECK(folder.names("set") == std::vector<std::string>{"model-00001-of-00002.safetensors",
+                                                        "model-00002-of-00002.safetensors",
+                                                        "model.safetensors.index.json"});
   check_fails("tensorctl convert base.tckpt - --to tckpt --check", "cannot read a pipe back");
 }
 

@@ -22,7 +22,8 @@ std::string storage_remark(const TensorSummary& tensor) {
   };
   if (tensor.shares) add("shares ", printable(*tensor.shares, 100));
   if (tensor.slices) {
-    add(count_text(tensor.slices->count, "indexed slice"), tensor.slices->device.empty() ? "" : " from " + printable(tensor.slices->device, 40));
+    add(count_text(tensor.slices->count, "indexed slice"),
+        tensor.slices->device.empty() ? "" : " from " + printable(tensor.slices->device, 40));
     if (!tensor.slices->has_dense_shape) add("no dense shape", "");
   } else if (tensor.sparse) {
     add("sparse ", to_string(*tensor.sparse));
