@@ -9,9 +9,9 @@ from collections.abc import Callable
 from harness import HERE, Bench, print_row, spread
 
 
-def print_rows(bench: Bench, job: str) -> None:
+def print_rows(bench: Bench, probe: str, job: str) -> None:
     bench.need("f32.safetensors")
-    command = [sys.executable, str(HERE / "python_probe.py"), job, str(bench.rounds)]
+    command = [sys.executable, str(HERE / probe), job, str(bench.rounds)]
     for line in subprocess.check_output(command, cwd=bench.folder, text=True).splitlines():
         work, ours, peer_name, peer = json.loads(line)
         ratio = statistics.median(ours) / statistics.median(peer)
@@ -20,6 +20,7 @@ def print_rows(bench: Bench, job: str) -> None:
 
 
 ROWS: dict[str, Callable[[Bench], None]] = {
-    "python": lambda bench: print_rows(bench, "package"),
-    "python_distributed": lambda bench: print_rows(bench, "plugin"),
+    "python": lambda bench: print_rows(bench, "python_probe.py", "package"),
+    "python_formats": lambda bench: print_rows(bench, "loaders_probe.py", "package"),
+    "python_distributed": lambda bench: print_rows(bench, "python_probe.py", "plugin"),
 }
