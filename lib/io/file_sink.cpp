@@ -1,6 +1,7 @@
 #include "io/file_sink.h"
 
 #include <fcntl.h>
+#include <sys/statvfs.h>
 
 #include "core/checked.h"
 
@@ -26,8 +27,11 @@ void FileSink::write(Bytes bytes) {
 
 void FileSink::reserve([[maybe_unused]] std::uint64_t byte_size) {
 #ifdef __linux__
-  // Only a speed-up, so a refusal is left for the writes to report.
-  if (kind_ != Kind::stream && byte_size >= gather_bytes) {
+  // Only a speed-up, so a refusal is left for the writes to report. A request that does not fit is not made at all,
+  // since it would take every free block from other programs before it failed.
+  struct statvfs disk {};
+  if (kind_ != Kind::stream && byte_size >= gather_bytes && ::fstatvfs(file_.get(), &disk) == 0 &&
+      byte_size <= disk.f_bavail * disk.f_frsize) {
     ::fallocate(file_.get(), FALLOC_FL_KEEP_SIZE, static_cast<off_t>(size()), static_cast<off_t>(byte_size));
   }
 #endif

@@ -134,5 +134,13 @@ TEST_CASE("file: one that shrinks while it is open gives an error") {
   check_error(ErrorCode::corrupt, "shrank", [&] { (void)bytes_of(checkpoint.at("w")); });
 }
 
+TEST_CASE("transaction: reserving more than the disk has takes none of it") {
+  const TemporaryFolder folder;
+  const std::uintmax_t before = fs::space(folder.path()).available;
+  Transaction transaction({});
+  transaction.create(folder / "a").reserve(before + (std::uint64_t{8} << 30));
+  CHECK(fs::space(folder.path()).available > before / 2);
+}
+
 }  // namespace
 }  // namespace tensorctl::testing
