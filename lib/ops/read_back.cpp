@@ -30,10 +30,12 @@ Tensor after_storing(Tensor tensor, DType stored, RoundingMode mode) {
 void require_same_values(const Checkpoint& found, const Checkpoint& expected, const SaveOptions& options) {
   std::deque<Tensor> rounded;
   std::vector<TensorPair> pairs;
-  // A format for one array has no place for its name.
-  const bool is_lone = expected.tensors().size() == 1 && found.tensors().size() == 1;
+  // A format for one array has no place for its name, nor has a graph for those of some of its constants.
+  const bool keeps_order =
+      expected.tensors().size() == found.tensors().size() && (found.tensors().size() == 1 || found.graph);
   for (const Tensor& tensor : expected.tensors()) {
-    const Tensor* copy = is_lone ? found.tensors().data() : found.find(tensor.name);
+    const Tensor* copy = found.find(tensor.name);
+    if (copy == nullptr && keeps_order) copy = &found.tensors()[pairs.size()];
     if (copy == nullptr || copy->dtype != tensor.dtype || copy->shape != tensor.shape) {
       in_tensor(tensor.name, [] { fail(ErrorCode::corrupt, "it is missing, or has another dtype or shape"); });
     }

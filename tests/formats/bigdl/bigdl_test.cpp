@@ -171,5 +171,11 @@ TEST_CASE("bigdl: a cut-off model is refused, and damage never gets past an Erro
   CHECK(count_refused_flips(file, 5, [](std::string damaged) { as_bigdl(loaded(std::move(damaged))); }) > 50);
 }
 
+TEST_CASE("bigdl: the check of a copy does not depend on names that the format cannot hold") {
+  const TemporaryFolder folder;
+  const Checkpoint renamed = select(load(fixture("bigdl/graph.bigdl")), {.renames = {{"weight", "kernel"}}});
+  CHECK(convert(renamed, folder / "a.bigdl", {.check = true}).tensors == renamed.tensors().size());
+}
+
 }  // namespace
 }  // namespace tensorctl::testing
