@@ -28,8 +28,8 @@ namespace hn = hwy::HWY_NAMESPACE;
 #include "codec/kernels/floats.inc"
 #include "codec/kernels/planes.inc"
 #include "codec/kernels/sixteen_bits.inc"
-#include "codec/kernels/transpose.inc"
 #include "codec/kernels/statistics.inc"
+#include "codec/kernels/transpose.inc"
 
 constexpr Kernels table(std::string_view target) {
   return {target,
@@ -38,7 +38,8 @@ constexpr Kernels table(std::string_view target) {
           compare_kernels,
           statistics_kernels<float>,
           statistics_kernels<double>,
-          sixteen_bit_kernels, transpose};
+          sixteen_bit_kernels,
+          transpose};
 }
 
 }  // namespace tensorctl::HWY_NAMESPACE

@@ -26,7 +26,8 @@ void validate_view(const Tensor& tensor, const Limits& limits) {
   if (type.kind == DTypeKind::string && byte_size / sizeof(std::uint64_t) < count) {
     fail(ErrorCode::corrupt, "{} bytes cannot hold {}", byte_size, count_text(count, "string"));
   }
-  const std::uint64_t end = tensor.strides.empty() ? checked_add(tensor.byte_offset, byte_size) : tensor.viewed_range().end;
+  const std::uint64_t end =
+      tensor.strides.empty() ? checked_add(tensor.byte_offset, byte_size) : tensor.viewed_range().end;
   if (end > tensor.storage->size()) {
     fail(ErrorCode::corrupt, "the view ends at byte {}, outside its storage of {} bytes", end, tensor.storage->size());
   }

@@ -220,7 +220,8 @@ std::vector<StoragePtr> open_storages(const std::shared_ptr<const ChunkReader>& 
   storages.reserve(reader->layout().storages.size());
   for (const StorageRecord& record : reader->layout().storages) {
     StoragePtr& storage = storages.emplace_back(owner, &owner->second.emplace_back(reader.get(), record));
-    if (record.narrowing) storage = converted(storage, record.narrowing->stored_dtype, record.narrowing->dtype, record.size / 2);
+    if (record.narrowing)
+      storage = converted(storage, record.narrowing->stored_dtype, record.narrowing->dtype, record.size / 2);
   }
   return storages;
 }

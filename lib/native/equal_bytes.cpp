@@ -29,7 +29,8 @@ void keep_lookalikes(std::vector<Candidate>& candidates) {
   leaders.reserve(candidates.size());
   for (Candidate& each : candidates) {
     std::size_t slot = (each.hash + each.size * 0x9E3779B97F4A7C15) >> 24U;
-    for (slot &= slots.size() - 1; slots[slot] != nullptr && (slots[slot]->size != each.size || slots[slot]->hash != each.hash);) {
+    for (slot &= slots.size() - 1;
+         slots[slot] != nullptr && (slots[slot]->size != each.size || slots[slot]->hash != each.hash);) {
       slot = (slot + 1) & (slots.size() - 1);
     }
     each.lookalikes = 0;

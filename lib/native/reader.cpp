@@ -82,7 +82,8 @@ Checkpoint read_checkpoint(const StoragePtr& file, const std::string& label, con
 
   checkpoint.reserve(parts.tensors.size());
   try {
-    for (const std::string_view message : parts.tensors) checkpoint.add(decode_tensor(message, storages, options.limits), options.limits);
+    for (const std::string_view message : parts.tensors)
+      checkpoint.add(decode_tensor(message, storages, options.limits), options.limits);
   } catch (const Error& error) {
     // A name that is taken is the caller's mistake elsewhere, and the file's here.
     if (error.code() == ErrorCode::invalid_argument) throw Error(ErrorCode::corrupt, error.detail());

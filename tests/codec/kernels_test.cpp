@@ -210,14 +210,17 @@ TEST_CASE("kernels: every target transposes as a plain loop does, or declines") 
     const std::string blank(rows * to_stride, '-');
     std::string expected = blank;
     for (std::size_t at = 0; at < rows * columns; ++at) {
-      source.copy(&expected[at / columns * to_stride + at % columns * width], width, at % columns * from_stride + at / columns * width);
+      source.copy(&expected[at / columns * to_stride + at % columns * width], width,
+                  at % columns * from_stride + at / columns * width);
     }
     for (const Kernels* set : supported_kernels()) {
       CAPTURE(set->target);
       std::string found = blank;
       const auto as_signed = [](std::size_t size) { return static_cast<std::ptrdiff_t>(size); };
-      const bool is_done = set->transpose({reinterpret_cast<const std::byte*>(source.data()), as_signed(from_stride), reinterpret_cast<std::byte*>(found.data()),
-                                           as_signed(to_stride), as_signed(rows), as_signed(columns)}, width);
+      const bool is_done = set->transpose(
+          {reinterpret_cast<const std::byte*>(source.data()), as_signed(from_stride),
+           reinterpret_cast<std::byte*>(found.data()), as_signed(to_stride), as_signed(rows), as_signed(columns)},
+          width);
       CHECK((found == (is_done ? expected : blank)));
       accepted += is_done ? 1 : 0;
     }

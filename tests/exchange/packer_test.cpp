@@ -15,7 +15,9 @@ TEST_CASE("packer: random lists are packed as a plain loop would, and come back 
     for (std::size_t position = random() % 25; position-- > 0;) {
       const DType dtype = random() % 4 == 0 ? DType::i16 : DType::f32;
       const Shape shape = {static_cast<std::int64_t>(random() % 4), static_cast<std::int64_t>(1 + random() % 5)};
-      for (auto& list : lists) list.push_back(make_tensor(std::to_string(position), dtype, shape, mapped(random_bytes(byte_size(dtype, shape), random()))));
+      for (auto& list : lists)
+        list.push_back(make_tensor(std::to_string(position), dtype, shape,
+                                   mapped(random_bytes(byte_size(dtype, shape), random()))));
       const bool is_small = byte_size(dtype, shape) <= options.max_bytes;
       if (!is_small || open != dtype || runs.back() == options.max_groups) runs.push_back(0);
       ++runs.back();
@@ -37,7 +39,8 @@ TEST_CASE("packer: random lists are packed as a plain loop would, and come back 
           CHECK((view.element_count() == 0 || view.storage == pack.storage));
         }
         CHECK((bytes_of(pack) == joined));
-        CHECK((runs[value] == 1 ? pack.storage == lists[device][first].storage : packed.packing.at({device, value}).first == first));
+        CHECK((runs[value] == 1 ? pack.storage == lists[device][first].storage
+                                : packed.packing.at({device, value}).first == first));
       }
     }
   }
@@ -47,15 +50,21 @@ TEST_CASE("packer: lists that disagree are refused") {
   const Tensor two = make_tensor("a", {2}, counting(2));
   const Tensor three = make_tensor("a", {3}, counting(3));
   using Lists = std::vector<std::vector<Tensor>>;
-  check_error(ErrorCode::invalid_argument, "device 1 has 1 tensor", [&] { std::ignore = pack_small_tensors(Lists{{two, two}, {two}}); });
-  check_error(ErrorCode::invalid_argument, "at position 1, device 1 has f32 [3]", [&] { std::ignore = pack_small_tensors(Lists{{two, two}, {two, three}}); });
+  check_error(ErrorCode::invalid_argument, "device 1 has 1 tensor", [&] {
+    std::ignore = pack_small_tensors(Lists{{two, two}, {two}});
+  });
+  check_error(ErrorCode::invalid_argument, "at position 1, device 1 has f32 [3]", [&] {
+    std::ignore = pack_small_tensors(Lists{{two, two}, {two, three}});
+  });
   const Packing packing = pack_small_tensors(Lists{{two, two}}).packing;
-  check_error(ErrorCode::invalid_argument, "4 elements", [&] { std::ignore = unpack_small_tensors(Lists{{three}}, packing); });
+  check_error(ErrorCode::invalid_argument, "4 elements",
+              [&] { std::ignore = unpack_small_tensors(Lists{{three}}, packing); });
   check_error(ErrorCode::invalid_argument, "1 pack", [&] { std::ignore = unpack_small_tensors(Lists{{}}, packing); });
 }
 
 TEST_CASE("packer: the example exchanges gradients") {
-  CHECK(run_shell(TemporaryFolder(), "example_gradient_exchange").out == "3 tensors in 2 messages\nembedding 2.5\nnorm.weight 1.25\nnorm.bias -2.5\n");
+  CHECK(run_shell(TemporaryFolder(), "example_gradient_exchange").out ==
+        "3 tensors in 2 messages\nembedding 2.5\nnorm.weight 1.25\nnorm.bias -2.5\n");
 }
 
 }  // namespace

@@ -8,7 +8,8 @@ namespace tensorctl::testing {
 namespace {
 
 Checkpoint model_of(const std::vector<float>& weights) {
-  return checkpoint_of({make_tensor("w", {std::ssize(weights) / 100, 100}, weights), make_tensor("bias", {50}, counting(50))});
+  return checkpoint_of(
+      {make_tensor("w", {std::ssize(weights) / 100, 100}, weights), make_tensor("bias", {50}, counting(50))});
 }
 
 std::vector<float> nudged(std::vector<float> weights, std::size_t count, std::uint64_t seed) {
@@ -29,16 +30,22 @@ TEST_CASE("delta: random changes come back exactly, each in the kind that suits 
     const std::size_t count = 4000 + random() % 4000;
     const std::string before = random_bytes(count * width, random());
     std::string now = before;
-    if (kind == DeltaKind::slices) now.replace(random() % 3000 * width, 900 * width, random_bytes(900 * width, random()));
-    for (std::size_t index = 0; kind >= DeltaKind::sparse && index < count; index += kind == DeltaKind::dense ? 1 : 1 + random() % 600) {
+    if (kind == DeltaKind::slices)
+      now.replace(random() % 3000 * width, 900 * width, random_bytes(900 * width, random()));
+    for (std::size_t index = 0; kind >= DeltaKind::sparse && index < count;
+         index += kind == DeltaKind::dense ? 1 : 1 + random() % 600) {
       now[index * width] = static_cast<char>(now[index * width] ^ 1);
     }
     std::vector<std::byte> stored(now.size());
-    const EncodedDelta encoded = encode_delta(std::as_bytes(std::span(now)), std::as_bytes(std::span(before)), {width}, Effort::fast, stored).value_or(EncodedDelta());
+    const EncodedDelta encoded =
+        encode_delta(std::as_bytes(std::span(now)), std::as_bytes(std::span(before)), {width}, Effort::fast, stored)
+            .value_or(EncodedDelta());
     CHECK(encoded.delta.kind == kind);
     REQUIRE(is_possible(encoded.delta, static_cast<std::uint32_t>(now.size())));
     std::string restored = before;
-    if (encoded.stored_size != 0) apply_delta(std::span(stored).first(encoded.stored_size), encoded.delta, encoded.planes, std::as_writable_bytes(std::span(restored)));
+    if (encoded.stored_size != 0)
+      apply_delta(std::span(stored).first(encoded.stored_size), encoded.delta, encoded.planes,
+                  std::as_writable_bytes(std::span(restored)));
     CHECK((restored == now));
   }
 }
@@ -88,7 +95,8 @@ TEST_CASE("incremental: views, 16-bit storage, grown tables and every feature wo
   for (const std::optional<DType> store_as : {std::optional<DType>(), std::optional(DType::bf16)}) {
     const std::uint64_t others = saved(every_feature()).size();
     save(with_views(200, 0), folder / "old.tckpt", {.sync = false});
-    const SaveReport report = save(with_views(201, 50), folder / "new.tckpt", {.store_as = store_as, .base = folder / "old.tckpt", .sync = false});
+    const SaveReport report = save(with_views(201, 50), folder / "new.tckpt",
+                                   {.store_as = store_as, .base = folder / "old.tckpt", .sync = false});
     CHECK(report.file_bytes < others + 2500);
     check_same(load(folder / "new.tckpt"), loaded(saved(with_views(201, 50), {.store_as = store_as})));
   }
@@ -111,13 +119,16 @@ TEST_CASE_FIXTURE(Pair, "incremental: a missing or changed base is named, and a 
   save(model_of(weights), folder / "grandchild.tckpt", {.base = child, .sync = false});
   fs::create_directory(folder / "attic");
   fs::rename(base, folder / "attic/base.tckpt");
-  check_error(ErrorCode::not_found, "base.tckpt\", which is missing", [&] { std::ignore = bytes_of(load(child).at("w")); });
+  check_error(ErrorCode::not_found, "base.tckpt\", which is missing",
+              [&] { std::ignore = bytes_of(load(child).at("w")); });
   CHECK(verify(child).status == VerifyStatus::missing);
-  CHECK(contains(run_shell(folder, "tensorctl inspect grandchild.tckpt").out, "needs child.tckpt  tckpt\n  and base.tckpt  does not open"));
+  CHECK(contains(run_shell(folder, "tensorctl inspect grandchild.tckpt").out,
+                 "needs child.tckpt  tckpt\n  and base.tckpt  does not open"));
   check_same(load(folder / "grandchild.tckpt", {.moved_base = folder / "attic"}), model_of(weights));
 
   save(model_of(random_weights(2000, 6)), base, {.sync = false});
-  check_error(ErrorCode::corrupt, "base.tckpt\" has changed", [&] { std::ignore = bytes_of(load(child, {.verify = false}).at("w")); });
+  check_error(ErrorCode::corrupt, "base.tckpt\" has changed",
+              [&] { std::ignore = bytes_of(load(child, {.verify = false}).at("w")); });
   CHECK(run_shell(folder, "tensorctl verify child.tckpt --moved-base attic/base.tckpt").status == 0);
   save({}, base, {.sync = false});
   check_error(ErrorCode::corrupt, "no tensor \"w\"", [&] { std::ignore = bytes_of(load(child).at("w")); });
@@ -126,7 +137,8 @@ TEST_CASE_FIXTURE(Pair, "incremental: a missing or changed base is named, and a 
 TEST_CASE_FIXTURE(Pair, "incremental: an output never replaces a file of its chain") {
   const std::string before = read_file(base);
   for (const fs::path& target : {base, child}) {
-    check_error(ErrorCode::invalid_argument, "needs as a base", [&] { save(model_of(weights), target, {.base = child}); });
+    check_error(ErrorCode::invalid_argument, "needs as a base",
+                [&] { save(model_of(weights), target, {.base = child}); });
   }
   fs::create_directory(folder / "model");
   convert(load(base), folder / "model");
@@ -146,7 +158,8 @@ TEST_CASE_FIXTURE(Pair, "incremental: the file stands alone where a base would n
   CHECK(contains(why(weights, folder / "a/b/far.tckpt", base), "symbolic link"));
   CHECK(save(model_of(weights), folder / "a/near.tckpt", {.base = base, .sync = false}).base == "../base.tckpt");
   fs::create_symlink(base, folder / "a/link");
-  CHECK(save(model_of(weights), folder / "a/b/far.tckpt", {.base = folder / "a/link", .sync = false}).base == "../link");
+  CHECK(save(model_of(weights), folder / "a/b/far.tckpt", {.base = folder / "a/link", .sync = false}).base ==
+        "../link");
 
   fs::path last = base;
   for (std::uint64_t link = 0; link < Limits().max_bases; ++link) {

@@ -86,7 +86,8 @@ TEST_CASE("c api: metadata, the graph and quantization") {
   CHECK(tensorctl_value_float(tensorctl_attribute_value(tensorctl_node_attribute_at(first, 0)), &alpha));
   CHECK(alpha == 0.5);
   const tensorctl_attribute* branches = tensorctl_node_attribute_at(tensorctl_graph_node_at(graph, 1), 0);
-  CHECK(text_of(tensorctl_node_op(tensorctl_graph_node_at(tensorctl_attribute_graph_at(branches, 1), 0))) == "Identity");
+  CHECK(text_of(tensorctl_node_op(tensorctl_graph_node_at(tensorctl_attribute_graph_at(branches, 1), 0))) ==
+        "Identity");
   CHECK(tensorctl_node_op(tensorctl_graph_node_at(graph, 2)).size == 0);
 
   tensorctl_tensor_info info = {.struct_size = sizeof info};
@@ -99,7 +100,8 @@ TEST_CASE("c api: options from a newer header work until a new one is set") {
     tensorctl_open_options known;
     std::uint64_t added;
   } newer = {{.struct_size = sizeof newer, .flags = TENSORCTL_NO_MAPPING | TENSORCTL_REQUIRE_ZERO_COPY}, 0};
-  CHECK(tensorctl_prefetch(open_handle("plain", &newer.known).get(), "bias", nullptr, nullptr) == TENSORCTL_UNSUPPORTED);
+  CHECK(tensorctl_prefetch(open_handle("plain", &newer.known).get(), "bias", nullptr, nullptr) ==
+        TENSORCTL_UNSUPPORTED);
   const auto status_with = [](const tensorctl_open_options& options) {
     tensorctl_reader* reader = nullptr;
     return tensorctl_open(model_path("plain").c_str(), &options, &reader, nullptr);
@@ -167,7 +169,8 @@ TEST_CASE("c api: resources make tensors, and release an output even when they r
   const auto release = [](void* counter) { ++*static_cast<int*>(counter); };
   CHECK(tensorctl_resources_adopt(resources, &wanted, release, &releases, &made, nullptr) == TENSORCTL_OK);
   wanted.dtype = 999;
-  CHECK(tensorctl_resources_adopt(resources, &wanted, release, &releases, &made, nullptr) == TENSORCTL_INVALID_ARGUMENT);
+  CHECK(tensorctl_resources_adopt(resources, &wanted, release, &releases, &made, nullptr) ==
+        TENSORCTL_INVALID_ARGUMENT);
   CHECK((releases == 1 && tensorctl_resources_live_bytes(resources) == 48));
   tensorctl_resources_free(resources);
   CHECK(releases == 2);

@@ -67,9 +67,9 @@ TEST_CASE("reader: every source gives every kind of tensor, the metadata and the
       const Descriptor package(::open((folder / "package").c_str(), O_RDONLY));
       return Reader::open_descriptor(package.get(), 5001, file.bytes.size(), {.map = map});
     };
-    for (const Reader& reader : {Reader::open(model_path(name)), Reader::open(model_path(name), {.map = false}),
-                                 Reader::open_memory(bytes_in(file.bytes)), open_asset(true), open_asset(false),
-                                 file.open()}) {
+    for (const Reader& reader :
+         {Reader::open(model_path(name)), Reader::open(model_path(name), {.map = false}),
+          Reader::open_memory(bytes_in(file.bytes)), open_asset(true), open_asset(false), file.open()}) {
       check_same(reader.checkpoint(), every_feature());
       check_tensors(reader, every_feature());
     }

@@ -39,11 +39,13 @@ TEST_CASE("resources: buffers are aligned zeros, and a tensor must fit its buffe
   CHECK(resources.make_tensor({2, 3}, buffer).values<float>().data() == buffer.data());
   CHECK(resources.make_tensor(DType::bf16, {2, 5}).bytes.size() == 20);
   CHECK(resources.live_bytes() == 12 + 24 + 20);
-  check_error(ErrorCode::invalid_argument, "f32 [2, 4] needs 32 bytes, but the buffer has 24",
-              [&] { (void)resources.make_tensor({2, 4}, buffer); });
+  check_error(ErrorCode::invalid_argument, "f32 [2, 4] needs 32 bytes, but the buffer has 24", [&] {
+    (void)resources.make_tensor({2, 4}, buffer);
+  });
   check_error(ErrorCode::invalid_argument, "negative", [&] { (void)resources.make_tensor(DType::f32, {-1}); });
-  check_error(ErrorCode::invalid_argument, "overflows",
-              [&] { (void)resources.make_tensor(DType::f32, {INT64_MAX, 2}); });
+  check_error(ErrorCode::invalid_argument, "overflows", [&] {
+    (void)resources.make_tensor(DType::f32, {INT64_MAX, 2});
+  });
   check_error(ErrorCode::invalid_argument, "is i64, not f32",
               [&] { (void)resources.make_tensor(DType::i64, {}).values<float>(); });
 }

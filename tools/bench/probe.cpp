@@ -106,7 +106,8 @@ int main(int count, char** words) {
   } else if (work == "compress" || work == "decompress") {
     (work == "compress" ? compress : decompress)(arguments.at(1), static_cast<unsigned>(std::stoi(arguments.at(2))));
   } else {
-    const std::map<std::string, tc::Encoding16> encodings = {{"f16", tc::Encoding16::f16}, {"bf16", tc::Encoding16::bf16}, {"bigdl", tc::Encoding16::bigdl}};
+    const std::map<std::string, tc::Encoding16> encodings = {
+        {"f16", tc::Encoding16::f16}, {"bf16", tc::Encoding16::bf16}, {"bigdl", tc::Encoding16::bigdl}};
     beside_memcpy(work, encodings.at(arguments.at(1)), std::stoi(arguments.at(2)));
   }
 }

@@ -4,7 +4,8 @@
 inline bool transpose(const TransposeJob& /*job*/, std::size_t /*width*/) { return false; }
 #else
 template <class T>
-HWY_INLINE void transpose_block(const std::byte* from, std::ptrdiff_t from_stride, std::byte* to, std::ptrdiff_t to_stride) {
+HWY_INLINE void transpose_block(const std::byte* from, std::ptrdiff_t from_stride, std::byte* to,
+                                std::ptrdiff_t to_stride) {
   constexpr hn::Full128<T> tag;
   constexpr std::ptrdiff_t side = 16 / sizeof(T);
   // NOLINTBEGIN(modernize-avoid-c-arrays): a vector type loses its alignment as a template argument.
@@ -13,7 +14,7 @@ HWY_INLINE void transpose_block(const std::byte* from, std::ptrdiff_t from_strid
   // NOLINTEND(modernize-avoid-c-arrays)
 #pragma GCC unroll 16
   for (std::ptrdiff_t line = 0; line < side; ++line) lines[line] = load(tag, from + line * from_stride);
-  // A perfect shuffle rotates the bits of an element's position by one, so log2(side) of them swap row and column.
+    // A perfect shuffle rotates the bits of an element's position by one, so log2(side) of them swap row and column.
 #pragma GCC unroll 4
   for (std::ptrdiff_t done = 1; done < side; done *= 2) {
 #pragma GCC unroll 8
@@ -43,8 +44,8 @@ bool transpose_as(const TransposeJob job) {
         // Lines that are a power of two apart evict each other, so each is read and written in one go.
         for (std::ptrdiff_t column = 0; column < band; column += side) {
           for (std::ptrdiff_t row = 0; row < band; row += side) {
-            transpose_block<T>(job.from + (first_column + column) * job.from_stride + (first_row + row) * width, job.from_stride,
-                               tile.data() + row * 64 + column * width, 64);
+            transpose_block<T>(job.from + (first_column + column) * job.from_stride + (first_row + row) * width,
+                               job.from_stride, tile.data() + row * 64 + column * width, 64);
           }
         }
         for (std::ptrdiff_t row = 0; row < band; ++row) {
@@ -57,7 +58,8 @@ bool transpose_as(const TransposeJob job) {
         for (std::ptrdiff_t next_column = first_column; next_column < end_column; next_column += side) {
           const std::ptrdiff_t row = std::min(next_row, job.rows - side);
           const std::ptrdiff_t column = std::min(next_column, job.columns - side);
-          transpose_block<T>(job.from + column * job.from_stride + row * width, job.from_stride, job.to + row * job.to_stride + column * width, job.to_stride);
+          transpose_block<T>(job.from + column * job.from_stride + row * width, job.from_stride,
+                             job.to + row * job.to_stride + column * width, job.to_stride);
         }
       }
     }

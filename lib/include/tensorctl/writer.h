@@ -91,7 +91,8 @@ class Writer {
 
  private:
   friend SaveReport save(const Checkpoint& checkpoint, const std::filesystem::path& path, const SaveOptions& options);
-  friend SaveReport save(const Checkpoint& checkpoint, Sink& sink, const SaveOptions& options, const std::filesystem::path& final_path);
+  friend SaveReport save(const Checkpoint& checkpoint, Sink& sink, const SaveOptions& options,
+                         const std::filesystem::path& final_path);
 
   class State;
   std::unique_ptr<State> state_;

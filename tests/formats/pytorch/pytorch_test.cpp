@@ -19,7 +19,8 @@ std::string zip_of(const std::vector<std::pair<std::string, std::string>>& files
 
 /// Four floats of storage, of which `count` are viewed from `offset` on.
 std::string tensor_pickle(char offset, char count) {
-  return "\x80\2ctorch._utils\n_rebuild_tensor\n((\x8c\7storagectorch\nFloatStorage\n\x8c\0010\x8c\3cpuK\4tQK"s + offset + "K" + count + "\x85K\1\x85tR.";
+  return "\x80\2ctorch._utils\n_rebuild_tensor\n((\x8c\7storagectorch\nFloatStorage\n\x8c\0010\x8c\3cpuK\4tQK"s +
+         offset + "K" + count + "\x85K\1\x85tR.";
 }
 
 std::string written_as(const Checkpoint& checkpoint, const std::string& name) {
@@ -35,9 +36,11 @@ TEST_CASE("pytorch: each kind of bad archive gets an error that names it") {
   };
   std::string sound = zip_of({{"m/data.pkl", tensor_pickle(1, 3)}, {"m/data/0", values}});
   CHECK(bytes_of(loaded(sound).at("tensor")) == values.substr(4));
-  refused(ErrorCode::corrupt, "outside its storage", zip_of({{"m/data.pkl", tensor_pickle(2, 3)}, {"m/data/0", values}}));
+  refused(ErrorCode::corrupt, "outside its storage",
+          zip_of({{"m/data.pkl", tensor_pickle(2, 3)}, {"m/data/0", values}}));
   refused(ErrorCode::corrupt, "\"data/0\" is missing", zip_of({{"m/data.pkl", tensor_pickle(0, 4)}}));
-  refused(ErrorCode::corrupt, "has 15 bytes instead of 16", zip_of({{"m/data.pkl", tensor_pickle(0, 1)}, {"m/data/0", values.substr(1)}}));
+  refused(ErrorCode::corrupt, "has 15 bytes instead of 16",
+          zip_of({{"m/data.pkl", tensor_pickle(0, 1)}, {"m/data/0", values.substr(1)}}));
   refused(ErrorCode::unsupported, "no checkpoint", zip_of({{"photo.jpg", "x"}}));
   refused(ErrorCode::corrupt, "cut off", sound.substr(0, sound.size() - 1));
   // The damage is outside the view, and so found only by confirming the whole record.
@@ -46,10 +49,12 @@ TEST_CASE("pytorch: each kind of bad archive gets an error that names it") {
 }
 
 TEST_CASE("pytorch: a pickle that is too deep or multiplies itself is refused") {
-  check_error(ErrorCode::limit, "max_nesting", [] { std::ignore = loaded("\x80\2N" + std::string(100'000, '\x85') + "."); });
+  check_error(ErrorCode::limit, "max_nesting",
+              [] { std::ignore = loaded("\x80\2N" + std::string(100'000, '\x85') + "."); });
   std::string bomb = "\x80\2Nq\0"s;
   for (int doubling = 0; doubling < 60; ++doubling) bomb += "h\0\x86q\0"s;
-  check_error(ErrorCode::limit, "shared references", [&] { std::ignore = loaded(bomb + ".", {.limits = {.max_repeated_bytes = 1 << 20}}); });
+  check_error(ErrorCode::limit, "shared references",
+              [&] { std::ignore = loaded(bomb + ".", {.limits = {.max_repeated_bytes = 1 << 20}}); });
   CHECK(to_string(loaded("\x80\2]q\0h\0a."s).metadata) == "[\"<container again>\"]");
 }
 

@@ -7,8 +7,8 @@ namespace {
 
 /// Two ranks, each with one column of [[0, 1], [2, 3]].
 rank_set::SetIndex write_ranks(const fs::path& folder) {
-  rank_set::SetIndex index{.entries = {{"model.w", {"model", "w"}, DType::f32, {2, 2}},
-                                       {.name = "step", .pieces = {{.file = 1}}}}};
+  rank_set::SetIndex index{
+      .entries = {{"model.w", {"model", "w"}, DType::f32, {2, 2}}, {.name = "step", .pieces = {{.file = 1}}}}};
   for (const std::uint32_t rank : {0U, 1U}) {
     const auto first = static_cast<float>(rank);
     Checkpoint part = checkpoint_of({make_tensor<float>("column", {2, 1}, {first, first + 2})});
