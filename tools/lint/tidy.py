@@ -23,6 +23,11 @@ def sources_of(unit: Path) -> list[Path]:
     return [Path(name) for name in re.findall(r'#include "(.*)"', unit.read_text())]
 
 
+def is_ours(source: Path, build: Path) -> bool:
+    """Not generated code, and not a package in one of the Python environments."""
+    return not source.is_relative_to(build) and not source.is_relative_to(ROOT / "build")
+
+
 def find_units(build: Path, wanted: list[Path]) -> list[tuple[list[str], list[Path]]]:
     units = []
     seen: set[Path] = set()
@@ -30,7 +35,7 @@ def find_units(build: Path, wanted: list[Path]) -> list[tuple[list[str], list[Pa
         sources = [
             source
             for source in sources_of(Path(entry["file"]))
-            if source not in seen and not source.is_relative_to(build) and any(map(source.is_relative_to, wanted))
+            if source not in seen and is_ours(source, build) and any(map(source.is_relative_to, wanted))
         ]
         seen.update(sources)
         if sources:
