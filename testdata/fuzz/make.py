@@ -1,16 +1,35 @@
-"""Writes the fuzzers' seeds for the formats that have no other files in testdata/."""
+"""Writes the fuzzers' seeds that the other files in testdata/ do not provide. Needs `tools/dev build`."""
 
 import argparse
+import contextlib
+import shutil
+import subprocess
+import tempfile
 import zipfile
 from pathlib import Path
 
 import numpy as np
 import torch
+import torch.distributed.checkpoint as dcp
 from safetensors.torch import save_file
+
+TESTDATA = Path(__file__).resolve().parents[1]
+
+
+def convert(*arguments: object) -> None:
+    command = TESTDATA.parent / "build/release/bin/tensorctl"
+    subprocess.run([command, "convert", "--force", "--quiet", *map(str, arguments)], check=True)
+
+
+def pack(name: str, folder: Path, pattern: str = "**/*") -> None:
+    """In the form that unpack() in tests/fuzz/targets.h reads."""
+    files = sorted(filter(Path.is_file, folder.glob(pattern)))
+    members = (f"\n==>{file.relative_to(folder)}\n".encode() + file.read_bytes() for file in files)
+    path(f"folders/{name}.folder").write_bytes(b"".join(members))
 
 
 def path(name: str) -> Path:
-    result = Path(__file__).parent / name
+    result = TESTDATA / "fuzz" / name
     result.parent.mkdir(exist_ok=True)
     return result
 
@@ -43,3 +62,21 @@ np.savez_compressed(path("numpy/deflated.npz"), a=weight.numpy(), b=np.array(Tru
 
 save_file({"w": weight, "h": weight.half(), "e": torch.empty(0, 2)}, path("safetensors/plain.safetensors"))
 save_file({"s": torch.tensor(1), "b": weight > 3}, path("safetensors/metadata.safetensors"), {"format": "pt"})
+
+# These carry what only another format understands, which that format's writer then parses.
+for source in ("onnx/everything.onnx", "gguf/plain.gguf", "bigdl/sequential.bigdl", "fuzz/pytorch/values.pt"):
+    convert(TESTDATA / source, path(f"native/from_{Path(source).suffix[1:]}.tckpt"))
+
+pack("onnx", TESTDATA / "onnx", "external.*")
+pack("gguf", TESTDATA / "gguf", "split-*")
+pack("bundle", TESTDATA / "tensorflow/partitioned")
+pack("saved_model", TESTDATA / "tensorflow/saved_model")
+pack("rank_set", TESTDATA / "golden/rank_set")
+with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+    shutil.copy(TESTDATA / "bigdl/separate.bigdl", "module")
+    shutil.copy(TESTDATA / "bigdl/separate.bin", "weight")
+    pack("bigdl", Path())
+    convert(path("safetensors/plain.safetensors"), "shards/", "--shard-size", "50")
+    pack("shards", Path("shards"))
+    dcp.save({"model": {"w": weight}, "step": 3}, checkpoint_id="dcp", no_dist=True)
+    pack("dcp", Path("dcp"))

@@ -3,22 +3,20 @@
 
 #include <algorithm>
 #include <array>
+#include <fstream>
 #include <string>
 #include <vector>
 
-#include "codec/checksum.h"
-#include "core/checked.h"
-#include "core/storages.h"
 #include "formats/table.h"
-#include "native/framing.h"
-#include "tensorctl/content.h"
+#include "fuzz/exercise.h"
+#include "fuzz/reseal.h"
 
 namespace tensorctl::fuzz {
 
 struct Target {
   std::string_view name;
   /// The input formats that it takes, by the start of their names.
-  std::array<std::string_view, 2> formats;
+  std::array<std::string_view, 2> formats{};
 };
 
 inline constexpr auto targets = std::to_array<Target>({
@@ -28,68 +26,67 @@ inline constexpr auto targets = std::to_array<Target>({
     {"numpy", {"npy", "npz"}},
     {"onnx", {"onnx"}},
     {"gguf", {"gguf"}},
-    {"tensorflow", {"tensorflow", "graphdef"}},
+    {"tensorflow", {"tensorflow"}},
     {"bigdl", {"bigdl"}},
+    {"folders"},
 });
 
-/// Makes the trailer and the manifest's length and checksum fit, so that a changed manifest is decoded.
-inline std::string resealed(std::string file) {
-  using namespace native;
-  if (file.size() < header_size + trailer_size) return file;
-  const std::size_t end = file.size() - trailer_size;
-  const auto offset = load_unaligned<std::uint64_t>(&as_bytes(file)[end + 2]);
-  const std::size_t old_prefix =
-      field_prefix(FileField::manifest, load_unaligned<std::uint64_t>(&as_bytes(file)[end + 10])).size();
-  if (offset > end || offset < header_size + old_prefix) return file;
-  const std::string manifest = file.substr(offset, end - offset);
-  file.resize(offset - old_prefix);
-  file.replace(0, header_size, encode_header(format_version));
-  file += field_prefix(FileField::manifest, manifest.size());
-  return file + manifest + encode_trailer({file.size(), manifest.size(), checksum(as_bytes(manifest), format_version)});
-}
-
-/// Reads both ends of each tensor, since a few bytes may stand for terabytes.
-inline void read_ends(const Checkpoint& checkpoint) {
-  constexpr std::uint64_t most_bytes = 1 << 14;
-  constexpr std::size_t most_tensors = 100;
-  for (const Tensor& tensor : checkpoint.tensors().first(std::min(most_tensors, checkpoint.tensors().size()))) {
-    try {
-      const StoragePtr content = content_of(tensor);
-      std::vector<std::byte> bytes(std::min(content->size(), most_bytes));
-      content->read(0, bytes);
-      content->read(content->size() - bytes.size(), bytes);
-      if (content->size() > most_bytes) continue;
-      content->confirm_reads();
-      if (tensor.dtype == DType::string) static_cast<void>(read_strings(tensor));
-    } catch (const Error&) {
-      // The other tensors may still be read.
-    }
-  }
-}
-
-/// Returns whether the input opened. Anything but an Error is a finding.
-inline bool run(const Target& target, std::string file) {
-  LoadOptions options{.verify = false, .salvage = file.size() % 2 == 1};
-  options.limits.max_index_bytes = std::uint64_t{16} << 20;
+inline std::optional<Checkpoint> open_as(const Target& target, std::string file, LoadOptions options) {
+  if (target.name == "tensorflow") file = resealed_bundle_index(std::move(file));
   if (target.name == "native") {
-    file = resealed(std::move(file));
+    file = resealed_native(std::move(file));
     options.moved_base = TENSORCTL_SOURCE_DIR "/testdata/golden/valid/base.tckpt";
   }
   // A vector has no spare bytes in which a read past the end could hide.
   const Input input = make_input(make_storage(std::vector<char>(file.begin(), file.end())), "input", options);
-  try {
-    for (const InputFormat* format : all_input_formats()) {
-      const auto is_its_name = [&](std::string_view name) { return !name.empty() && format->name.starts_with(name); };
-      if (std::none_of(target.formats.begin(), target.formats.end(), is_its_name) || !format->probe(input)) continue;
-      const Checkpoint checkpoint = format->open(input);
-      read_ends(checkpoint);
-      static_cast<void>(to_string(checkpoint.metadata));
-      return true;
-    }
-  } catch (const Error&) {
-    return false;
+  for (const InputFormat* format : all_input_formats()) {
+    const auto is_its_name = [&](std::string_view name) { return !name.empty() && format->name.starts_with(name); };
+    if (std::none_of(target.formats.begin(), target.formats.end(), is_its_name) || !format->probe(input)) continue;
+    Checkpoint checkpoint = format->open(input);
+    if (checkpoint.origin.format.empty()) checkpoint.origin.format = format->name;
+    return checkpoint;
   }
-  return false;
+  return std::nullopt;
+}
+
+/// Each file of `archive` is "\n==>", its name, a line end, and its bytes. It may lie in the subfolder "variables".
+inline void unpack(std::string_view archive, const std::filesystem::path& folder) {
+  constexpr std::string_view marker = "\n==>";
+  std::filesystem::create_directory(folder);
+  for (int count = 0; count < 8 && archive.starts_with(marker); ++count) {
+    archive.remove_prefix(marker.size());
+    const std::string_view member = archive.substr(0, archive.find(marker));
+    archive.remove_prefix(member.size());
+    const std::size_t name_end = member.find('\n');
+    if (name_end == std::string_view::npos) continue;
+    const std::filesystem::path name(member.substr(0, name_end));
+    if (name.parent_path() == "variables") {
+      std::error_code ignored;
+      std::filesystem::create_directory(folder / "variables", ignored);
+    } else if (name.has_parent_path()) {
+      continue;
+    }
+    std::string bytes(member.substr(name_end + 1));
+    if (name.extension() == ".tcset") bytes = resealed_set_index(std::move(bytes));
+    std::ofstream(folder / name, std::ios::binary) << resealed_bundle_index(std::move(bytes));
+  }
+}
+
+/// Returns whether the input opened. Anything thrown is a finding. `scratch` is emptied first.
+inline bool run(const Target& target, const std::string& file, const std::filesystem::path& scratch) {
+  for (const auto& entry : std::filesystem::directory_iterator(scratch)) std::filesystem::remove_all(entry);
+  const std::uint64_t choice = checksum(as_bytes(file));
+  LoadOptions options{.verify = choice % 8 == 0, .salvage = choice / 8 % 2 == 1};
+  options.limits.max_index_bytes = std::uint64_t{16} << 20;
+  std::optional<Checkpoint> checkpoint;
+  try {
+    if (target.name == "folders") unpack(file, scratch / "model");
+    checkpoint = target.name == "folders" ? load(scratch / "model", options) : open_as(target, file, options);
+    if (checkpoint) exercise(*checkpoint, choice / 16, scratch);
+  } catch (const Error&) {
+    // Refusing is what a parser is for.
+  }
+  return checkpoint.has_value();
 }
 
 }  // namespace tensorctl::fuzz

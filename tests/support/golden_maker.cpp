@@ -1,8 +1,9 @@
 // How the golden files were made. testdata/golden/make runs it, and it never replaces a file.
 #include <bit>
 
-#include "fuzz/targets.h"
+#include "fuzz/reseal.h"
 #include "support/fixtures.h"
+#include "support/rank_sets.h"
 
 namespace tensorctl::testing {
 namespace {
@@ -114,9 +115,11 @@ TEST_CASE("golden: make the files that are missing" * doctest::skip()) {
   keep("two_chunks", checkpoint_of({make_tensor("counters", {std::ssize(counters)}, counters)}),
        {.compression = Compression::fast});
   keep_incremental();
+  if (const fs::path folder = fixture("golden/rank_set"); fs::create_directory(folder))
+    rank_set::commit(folder, write_ranks(folder), false);
 
   const auto with_fields = [&](const std::string& fields) {
-    return fuzz::resealed(std::string(plain).insert(plain.size() - native::trailer_size, fields));
+    return fuzz::resealed_native(std::string(plain).insert(plain.size() - native::trailer_size, fields));
   };
   if (const fs::path path = fixture("golden/valid/unknown_field.tckpt"); !fs::exists(path))
     write_file(path, with_fields("\xA2\x06\x05later"));

@@ -1,16 +1,15 @@
 // Replaces an old checkpoint with a new one in every format, while each call fails in turn or the power goes.
-#include <cerrno>
 #include <map>
 #include <set>
 
-#include "core/checked.h"
+#include "formats/bigdl/bigdl_writer.h"
 #include "ops/convert_through.h"
 #include "support/fixtures.h"
+#include "support/rank_sets.h"
+#include "trust/disks.h"
 
 namespace tensorctl::testing {
 namespace {
-
-using Files = std::map<std::string, std::string>;
 
 struct Scenario {
   std::string output;
@@ -33,6 +32,7 @@ std::vector<Scenario> scenarios() {
           {"m.onnx", "onnx/typed_fields.onnx"},
           {"m.bigdl", "bigdl/sequential.bigdl"},
           {.output = "m.onnx", .model = "onnx/external.onnx", .is_set = true},
+          {.output = "m.bigdl", .model = "bigdl/sequential.bigdl", .is_set = true},
           {.output = "m.index", .is_set = true},
           {.output = "", .old_shard_bytes = 1500, .shard_bytes = 1500, .is_set = true},
           {.output = "", .shard_bytes = 1500, .is_set = true},
@@ -59,35 +59,26 @@ Checkpoint version_of(const Scenario& scenario, float version) {
   return checkpoint;
 }
 
-Files files_in(const TemporaryFolder& folder) {
-  Files files;
-  for (const std::string& name : folder.names()) files[name] = read_file(folder / name);
-  return files;
-}
-
-void lay_out(const Files& files, const TemporaryFolder& folder) {
-  for (const auto& [name, bytes] : files) write_file(folder / name, bytes);
-}
-
 /// A replacement, with what lies on disk before it and after it.
 class Replacement {
  public:
   explicit Replacement(Scenario scenario) : scenario_(std::move(scenario)), next_(version_of(scenario_, 2)) {
     const TemporaryFolder folder;
     if (scenario_.is_incremental) write_as(version_of(scenario_, 0), folder / "base.tckpt");
-    write_as(version_of(scenario_, 1), folder / scenario_.output, options(folder, scenario_.old_shard_bytes));
+    FailingDisk sound(INT32_MAX, 0, true);
+    write(sound, version_of(scenario_, 1), folder, scenario_.old_shard_bytes);
     before = files_in(folder);
     old_values_ = values_in(folder).value();
-    const ConvertReport report = write_as(next_, folder / scenario_.output, options(folder, scenario_.shard_bytes));
+    run(sound, folder);
     after = files_in(folder);
     new_values_ = values_in(folder).value();
     REQUIRE((old_values_ != new_values_));
-    REQUIRE(report.base.empty() != scenario_.is_incremental);
+    if (scenario_.is_incremental) REQUIRE(load(folder / scenario_.output).origin.bases.size() == 1);
     REQUIRE((after.size() > 1) == (scenario_.is_set || scenario_.is_incremental));
   }
 
   void run(FileSystem& file_system, const TemporaryFolder& folder) const {
-    convert_through(file_system, next_, folder / scenario_.output, options(folder, scenario_.shard_bytes));
+    write(file_system, next_, folder, scenario_.shard_bytes);
   }
 
   /// Holds the folder to the promise. Returns whether the new checkpoint is the one that opens.
@@ -109,9 +100,16 @@ class Replacement {
   Files after;
 
  private:
-  [[nodiscard]] ConvertOptions options(const TemporaryFolder& folder, std::optional<std::uint64_t> shard_bytes) const {
-    return {.save = {.base = scenario_.is_incremental ? folder / "base.tckpt" : "", .threads = 1},
-            .shard_bytes = shard_bytes};
+  void write(FileSystem& file_system, const Checkpoint& checkpoint, const TemporaryFolder& folder,
+             std::optional<std::uint64_t> shard_bytes) const {
+    const SaveOptions options{.base = scenario_.is_incremental ? folder / "base.tckpt" : "", .threads = 1};
+    if (scenario_.is_set && scenario_.output == "m.bigdl") {
+      // Through convert(), only a model of over 2 GiB gets a weight file.
+      Transaction transaction({.overwrite = true}, file_system);
+      bigdl::write_model(checkpoint, {transaction, folder / scenario_.output, options, {}, false}, 0);
+      return transaction.commit();
+    }
+    convert_through(file_system, checkpoint, folder / scenario_.output, {.save = options, .shard_bytes = shard_bytes});
   }
 
   /// Empty where it refuses to open. One that opens must read.
@@ -132,136 +130,6 @@ class Replacement {
   Checkpoint next_;
   std::string old_values_;
   std::string new_values_;
-};
-
-/// Fails the Nth call. Its writes are short, and some are interrupted.
-class FailingDisk final : public FileSystem {
- public:
-  FailingDisk(int failing_call, int error, bool has_unnamed_files)
-      : remaining_(failing_call), error_(error), has_unnamed_files_(has_unnamed_files) {}
-
-  [[nodiscard]] bool has_failed() const { return remaining_ < 0; }
-
-  int create_unnamed(const std::string& folder) override {
-    return has_unnamed_files_ ? FileSystem::create_unnamed(folder) : -1;
-  }
-  int give_name(int file, const std::string& path) override { return fails() ? -1 : FileSystem::give_name(file, path); }
-  int create(const std::string& path) override { return fails() ? -1 : FileSystem::create(path); }
-  int sync(int /*descriptor*/) override { return fails() ? -1 : 0; }
-  int sync_folder(const std::string& /*path*/) override { return fails() ? -1 : 0; }
-  int close(int file) override { return FileSystem::close(file) != 0 || fails() ? -1 : 0; }
-  int remove(const std::string& path) override { return fails() ? -1 : FileSystem::remove(path); }
-  int rename(const std::string& from, const std::string& to, bool replace) override {
-    return fails() ? -1 : FileSystem::rename(from, to, replace);
-  }
-  ssize_t write(int file, Bytes bytes) override {
-    errno = EINTR;
-    if (++writes_ % 3 == 0 || fails()) return -1;
-    return FileSystem::write(file, bytes.first(bytes.size() > 600 ? bytes.size() * 2 / 3 : bytes.size()));
-  }
-
- private:
-  bool fails() {
-    errno = error_;
-    return remaining_-- == 0;
-  }
-
-  int remaining_;
-  int error_;
-  bool has_unnamed_files_;
-  int writes_ = 0;
-};
-
-/// Works out every state that a power cut could leave after each call. Bytes that were not synced are gone, and of the
-/// changes to the folder since it was synced, any subset may have reached the disk.
-class VolatileDisk final : public FileSystem {
- public:
-  explicit VolatileDisk(const Files& files) {
-    for (const auto& [name, bytes] : files) durable_[name] = std::make_shared<Inode>(Inode{bytes, bytes});
-    current_ = durable_;
-  }
-
-  int create_unnamed(const std::string& folder) override {
-    const int file = FileSystem::create_unnamed(folder);
-    open_[file] = std::make_shared<Inode>();
-    return file;
-  }
-  int create(const std::string& path) override {
-    const int file = FileSystem::create(path);
-    change({"", name_of(path), open_[file] = std::make_shared<Inode>()});
-    return file;
-  }
-  int give_name(int file, const std::string& path) override {
-    change({"", name_of(path), open_.at(file)});
-    return FileSystem::give_name(file, path);
-  }
-  ssize_t write(int file, Bytes bytes) override {
-    open_.at(file)->written += as_text(bytes);
-    return FileSystem::write(file, bytes);
-  }
-  int sync(int file) override {
-    open_.at(file)->synced = open_.at(file)->written;
-    return 0;
-  }
-  int sync_folder(const std::string& /*path*/) override {
-    durable_ = current_;
-    pending_.clear();
-    return 0;
-  }
-  int rename(const std::string& from, const std::string& to, bool replace) override {
-    change({name_of(from), name_of(to), current_.at(name_of(from))});
-    return FileSystem::rename(from, to, replace);
-  }
-  int remove(const std::string& path) override {
-    if (current_.contains(name_of(path))) change({name_of(path), "", nullptr});
-    return FileSystem::remove(path);
-  }
-
-  [[nodiscard]] std::set<Files> states_after_a_cut_now() const {
-    std::set<Files> states;
-    for (unsigned subset = 0; subset < 1U << pending_.size(); ++subset) {
-      Names names = durable_;
-      for (std::size_t index = 0; index < pending_.size(); ++index) {
-        if ((subset >> index & 1U) != 0) apply(pending_[index], names);
-      }
-      Files files;
-      for (const auto& [name, inode] : names) files[name] = inode->synced;
-      states.insert(std::move(files));
-    }
-    return states;
-  }
-
-  std::set<Files> all_states;
-
- private:
-  struct Inode {
-    std::string written;
-    std::string synced;
-  };
-  using Names = std::map<std::string, std::shared_ptr<Inode>>;
-  struct Change {
-    std::string removed;
-    std::string added;
-    std::shared_ptr<Inode> inode;
-  };
-
-  static std::string name_of(const fs::path& path) { return path.filename(); }
-
-  static void apply(const Change& step, Names& names) {
-    names.erase(step.removed);
-    if (step.inode) names[step.added] = step.inode;
-  }
-
-  void change(Change step) {
-    apply(step, current_);
-    pending_.push_back(std::move(step));
-    all_states.merge(states_after_a_cut_now());
-  }
-
-  Names durable_;
-  Names current_;
-  std::vector<Change> pending_;
-  std::map<int, std::shared_ptr<Inode>> open_;
 };
 
 TEST_CASE("faults: the scenarios cover every format that is written") {
@@ -326,6 +194,56 @@ TEST_CASE("faults: whenever the power goes, the old checkpoint or the new one is
     }
     CHECK(outcomes.size() == 2);
   }
+}
+
+/// The first value of the set of rank files in the folder, which must be whole.
+float first_of_rank_set(const TemporaryFolder& folder) {
+  const std::vector<float> values = read_values<float>(load(folder.path()).at("model.w"));
+  CHECK(values == std::vector<float>{values[0], values[0] + 1, values[0] + 2, values[0] + 3});
+  return values[0];
+}
+
+void replace_rank_set(const TemporaryFolder& folder, FileSystem& disk) {
+  rank_set::commit(folder.path(), write_ranks(folder.path(), 10, disk), true, disk);
+}
+
+TEST_CASE("faults: a set of rank files always opens, as the old one or the new one") {
+  const TemporaryFolder live;
+  copy_fixtures("golden/rank_set", live);
+  const Files before = files_in(live);
+  std::set<float> outcomes;
+
+  SUBCASE("whichever call fails") {
+    for (int call = 0;; ++call) {
+      CAPTURE(call);
+      const TemporaryFolder folder;
+      lay_out(before, folder);
+      FailingDisk disk(call, EIO, call % 2 == 0);
+      try {
+        replace_rank_set(folder, disk);
+        CHECK(first_of_rank_set(folder) == 10);
+        if (!disk.has_failed()) break;
+      } catch (const Error& thrown) {
+        REQUIRE(thrown.code() == ErrorCode::io);
+      }
+      outcomes.insert(first_of_rank_set(folder));
+      FailingDisk sound(INT32_MAX, 0, true);
+      replace_rank_set(folder, sound);
+      CHECK(folder.names().size() == before.size());
+    }
+  }
+  SUBCASE("whenever the power goes") {
+    VolatileDisk disk(before);
+    replace_rank_set(live, disk);
+    const std::set<Files> final_states = disk.states_after_a_cut_now();
+    for (const Files& state : disk.all_states) {
+      const TemporaryFolder folder;
+      lay_out(state, folder);
+      outcomes.insert(first_of_rank_set(folder));
+      if (final_states.contains(state)) CHECK(first_of_rank_set(folder) == 10);
+    }
+  }
+  CHECK(outcomes == std::set<float>{0, 10});
 }
 
 }  // namespace

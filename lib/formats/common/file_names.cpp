@@ -86,6 +86,9 @@ std::filesystem::path path_inside(const std::filesystem::path& folder, const std
       std::find(relative.begin(), relative.end(), "..") != relative.end()) {
     fail(ErrorCode::corrupt, "the path {} leads outside the model's folder", quote(name));
   }
+  // Opening one would wait for a writer for ever.
+  if (std::error_code ignored; std::filesystem::is_fifo(folder / relative, ignored))
+    fail(ErrorCode::corrupt, "{} is a named pipe, not a file", quote(name));
   // With an empty folder, a file that is called "-" would be taken for standard input.
   return folder.empty() && name == "-" ? "./-" : folder / relative;
 }

@@ -8,7 +8,7 @@
 
 namespace tensorctl::rank_set {
 
-void commit(const std::filesystem::path& folder, const SetIndex& index, bool sync) {
+void commit(const std::filesystem::path& folder, const SetIndex& index, bool sync, FileSystem& file_system) {
   const std::string bytes = encode_index(index);
   std::unordered_set<std::string> current;
   in_file(folder.string(), [&] {
@@ -23,15 +23,13 @@ void commit(const std::filesystem::path& folder, const SetIndex& index, bool syn
     }
   });
 
-  Transaction transaction({.overwrite = true, .sync = sync});
+  Transaction transaction({.overwrite = true, .sync = sync}, file_system);
   transaction.create(folder / index_name).write(as_bytes(bytes));
   transaction.commit();
 
   for (const std::string& name : list_folder(folder)) {
     // A file that stays only takes up room, and the next save tries again.
-    std::error_code ignored;
-    if (name == marker_name || (is_rank_file_name(name) && !current.contains(name)))
-      std::filesystem::remove(folder / name, ignored);
+    if (name == marker_name || (is_rank_file_name(name) && !current.contains(name))) file_system.remove(folder / name);
   }
 }
 

@@ -1,25 +1,8 @@
-#include "core/storages.h"
-#include "formats/rank_set/set_writer.h"
-#include "support/support.h"
+#include "support/fixtures.h"
+#include "support/rank_sets.h"
 
 namespace tensorctl::testing {
 namespace {
-
-/// Two ranks, each with one column of [[0, 1], [2, 3]].
-rank_set::SetIndex write_ranks(const fs::path& folder) {
-  rank_set::SetIndex index{
-      .entries = {{"model.w", {"model", "w"}, DType::f32, {2, 2}}, {.name = "step", .pieces = {{.file = 1}}}}};
-  for (const std::uint32_t rank : {0U, 1U}) {
-    const auto first = static_cast<float>(rank);
-    Checkpoint part = checkpoint_of({make_tensor<float>("column", {2, 1}, {first, first + 2})});
-    part.metadata.set("step", 7);
-    const std::string name = rank_set::fresh_file_name(rank);
-    write_file(folder / name, saved(part));
-    index.files.push_back(rank_set::identify(name, *storage_of(saved(part))));
-    index.entries[0].pieces.push_back({rank, "column", {0, rank}, {2, 1}});
-  }
-  return index;
-}
 
 TEST_CASE("rank set: the index commits the set, and replaces the one before") {
   const TemporaryFolder folder;
@@ -32,6 +15,14 @@ TEST_CASE("rank set: the index commits the set, and replaces the one before") {
   CHECK(read_values<float>(whole.at("model.w")) == counting(4));
   CHECK(*whole.metadata.find("step") == Value(7));
   CHECK(verify(folder.path()).status == VerifyStatus::ok);
+}
+
+TEST_CASE("rank set: the golden folder has its contents") {
+  const Checkpoint whole = load(fixture("golden/rank_set"));
+  CHECK(read_values<float>(whole.at("model.w")) == counting(4));
+  CHECK(whole.at("model.w").shape == Shape{2, 2});
+  CHECK(*whole.metadata.find("step") == Value(7));
+  CHECK(verify(fixture("golden/rank_set")).status == VerifyStatus::ok);
 }
 
 TEST_CASE("rank set: every flipped byte and every cut of the index is reported") {
