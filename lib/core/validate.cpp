@@ -17,6 +17,8 @@ void validate_view(const Tensor& tensor, const Limits& limits) {
   if (!type.is_addressable() && (!tensor.is_contiguous() || tensor.sparse || tensor.negate)) {
     fail(ErrorCode::corrupt, "a {} tensor must be plain and contiguous", type.name);
   }
+  if (tensor.negate && (tensor.dtype == DType::boolean || tensor.dtype == DType::f8_e8m0))
+    fail(ErrorCode::corrupt, "a {} tensor has no sign to negate", type.name);
   if (type.kind == DTypeKind::block && (tensor.shape.empty() || tensor.shape.back() % type.block_elements != 0)) {
     fail(ErrorCode::corrupt, "the rows of {} are not whole {} blocks of {} elements", shape_text(tensor.shape),
          type.name, type.block_elements);

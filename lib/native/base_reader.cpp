@@ -11,7 +11,6 @@ namespace tensorctl::native {
 namespace {
 
 Tensor with_axes(Tensor tensor, const std::vector<std::uint32_t>& axes) {
-  if (tensor.sparse) tensor = make_tensor(tensor.name, tensor.dtype, tensor.shape, content_of(tensor));
   const Shape shape = tensor.shape;
   const Shape strides = tensor.strides.empty() ? row_major_strides(shape) : tensor.strides;
   for (std::uint32_t axis = 0; axis < std::max(shape.size(), axes.size()); ++axis) {
@@ -36,6 +35,7 @@ StoragePtr reference_bytes(const Checkpoint& base, std::span<const BaseRange> ra
   for (const BaseRange& range : ranges) {
     const Tensor* found = base.find(range.tensor);
     if (found == nullptr) fail(ErrorCode::corrupt, "it has no tensor {}", quote(range.tensor));
+    if (found->sparse) fail(ErrorCode::corrupt, "{} is sparse", quote(range.tensor));
     Tensor tensor = range.axes.empty() ? *found : with_axes(*found, range.axes);
     if (range.dtype) tensor = cast(tensor, *range.dtype);
     if (tensor.byte_size() < range.size) fail(ErrorCode::corrupt, "{} is smaller", quote(range.tensor));

@@ -8,7 +8,7 @@ std::vector<fs::path> golden_files() {
   for (const fs::directory_entry& entry : fs::directory_iterator(fixture("golden/valid"))) {
     if (entry.path().extension() == ".tckpt") paths.push_back(entry.path());
   }
-  REQUIRE(paths.size() >= 20);
+  REQUIRE(paths.size() >= 29);
   return paths;
 }
 
@@ -41,13 +41,23 @@ TEST_CASE("golden: each valid file has its recorded contents") {
 
 TEST_CASE("golden: each invalid file is refused for its own reason") {
   const auto refuses = [](const std::string& name, ErrorCode code, std::string_view words) {
-    check_error(code, words, [&] { (void)loaded(read_file(fixture("golden/invalid/" + name + ".tckpt"))); });
+    check_error(code, words, [&] { read_all_tensors(load(fixture("golden/invalid/" + name + ".tckpt"))); });
   };
   refuses("version_2", ErrorCode::unsupported, "version 2");
   refuses("unknown_feature", ErrorCode::unsupported, "holograms");
   refuses("unknown_dtype", ErrorCode::unsupported, "127");
   refuses("duplicate_name", ErrorCode::corrupt, "duplicate");
-  refuses("view_outside_storage", ErrorCode::corrupt, "storage");
+  refuses("view_outside_storage", ErrorCode::corrupt, "outside its storage");
+  refuses("wrong_checksum", ErrorCode::corrupt, "checksum mismatch in bytes");
+  refuses("overlapping_chunks", ErrorCode::corrupt, "overlaps");
+  refuses("three_planes", ErrorCode::corrupt, "3 planes");
+  refuses("storage_outside_stream", ErrorCode::corrupt, "outside its stream");
+  refuses("missing_child", ErrorCode::corrupt, "last child");
+  refuses("loose_graph", ErrorCode::corrupt, "not part of the main graph");
+  refuses("unknown_codec", ErrorCode::unsupported, "codec number 99");
+  refuses("unknown_delta_kind", ErrorCode::unsupported, "delta kind number 99");
+  refuses("unknown_layout", ErrorCode::unsupported, "layout number 99");
+  refuses("changed_base", ErrorCode::corrupt, "has changed");
 }
 
 TEST_CASE("golden: every flipped bit and every truncation is reported as damage") {
@@ -55,7 +65,7 @@ TEST_CASE("golden: every flipped bit and every truncation is reported as damage"
     INFO(path.filename().string());
     const std::string file = read_file(path);
     REQUIRE(!is_seen_as_damaged(file));
-    // Two files are too long for every bit, and get one in each byte.
+    // Three files are too long for every bit, and get one in each byte.
     const bool is_small = file.size() <= 3500;
     std::string missed;
     for (std::size_t bit = 0; bit < file.size() * 8; ++bit) {
@@ -75,7 +85,7 @@ TEST_CASE("golden: reading a damaged file gives an error or the right values") {
   for (const fs::path& path : golden_files()) {
     INFO(path.filename().string());
     const Checkpoint expected = load(path);
-    if (fs::file_size(path) > 3000 || path.stem() == "two_chunks") continue;
+    if (fs::file_size(path) > 3000 || path.stem().string().ends_with("two_chunks")) continue;
     const fs::path base = expected.origin.bases.empty() ? "" : expected.origin.bases.front().path;
     const std::size_t refused = count_refused_flips(read_file(path), 1, [&](std::string file) {
       const Checkpoint found = loaded(std::move(file), {.moved_base = base});
