@@ -5,14 +5,20 @@
 #include <algorithm>
 
 namespace tensorctl {
-namespace {
 
 std::string module_of(const std::string& name) {
   const std::size_t separator = name.find_last_of("./");
   return separator == std::string::npos ? "" : name.substr(0, separator);
 }
 
-}  // namespace
+std::string path_below(const std::string& parent, const std::string& rest) {
+  return parent.empty() || rest.empty() ? parent + rest : parent + "." + rest;
+}
+
+std::optional<std::string> path_from(const std::string& parent, const std::string& path) {
+  if (parent.empty() || path == parent) return path.substr(parent.size());
+  return path.starts_with(parent + ".") ? std::optional(path.substr(parent.size() + 1)) : std::nullopt;
+}
 
 bool matches_glob(const std::string& glob, const std::string& name) {
   return glob == name || ::fnmatch(glob.c_str(), name.c_str(), 0) == 0;

@@ -217,6 +217,17 @@ FolderClaim& Transaction::claim_beside(const fs::path& target) {
   return claims_.try_emplace(folder_of(target), folder_of(target)).first->second;
 }
 
+std::vector<std::string> Transaction::removals() const {
+  std::set<std::filesystem::path> replaced;
+  for (const Staged& file : files_) replaced.insert(file.target.lexically_normal());
+  std::vector<std::string> removed;
+  for (const std::filesystem::path& path : stale_) {
+    if (std::error_code ignored; !replaced.contains(path.lexically_normal()) && std::filesystem::exists(path, ignored))
+      removed.push_back(path.string());
+  }
+  return removed;
+}
+
 std::uint64_t Transaction::bytes_written() const {
   std::uint64_t total = 0;
   for (const Staged& file : files_) total += file.sink->size();

@@ -48,6 +48,10 @@ class Transaction {
   /// See abandon_outputs().
   static void abandon_all();
 
+  /// The target of the last file, by which the output is opened.
+  [[nodiscard]] std::filesystem::path entry() const { return files_.empty() ? "" : files_.back().target; }
+  /// The old files that commit() will remove and not replace.
+  [[nodiscard]] std::vector<std::string> removals() const;
   [[nodiscard]] std::uint64_t bytes_written() const;
 
  private:

@@ -15,7 +15,7 @@ constexpr double worthwhile_saving = 0.1;
 constexpr std::uint64_t sampled_chunks = 32;
 
 /// Prefers the path of the file itself to that of a link such as "latest", which will point elsewhere tomorrow.
-std::optional<fs::path> path_from(const fs::path& folder, const fs::path& base) {
+std::optional<fs::path> path_to_base(const fs::path& folder, const fs::path& base) {
   std::error_code error;
   const fs::path given = fs::absolute(base.has_filename() ? base : base.parent_path(), error).lexically_normal();
   const fs::path real_folder = fs::weakly_canonical(fs::absolute(folder, error), error);
@@ -121,7 +121,7 @@ BaseWriter::BaseWriter(const fs::path& base, const fs::path& output, OpenCheckpo
   const bool names_entry =
       fs::is_directory(base, ignored) ? files.size() == 1 : !fs::exists(base, ignored) && !files.empty();
   const fs::path entry = names_entry ? fs::path(files.front().path) : base;
-  const std::optional<fs::path> relative = path_from(output.has_parent_path() ? output.parent_path() : ".", entry);
+  const std::optional<fs::path> relative = path_to_base(output.has_parent_path() ? output.parent_path() : ".", entry);
   if (relative == ".") {
     why_unused_ = "the base is the folder that the output goes into; name its index file instead";
   } else if (!relative) {

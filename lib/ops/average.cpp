@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <unordered_set>
 
 #include "codec/numbers.h"
 #include "codec/real_parts.h"
@@ -66,6 +67,29 @@ void require_plain_floats(const Checkpoint& checkpoint) {
   }
 }
 
+/// GPTQ, AWQ, bitsandbytes and ONNX keep their codes as plain integers, with scales beside or below them.
+void require_same_codes(const Checkpoint& first, const Checkpoint& other, unsigned threads) {
+  std::unordered_set<std::string> scaled;
+  for (const Tensor& tensor : first.tensors()) {
+    const std::string module = module_of(tensor.name);
+    const auto says = [&](std::string_view word) { return tensor.name.find(word, module.size()) != std::string::npos; };
+    if (says("scale") || says("absmax") || says("SCB")) scaled.insert(module);
+  }
+  std::vector<TensorPair> pairs;
+  for (const Tensor& tensor : first.tensors()) {
+    const Tensor& own = other.at(tensor.name);
+    if (is_integer(tensor.dtype) && own.dtype == tensor.dtype && tensor.shape.size() >= 2 &&
+        (scaled.contains(tensor.name) || scaled.contains(module_of(tensor.name)))) {
+      pairs.push_back({&tensor, &own});
+    }
+  }
+  const std::vector<Difference> differences = compare_pairs(pairs, std::nullopt, threads);
+  for (std::size_t index = 0; index < pairs.size(); ++index) {
+    if (differences[index].mismatched == 0) continue;
+    in_tensor(pairs[index].a->name, [] { fail(ErrorCode::unsupported, "quantized weights cannot be averaged"); });
+  }
+}
+
 /// As tie_leaders() for the first checkpoint, but without the ties whose values differ in another.
 std::vector<std::size_t> common_ties(std::span<const Checkpoint> checkpoints, unsigned threads) {
   const std::span<const Tensor> tensors = checkpoints.front().tensors();
@@ -111,8 +135,9 @@ Checkpoint average(std::vector<Checkpoint> checkpoints, const AverageOptions& op
     in_file(checkpoint.origin.files.empty() ? "" : checkpoint.origin.files.front().path, [&] {
       require_same_layout(first, checkpoint);
       require_plain_floats(checkpoint);
+      check_expansion(checkpoint);
+      if (&checkpoint != &first) require_same_codes(first, checkpoint, options.threads);
     });
-    check_expansion(checkpoint);
   }
 
   const std::vector<std::size_t> leaders = common_ties(checkpoints, options.threads);

@@ -6,6 +6,7 @@
 
 #include "core/fail.h"
 #include "core/names.h"
+#include "formats/common/file_names.h"
 #include "native/base_writer.h"
 #include "ops/cast.h"
 #include "ops/convert_through.h"
@@ -156,6 +157,9 @@ ConvertReport convert_through(FileSystem& file_system, Checkpoint checkpoint, co
     if (base) native::require_not_in_base(old, *base);
     if (options.save.overwrite) {
       transaction.remove_on_commit(old);
+    } else if (whole_name(old.filename().string()) != destination.path.filename()) {
+      in_file(old.string(),
+              [] { fail(ErrorCode::exists, "it would be loaded instead of the output (--force removes it)"); });
     } else {
       require_absent(old);
     }
@@ -169,11 +173,15 @@ ConvertReport convert_through(FileSystem& file_system, Checkpoint checkpoint, co
   if (destination.folder) {
     transaction.create_folder(*destination.folder);
     if (!origin.folder.empty()) copy_other_files(origin.folder, *destination.folder, transaction, report);
+    if (options.cast && std::count(report.copied.begin(), report.copied.end(), "config.json") != 0)
+      report.notes.emplace_back("\"config.json\" is copied as it is, so a dtype that it names is still the old one");
   }
   const std::uint64_t copied_bytes = transaction.bytes_written();
   const SaveReport saved = format.write(
       checkpoint, {transaction, destination.path, options.save, options.shard_bytes, destination.folder.has_value()});
   if (options.check && !options.dry_run) read_back(transaction.preview(), output, checkpoint, options.save);
+  report.entry = transaction.entry().string();
+  report.removed = transaction.removals();
   transaction.commit();
 
   report.output_bytes = transaction.bytes_written() - copied_bytes;

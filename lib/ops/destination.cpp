@@ -105,9 +105,11 @@ Destination choose_destination(const Origin& origin, const fs::path& output, con
     fail(ErrorCode::invalid_argument, "cannot tell the format from the name {}; use --to with one of {}",
          quote(output.string()), format_choices());
   }
-  if (options.shard_bytes && (is_stream || !destination.format->can_shard || *options.shard_bytes == 0)) {
-    fail(ErrorCode::invalid_argument, "shards need a size above zero, and an output of safetensors or GGUF files");
-  }
+  if (!options.shard_bytes) return destination;
+  if (*options.shard_bytes == 0) fail(ErrorCode::invalid_argument, "shards need a size above zero");
+  if (is_stream) fail(ErrorCode::invalid_argument, "shards need a folder, and cannot go into a pipe");
+  if (!destination.format->can_shard)
+    fail(ErrorCode::invalid_argument, "{} has no shards; safetensors and GGUF do", destination.format->name);
   return destination;
 }
 

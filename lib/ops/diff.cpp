@@ -17,6 +17,7 @@
 #include "ops/expansion.h"
 #include "ops/hashes.h"
 #include "ops/selector.h"
+#include "tensorctl/content.h"
 #include "tensorctl/indexed_slices.h"
 
 namespace tensorctl {
@@ -26,6 +27,10 @@ constexpr std::array<std::string_view, 7> status_names = {"changed",    "added",
                                                           "transposed", "dtype", "shape"};
 
 TensorType type_of(const Tensor& tensor) { return {tensor.dtype, tensor.shape}; }
+
+bool allows(const DiffOptions& options, DiffStatus status) {
+  return std::find(options.allow.begin(), options.allow.end(), status) != options.allow.end();
+}
 
 class Differ {
  public:
@@ -38,6 +43,7 @@ class Differ {
       if (a_.find(tensor.name) == nullptr && !settled_.contains(&tensor))
         report_.tensors.push_back({.name = tensor.name, .status = DiffStatus::added, .b = type_of(tensor)});
     }
+    if (allows(options_, DiffStatus::dtype)) find_changed_beyond_dtype();
     find_transposed();
     if (options_.match == Match::name) {
       find_renamed();
@@ -121,6 +127,21 @@ class Differ {
         std::abs(difference.squares_a - difference.squares_b) <=
             (options_.tolerance ? 1e-3 : 1e-9) * difference.squares_b) {
       same_norm_.emplace(a->name, difference);
+    }
+  }
+
+  /// Excusing a dtype must not excuse other values than a cast gives.
+  void find_changed_beyond_dtype() {
+    const auto is_cast_of = [&](const Tensor& result, const Tensor& source) {
+      if (!is_cast_target(result.dtype) || !is_cast_target(source.dtype)) return false;
+      const Tensor rounded = cast(source, result.dtype);
+      return compare_pairs(std::array{TensorPair{&result, &rounded}}, Tolerance(), options_.threads)[0].mismatched == 0;
+    };
+    for (TensorDiff& entry : report_.tensors) {
+      if (entry.status != DiffStatus::dtype || entry.mismatched.value_or(0) == 0) continue;
+      const Tensor& a = a_.at(entry.name);
+      const Tensor& b = b_.at(entry.name);
+      if (!is_cast_of(b, a) && !is_cast_of(a, b)) entry.status = DiffStatus::changed;
     }
   }
 
@@ -254,9 +275,7 @@ DiffReport diff(Checkpoint a, Checkpoint b, const DiffOptions& options) {
   if (a.graph && b.graph) report.graph_changes = diff_graphs(*a.graph, *b.graph);
   report.sharing_changes = diff_sharing(a, b);
   report.metadata_changes = diff_metadata(a.metadata, b.metadata);
-  const auto is_allowed = [&](const TensorDiff& entry) {
-    return std::find(options.allow.begin(), options.allow.end(), entry.status) != options.allow.end();
-  };
+  const auto is_allowed = [&](const TensorDiff& entry) { return allows(options, entry.status); };
   report.equal = std::all_of(report.tensors.begin(), report.tensors.end(), is_allowed) &&
                  report.graph_changes.empty() &&
                  (!options.metadata || (report.sharing_changes.empty() && report.metadata_changes.empty()));

@@ -1,9 +1,12 @@
 #include "ops/metadata_paths.h"
 
+#include <algorithm>
 #include <charconv>
 
 #include "core/fail.h"
 #include "formats/common/file_names.h"
+#include "formats/common/typed_values.h"
+#include "formats/pytorch/torch_names.h"
 
 namespace tensorctl {
 namespace {
@@ -77,7 +80,57 @@ void replace_value(Value& value, const Setting& setting) {
   }
 }
 
+Value subtree_at(const Place& place) {
+  if (place.rest.empty()) return std::move(*place.value);
+  auto* map = std::get_if<Map>(&place.value->data);
+  if (map == nullptr) return {};
+  for (MapEntry& entry : std::exchange(map->entries, {})) {
+    const std::string key = key_text(entry.key);
+    if (key.size() > place.rest.size() && is_under(key, place.rest))
+      map->entries.push_back({key.substr(place.rest.size() + 1), std::move(entry.value)});
+  }
+  return std::move(*place.value);
+}
+
+/// Takes the attached entries out, and leaves the object that was saved.
+std::vector<MapEntry> detach(Value& tree) {
+  std::vector<MapEntry> attached;
+  auto* map = std::get_if<Map>(&tree.data);
+  if (map == nullptr) return attached;
+  for (MapEntry& entry : std::exchange(map->entries, {}))
+    (is_attached(entry) ? attached : map->entries).push_back(std::move(entry));
+  if (map->entries.size() == 1 && map->entries.front().key.exact_type == pytorch::exact::root)
+    tree = Value(std::move(map->entries.front().value));
+  return attached;
+}
+
+void attach(Value& tree, std::vector<MapEntry> attached) {
+  if (attached.empty()) return;
+  if (tree.get_if<Map>() == nullptr) tree = Map{{{typed("", pytorch::exact::root), std::move(tree)}}};
+  for (MapEntry& entry : attached) std::get<Map>(tree.data).entries.push_back(std::move(entry));
+}
+
 }  // namespace
+
+bool holds_references(const Value& tree) {
+  bool found = false;
+  for_each_leaf(tree, [&](const std::string&, const Value& leaf) { found |= leaf.get_if<TensorRef>() != nullptr; });
+  return found;
+}
+
+bool is_state_dict(const Value& value) {
+  const auto* map = value.get_if<Map>();
+  if (map == nullptr) return false;
+  const auto is_tensor = [](const MapEntry& entry) { return entry.value.get_if<TensorRef>() != nullptr; };
+  const auto is_of_a_module = [&](const MapEntry& entry) {
+    const std::string key = key_text(entry.key);
+    return is_tensor(entry) || is_attached(entry) || key.find('.') != std::string::npos || key == "_extra_state";
+  };
+  return std::any_of(map->entries.begin(), map->entries.end(), is_tensor) &&
+         std::all_of(map->entries.begin(), map->entries.end(), is_of_a_module);
+}
+
+bool is_attached(const MapEntry& entry) { return entry.key.exact_type == pytorch::exact::attached; }
 
 Value* own_state(Object& object) {
   if (!object.state) return nullptr;
@@ -86,18 +139,12 @@ Value* own_state(Object& object) {
   return copy.get();
 }
 
-Value subtree_at(Value tree, std::string_view path) {
+std::string keep_subtree(Value& tree, const std::string& path) {
+  std::vector<MapEntry> attached = detach(tree);
   const Place place = deepest_place(tree, path);
-  if (place.rest.empty()) return std::move(*place.value);
-  auto* map = std::get_if<Map>(&place.value->data);
-  if (map == nullptr) return {};
-  Map under;
-  for (MapEntry& entry : map->entries) {
-    const std::string key = key_text(entry.key);
-    if (key.size() > place.rest.size() && is_under(key, place.rest))
-      under.entries.push_back({key.substr(place.rest.size() + 1), std::move(entry.value)});
-  }
-  return under;
+  tree = subtree_at(place);
+  attach(tree, std::move(attached));
+  return place.rest.empty() ? path : path.substr(0, path.size() - std::min(path.size(), place.rest.size() + 1));
 }
 
 void apply_setting(Value& tree, const Setting& setting) {
@@ -106,6 +153,9 @@ void apply_setting(Value& tree, const Setting& setting) {
   if (place.rest.empty()) return replace_value(*place.value, setting);
   if (!place.value->is_null() && place.value->get_if<Map>() == nullptr)
     fail(ErrorCode::invalid_argument, "cannot set {}: the metadata is not a map", quote(setting.key));
+  // As one of a state dict's own keys, it would make load_state_dict fail.
+  if (place.value == &tree && is_state_dict(tree))
+    return attach(tree, {{typed(setting.key, pytorch::exact::attached), setting.text}});
   place.value->set(place.rest, setting.text);
 }
 

@@ -11,8 +11,15 @@ namespace tensorctl {
 /// The object's state as a copy of its own, which may be changed. Null if it has none.
 [[nodiscard]] Value* own_state(Object& object);
 
-/// What lies under `path`, which may end inside dotted keys, as "encoder" does in {"encoder.bias": ...}.
-[[nodiscard]] Value subtree_at(Value tree, std::string_view path);
+[[nodiscard]] bool holds_references(const Value& tree);
+/// True for a map whose keys are all paths into a model, even those without a tensor, such as "_extra_state".
+[[nodiscard]] bool is_state_dict(const Value& value);
+/// True for an entry that was saved beside the object, and is no part of it.
+[[nodiscard]] bool is_attached(const MapEntry& entry);
+
+/// Leaves what lies under `path`, which may end inside dotted keys, as "encoder" does in {"encoder.bias": ...}, and
+/// the attached entries. Returns the old path of the value that held it.
+std::string keep_subtree(Value& tree, const std::string& path);
 
 /// Throws Error: invalid_argument.
 void apply_setting(Value& tree, const Setting& setting);

@@ -1,88 +1,14 @@
 #include "ops/renaming.h"
 
-#include <algorithm>
-#include <unordered_set>
-
 #include "core/fail.h"
+#include "core/names.h"
+#include "formats/pytorch/attributes.h"
 #include "ops/metadata_paths.h"
+#include "ops/selector.h"
+#include "ops/tree_renaming.h"
 
 namespace tensorctl {
 namespace {
-
-class TreeRenamer {
- public:
-  /// Without `moves`, references stay where they are.
-  TreeRenamer(const NewNames& names, bool moves) : names_(names), moves_(moves) {}
-
-  void rename(Value& tree) const {
-    Homeless homeless;
-    rename_under(tree, "", homeless);
-  }
-
- private:
-  /// References whose new names do not lie under their old parent. The nearest map that fits takes them in.
-  using Homeless = std::vector<Value>;
-
-  /// `prefix` is the path of the value with a final dot. Returns false if nothing is left of the value.
-  bool rename_under(Value& value, const std::string& prefix, Homeless& homeless) const {
-    if (auto* reference = std::get_if<TensorRef>(&value.data)) {
-      const auto found = names_.find(reference->name);
-      if (found == names_.end()) return true;
-      const bool is_named_by_path = reference->name + "." == prefix;
-      reference->name = found->second;
-      if (!moves_ || !is_named_by_path) return true;
-      homeless.push_back(std::exchange(value, Value()));
-      return false;
-    }
-    if (auto* map = std::get_if<Map>(&value.data)) return rename_entries(*map, prefix, homeless);
-    if (auto* list = std::get_if<List>(&value.data)) return rename_items(list->items, prefix, homeless);
-    if (auto* tuple = std::get_if<Tuple>(&value.data)) return rename_items(tuple->items, prefix, homeless);
-    if (auto* object = std::get_if<Object>(&value.data)) {
-      rename_items(object->arguments, prefix, homeless);
-      if (Value* state = own_state(*object)) rename_under(*state, prefix, homeless);
-    }
-    return true;
-  }
-
-  bool rename_items(std::vector<Value>& items, const std::string& prefix, Homeless& homeless) const {
-    bool any_left = items.empty();
-    for (std::size_t index = 0; index < items.size(); ++index)
-      any_left = rename_under(items[index], prefix + std::to_string(index) + ".", homeless) || any_left;
-    return any_left;
-  }
-
-  bool rename_entries(Map& map, const std::string& prefix, Homeless& homeless) const {
-    if (map.entries.empty()) return true;
-    bool has_new_keys = false;
-    for (MapEntry& entry : std::exchange(map.entries, {})) {
-      Homeless from_entry;
-      if (rename_under(entry.value, prefix + key_text(entry.key) + ".", from_entry))
-        map.entries.push_back(std::move(entry));
-      for (Value& reference : from_entry) {
-        const std::string name = std::get<TensorRef>(reference.data).name;
-        if (name.starts_with(prefix)) {
-          map.entries.push_back({name.substr(prefix.size()), std::move(reference)});
-          has_new_keys = true;
-        } else {
-          homeless.push_back(std::move(reference));
-        }
-      }
-    }
-    if (has_new_keys) require_distinct_keys(map, prefix);
-    return !map.entries.empty();
-  }
-
-  static void require_distinct_keys(const Map& map, const std::string& prefix) {
-    std::unordered_set<std::string_view> keys;
-    for (const MapEntry& entry : map.entries) {
-      if (const auto* key = entry.key.get_if<std::string>(); key != nullptr && !keys.insert(*key).second)
-        fail(ErrorCode::invalid_argument, "the new name {} collides with a key of the metadata", quote(prefix + *key));
-    }
-  }
-
-  const NewNames& names_;
-  bool moves_;
-};
 
 class GraphRenamer {
  public:
@@ -95,7 +21,7 @@ class GraphRenamer {
       rename_edges(node.inputs);
       rename_edges(node.outputs);
       for (Attribute& attribute : node.attributes) {
-        TreeRenamer(names_, false).rename(attribute.value);
+        rename_references(attribute.value, names_);
         for (Graph& nested : attribute.graphs) rename(nested);
       }
     }
@@ -119,10 +45,7 @@ class GraphRenamer {
   std::unordered_map<std::string, std::string> old_name_of_;
 };
 
-}  // namespace
-
-void rename_tensors(Checkpoint& checkpoint, const NewNames& names) {
-  if (names.empty()) return;
+void rename_in_list_and_graph(Checkpoint& checkpoint, const NewNames& names) {
   std::vector<std::string> old_names;
   for (Tensor& tensor : checkpoint.take_tensors()) {
     old_names.push_back(tensor.name);
@@ -140,7 +63,34 @@ void rename_tensors(Checkpoint& checkpoint, const NewNames& names) {
     checkpoint.add(std::move(tensor), no_limits);
   }
   if (checkpoint.graph) GraphRenamer(names).rename(*checkpoint.graph);
-  TreeRenamer(names, true).rename(checkpoint.metadata);
+}
+
+}  // namespace
+
+void rename_tensors(Checkpoint& checkpoint, const NewNames& names, const RenamingRule& rule) {
+  if (names.empty()) return;
+  const NewNames maps = rename_paths(checkpoint.metadata, names, rule);
+  const auto of_owner = [&](const std::string& path) -> std::optional<std::string> {
+    if (const auto map = maps.find(path); map != maps.end()) return map->second;
+    if (const auto tensor = names.find(path); tensor != names.end()) return tensor->second;
+    return checkpoint.find(path) != nullptr ? std::optional(path) : std::nullopt;
+  };
+  pytorch::move_attributes(checkpoint.residue, of_owner,
+                           [&](const std::string& path) { return renamed_path(path, rule); });
+  rename_in_list_and_graph(checkpoint, names);
+}
+
+void strip_path(Checkpoint& checkpoint, const NewNames& names, const std::string& path) {
+  // Metadata without tensors in it, such as that of safetensors, describes the file and not a part of it.
+  if (holds_references(checkpoint.metadata)) {
+    const std::string holder = keep_subtree(checkpoint.metadata, path);
+    const auto stripped = [&](const std::string& old) { return path_from(path, old); };
+    pytorch::move_attributes(
+        checkpoint.residue, [&](const std::string& owner) { return owner == holder ? "" : stripped(owner); }, stripped);
+  }
+  keep_tensors(checkpoint, [&](const std::string& name) { return names.contains(name); });
+  rename_references(checkpoint.metadata, names);
+  rename_in_list_and_graph(checkpoint, names);
 }
 
 }  // namespace tensorctl

@@ -6,7 +6,6 @@
 
 #include "core/fail.h"
 #include "core/names.h"
-#include "ops/metadata_paths.h"
 #include "ops/renaming.h"
 #include "tensorctl/suggest.h"
 
@@ -24,12 +23,6 @@ std::shared_ptr<const RE2> compiled(const Rename& rename) {
   if (expression->NumberOfCapturingGroups() != 0 && rename.text.find("$1") != std::string::npos)
     fail(ErrorCode::invalid_argument, "cannot rename to {}: a group is written \\1, not $1", quote(rename.text));
   return expression;
-}
-
-bool holds_references(const Value& tree) {
-  bool found = false;
-  for_each_leaf(tree, [&](const std::string&, const Value& leaf) { found |= leaf.get_if<TensorRef>() != nullptr; });
-  return found;
 }
 
 std::string hint_for_subtree(std::string_view path, const Checkpoint& checkpoint) {
@@ -101,10 +94,7 @@ void Selector::take_subtree(Checkpoint& checkpoint) {
     return;
   }
   has_found_subtree_ = true;
-  // Metadata without tensors in it, such as that of safetensors, describes the file and not a part of it.
-  if (holds_references(checkpoint.metadata)) checkpoint.metadata = subtree_at(std::move(checkpoint.metadata), path);
-  keep_tensors(checkpoint, [&](const std::string& name) { return names.contains(name); });
-  rename_tensors(checkpoint, names);
+  strip_path(checkpoint, names, std::string(path));
 }
 
 void Selector::filter(Checkpoint& checkpoint) {
@@ -132,7 +122,11 @@ void Selector::rename(Checkpoint& checkpoint) {
     }
     if (name != tensor.name) names.emplace(tensor.name, std::move(name));
   }
-  rename_tensors(checkpoint, names);
+  rename_tensors(checkpoint, names, [&](std::string path) {
+    for (std::size_t index = 0; index < expressions_.size(); ++index)
+      RE2::GlobalReplace(&path, *expressions_[index], selection_.renames[index].text);
+    return path;
+  });
 }
 
 void keep_tensors(Checkpoint& checkpoint, const std::function<bool(const std::string&)>& keeps) {

@@ -34,7 +34,9 @@ TEST_CASE_FIXTURE(Demo, "convert: --select and --rename reshape the metadata tre
   CHECK(*tree_after("--rename module=net").find("state_dict")->find("net.a") == Value(TensorRef{"state_dict.net.a"}));
   const Value moved = tree_after("--rename '^state_dict=ema'");
   CHECK(moved.find("state_dict") == nullptr);
-  CHECK(*moved.find("ema.module.b") == Value(TensorRef{"ema.module.b"}));
+  REQUIRE(moved.find("ema") != nullptr);
+  CHECK(*moved.find("ema")->find("module.b") == Value(TensorRef{"ema.module.b"}));
+  CHECK(*tree_after("--rename '^state_dict.module.b=b'").find("b") == Value(TensorRef{"b"}));
   check_prints("tensorctl convert train.tckpt a.safetensors --select state_dict --strict", {"2 tensors"});
   check_prints("tensorctl diff train.tckpt a.safetensors --select state_dict", {"equal"});
 

@@ -275,7 +275,7 @@ def test_store_as_and_base():
     state = {"w": torch.randn(512, 512), "tiny": torch.full((8,), 1e-20), "norm": torch.randn(8)}
     result = tensorctl.save(state, "half.tckpt", store_as=torch.float16, keep_precision="norm")
     assert_same_tensors(tensorctl.load("half.tckpt"), state | {"w": state["w"].half().float()})
-    assert "tiny" in result.kept and result.rounding.max_abs == (state["w"] - state["w"].half()).abs().max()
+    assert "tiny" in result.kept and result.store_as.max_abs == (state["w"] - state["w"].half()).abs().max()
 
     tensorctl.save_async(state, "1.tckpt")
     state["w"][5] += 1

@@ -41,7 +41,9 @@ WRITERS = {"x.tckpt": tensorctl.save, "x.safetensors": save_file, "x.pt": torch.
 
 
 @pytest.mark.parametrize("path", WRITERS)
-@pytest.mark.parametrize("read", [tensorctl.load, lambda path: dict(tensorctl.open(path))])
+@pytest.mark.parametrize(
+    "read", [lambda path: tensorctl.load(path, mmap=path == "x.pt" or None), lambda path: dict(tensorctl.open(path))]
+)
 def test_tensors_are_mapped_writable_and_outlive_the_file(path, read):
     large, small = torch.randn(700, 1000), torch.zeros(5)
     tensors = {"a": large, "equal": large.clone(), "b": small, "c": small.clone()}
@@ -174,7 +176,7 @@ def test_the_operations_return_typed_results():
     first, second = found.tensors
     assert (found.format, found.parameters, found.metadata) == ("tckpt", 6, {"step": 7})
     assert (first.name, first.dtype, first.shape, first.xxh128) == ("model.w", "f32", (2, 3), hash_of(weights))
-    assert (first.statistics.max, second.shares, second.is_tied) == (5, "model.w", True)
+    assert (first.stats.max, first.tied_to, second.tied_to) == (5, None, "model.w")
 
     converted = tensorctl.convert("a.tckpt", "b.safetensors", select="model", cast="f16", rename={"^w$": "v"})
     assert (converted.output_format, [loss.kind for loss in converted.losses]) == ("safetensors", ["sharing"])

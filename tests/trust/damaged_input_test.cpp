@@ -164,5 +164,20 @@ TEST_CASE("leftovers: a commit removes those of dead writers of the same output,
   CHECK(folder.names() == std::vector<std::string>{foreign[0], foreign[1], "m.safetensors"});
 }
 
+TEST_CASE("damage: a shard that is a named pipe is refused, not waited for") {
+  const TemporaryFolder folder;
+  write_file(folder / "model.safetensors.index.json", R"({"weight_map": {"w": "pipe"}})");
+  REQUIRE(run_shell(folder, "mkfifo pipe").status == 0);
+  check_error(ErrorCode::corrupt, "named pipe", [&] { (void)load(folder.path()); });
+}
+
+TEST_CASE("damage: a dtype without a sign cannot be negated") {
+  for (const DType dtype : {DType::boolean, DType::f8_e8m0}) {
+    Tensor tensor = make_tensor("t", dtype, {1}, mapped("\x01"));
+    tensor.negate = true;
+    check_error(ErrorCode::corrupt, "no sign", [&] { (void)bytes_of(tensor); });
+  }
+}
+
 }  // namespace
 }  // namespace tensorctl::testing

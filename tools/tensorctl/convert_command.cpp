@@ -29,12 +29,15 @@ void write_rounding(JsonWriter& json, std::string_view name, std::optional<DType
   });
 }
 
-void print_json(const ConvertCommand& command, const ConvertReport& report, double seconds) {
+void print_json(const ConvertCommand& command, const std::vector<std::string>& inputs, const ConvertReport& report,
+                double seconds) {
   JsonWriter json;
-  json.member("input", command.input);
+  json.member("input", inputs.front());
+  if (inputs.size() > 1) json.member("inputs", inputs);
   json.member("input_format", report.input_format);
   json.member("input_bytes", report.input_bytes);
   json.member("output", command.output);
+  json.member("entry", report.entry);
   json.member("output_format", report.output_format);
   json.member("output_bytes", report.output_bytes);
   json.member("base", report.base.empty() ? std::nullopt : std::optional(report.base));
@@ -57,6 +60,7 @@ void print_json(const ConvertCommand& command, const ConvertReport& report, doub
     json.member("reason", lost.reason);
   });
   json.member("copied", report.copied);
+  json.member("removed", report.removed);
   json.member("notes", report.notes);
   json.finish();
 }
@@ -86,7 +90,12 @@ std::string summary(const ConvertCommand& command, const ConvertReport& report, 
                       rounding_line("stored as", command.options.save.store_as, report.storage_rounding);
   if (!report.copied.empty())
     lines += (command.options.dry_run ? "would copy " : "copied ") + name_list(report.copied) + "\n";
-  lines += printable(command.input) + " -> " + styled(printable(command.output), Style::bold) + "  " +
+  if (!report.removed.empty())
+    lines += (command.options.dry_run ? "would remove " : "removed ") + name_list(report.removed) + "\n";
+  // Shards stand in for a file that was named, and are opened by their entry.
+  const bool is_in_folder = report.entry.find('/', command.output.size() - 1) != std::string::npos;
+  lines += printable(command.input) + " -> " +
+           styled(printable(is_in_folder ? command.output : report.entry), Style::bold) + "  " +
            count_text(report.tensors, "tensor") + "  " + size_text(report.input_bytes) + " -> " +
            size_text(report.output_bytes) + " (" + percent_text(report.output_bytes, report.input_bytes) + ")  " +
            (seconds < 0.9995 ? number_text(seconds * 1000) + " ms" : number_text(seconds) + " s");
@@ -103,7 +112,7 @@ std::string summary(const ConvertCommand& command, const ConvertReport& report, 
 }
 
 /// `command.input` only names what `produce` makes.
-int write_checkpoint(const ConvertCommand& command, const CommonFlags& flags,
+int write_checkpoint(const ConvertCommand& command, const std::vector<std::string>& inputs, const CommonFlags& flags,
                      const std::function<Checkpoint()>& produce) {
   const bool writes_stdout = (command.output == "-" || command.output == "/dev/stdout") && !command.options.dry_run;
   if (writes_stdout && (flags.json || ::isatty(STDOUT_FILENO) != 0)) {
@@ -122,7 +131,7 @@ int write_checkpoint(const ConvertCommand& command, const CommonFlags& flags,
   // Even --quiet must not hide that something was lost.
   print_warnings(report);
   if (flags.json) {
-    print_json(command, report, seconds);
+    print_json(command, inputs, report, seconds);
   } else if (!flags.quiet) {
     print_notes(report.notes);
     const std::string lines = summary(command, report, seconds);
@@ -136,14 +145,15 @@ int write_checkpoint(const ConvertCommand& command, const CommonFlags& flags,
 int run(const ConvertCommand& command, const CommonFlags& flags) {
   LoadOptions options = flags.load;
   options.salvage = command.options.salvage;
-  return write_checkpoint(command, flags, [&] { return select(load(command.input, options), flags.selection); });
+  return write_checkpoint(command, {command.input}, flags,
+                          [&] { return select(load(command.input, options), flags.selection); });
 }
 
 int run(const AverageCommand& command, const CommonFlags& flags) {
   if (std::count(command.inputs.begin(), command.inputs.end(), "-") > 1)
     throw Error(ErrorCode::invalid_argument, "only one input can be standard input");
   const std::string label = "the mean of " + count_text(command.inputs.size(), "checkpoint");
-  return write_checkpoint({label, command.output, command.options}, flags, [&] {
+  return write_checkpoint({label, command.output, command.options}, command.inputs, flags, [&] {
     std::vector<Checkpoint> checkpoints;
     checkpoints.reserve(command.inputs.size());
     for (const std::string& input : command.inputs) checkpoints.push_back(load(input, flags.load));

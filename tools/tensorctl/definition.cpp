@@ -38,7 +38,11 @@ Flags define_flags(CommonFlags& flags) {
   Selection& selection = flags.selection;
   return {
       {"--select", "PATH", "Take only this subtree, such as state_dict, and drop its prefix",
-       store_in(selection.subtree)},
+       [&selection](const std::string& word) {
+         // An unset shell variable must not select everything.
+         if (word.empty()) throw Error(ErrorCode::invalid_argument, "--select needs a path");
+         selection.subtree = word;
+       }},
       {.name = "--include",
        .placeholder = "GLOB",
        .help = "Take only the tensors that match",

@@ -112,21 +112,8 @@ std::uint64_t parse_size(std::string_view flag, const std::string& word) {
 }
 
 void parse_limit(const std::string& word, Limits& limits) {
-  constexpr auto members = std::to_array<std::pair<std::string_view, std::uint64_t Limits::*>>({
-      {"max_index_bytes", &Limits::max_index_bytes},
-      {"max_tensors", &Limits::max_tensors},
-      {"max_rank", &Limits::max_rank},
-      {"max_name_bytes", &Limits::max_name_bytes},
-      {"max_nesting", &Limits::max_nesting},
-      {"max_values", &Limits::max_values},
-      {"max_chunk_bytes", &Limits::max_chunk_bytes},
-      {"max_repeated_bytes", &Limits::max_repeated_bytes},
-      {"max_bases", &Limits::max_bases},
-      {"max_expansion", &Limits::max_expansion},
-  });
-  static_assert(sizeof(Limits) == members.size() * sizeof(std::uint64_t), "every limit needs a name here");
   std::string names;
-  for (const auto& [name, member] : members) {
+  for (const auto& [name, member] : named_limits) {
     names.append(names.empty() ? "" : ", ").append(name);
     if (!word.starts_with(std::string(name) + "=")) continue;
     const std::string value = word.substr(name.size() + 1);

@@ -52,7 +52,8 @@ std::vector<std::string> list_folder(const fs::path& folder) {
 }
 
 std::string conventional_name(std::string_view source_name, std::string_view extension) {
-  const std::size_t rank = loading_rank(source_name);
+  // A variant has its label before the extension, as in diffusion_pytorch_model.fp16.safetensors.
+  const std::size_t rank = loading_rank(std::string(source_name.substr(0, source_name.find('.'))) + ".safetensors");
   const std::size_t first = rank == no_rank ? 0 : rank / ranks_per_kind * names_per_kind;
   for (const std::string_view name : std::span(conventional_names).subspan(first, names_per_kind)) {
     if (name.ends_with(extension)) return std::string(name);

@@ -6,10 +6,10 @@
 #include "core/fail.h"
 #include "core/storages.h"
 #include "formats/common/flat_output.h"
+#include "formats/pytorch/attributes.h"
 #include "formats/pytorch/python_values.h"
 #include "formats/pytorch/tensor_writer.h"
 #include "formats/pytorch/torch_names.h"
-#include "formats/pytorch/tree_builder.h"
 #include "formats/pytorch/value_writer.h"
 
 namespace tensorctl::pytorch {

@@ -32,6 +32,7 @@ const TorchType& torch_type_of(const Tensor& tensor) {
 }
 
 bool can_be_torch_view(const Tensor& view) {
+  if (view.dtype == DType::string) return false;
   const bool has_flags = view.conjugate || view.negate;
   return std::none_of(view.strides.begin(), view.strides.end(), [](std::int64_t stride) { return stride < 0; }) &&
          view.byte_offset % info(view.dtype).block_bytes == 0 && !(has_flags && view.quantization);

@@ -6,9 +6,9 @@
 #include "core/checked.h"
 #include "core/storages.h"
 #include "formats/common/numpy_array.h"
+#include "formats/pytorch/attributes.h"
 #include "formats/pytorch/python_values.h"
 #include "formats/pytorch/torch_names.h"
-#include "formats/pytorch/value_writer.h"
 
 namespace tensorctl::pytorch {
 namespace {
@@ -289,21 +289,8 @@ Value build_tree(const pickle::PicklePtr& pickle, const StorageSource& source, c
 }
 
 Checkpoint Unpickled::finish() && {
-  checkpoint.residue = {std::string(format_name),
-                        attributes.entries.empty() ? "" : pickle_of(Value(std::move(attributes)))};
+  checkpoint.residue = residue_of(std::move(attributes));
   return std::move(checkpoint);
-}
-
-Map attributes_in(const Residue& residue) {
-  if (residue.format != format_name || residue.bytes.empty()) return {};
-  const StorageSource none{.open = [](const StorageName& /*name*/) -> StoragePtr {
-    fail(ErrorCode::corrupt, "the PyTorch residue is damaged");
-  }};
-  Unpickled unused;
-  const Limits limits;
-  const Value table = without_tensors(
-      build_tree(pickle::parse(*borrow_storage(as_bytes(residue.bytes)), 0, limits), none, "", limits, unused));
-  return table.get_if<Map>() != nullptr ? *table.get_if<Map>() : Map();
 }
 
 }  // namespace tensorctl::pytorch

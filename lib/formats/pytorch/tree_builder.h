@@ -23,7 +23,4 @@ struct Unpickled {
 [[nodiscard]] Value build_tree(const pickle::PicklePtr& pickle, const StorageSource& source, const std::string& path,
                                const Limits& limits, Unpickled& into);
 
-/// The attributes that Unpickled::finish() kept. Empty for the residue of any other format.
-[[nodiscard]] Map attributes_in(const Residue& residue);
-
 }  // namespace tensorctl::pytorch

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/format.h"
+#include "core/names.h"
 #include "core/overloaded.h"
 #include "formats/pytorch/torch_names.h"
 #include "tensorctl/text.h"
@@ -11,8 +12,6 @@ namespace tensorctl::pytorch {
 namespace {
 
 using pickle::Op;
-
-std::string below(const std::string& path, const std::string& step) { return path.empty() ? step : path + "." + step; }
 
 /// Our own spelling of a global that torch.load allows as a value, or "".
 std::string_view find_allowed_global(std::string_view name) {
@@ -47,13 +46,14 @@ void ValueWriter::note(const std::string& change, const std::string& path) {
 }
 
 void ValueWriter::write_items(const std::vector<Value>& items, const std::string& path) {
-  for (std::size_t index = 0; index < items.size(); ++index) write(items[index], below(path, std::to_string(index)));
+  for (std::size_t index = 0; index < items.size(); ++index)
+    write(items[index], path_below(path, std::to_string(index)));
 }
 
 void ValueWriter::write_entries(const Map& map, const std::string& path) {
   out_.set_items([&] {
     for (const auto& [key, value] : map.entries) {
-      const std::string place = below(path, key_text(key));
+      const std::string place = path_below(path, key_text(key));
       if (!is_hashable(key)) note("keys that are objects become text", place);
       write(is_hashable(key) ? key : Value(to_string(key)), place);
       write(value, place);

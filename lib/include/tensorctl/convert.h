@@ -72,6 +72,10 @@ struct ConvertReport {
   std::string base{};
   /// What salvaging left out.
   std::vector<LostTensor> lost{};
+  /// The file by which the output is opened, such as the index of its shards.
+  std::string entry{};
+  /// Old weights and indexes that were removed and not replaced.
+  std::vector<std::string> removed{};
 };
 
 [[nodiscard]] std::vector<std::string_view> output_formats();

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <string_view>
+#include <utility>
 
 namespace tensorctl {
 
@@ -30,5 +33,19 @@ struct Limits {
 /// For data that the program made itself, or that was already checked when it was loaded.
 inline constexpr Limits no_limits{UINT64_MAX, UINT32_MAX - 1, UINT64_MAX, UINT64_MAX, UINT64_MAX,
                                   UINT64_MAX, UINT32_MAX,     UINT64_MAX, UINT64_MAX, UINT64_MAX};
+
+inline constexpr auto named_limits = std::to_array<std::pair<std::string_view, std::uint64_t Limits::*>>({
+    {"max_index_bytes", &Limits::max_index_bytes},
+    {"max_tensors", &Limits::max_tensors},
+    {"max_rank", &Limits::max_rank},
+    {"max_name_bytes", &Limits::max_name_bytes},
+    {"max_nesting", &Limits::max_nesting},
+    {"max_values", &Limits::max_values},
+    {"max_chunk_bytes", &Limits::max_chunk_bytes},
+    {"max_repeated_bytes", &Limits::max_repeated_bytes},
+    {"max_bases", &Limits::max_bases},
+    {"max_expansion", &Limits::max_expansion},
+});
+static_assert(sizeof(Limits) == named_limits.size() * sizeof(std::uint64_t), "every limit needs a name here");
 
 }  // namespace tensorctl

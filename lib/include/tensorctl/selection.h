@@ -28,7 +28,8 @@ struct Selection {
 };
 
 /// The checkpoint with only the selected tensors, in the metadata tree too. New names hold in the graph and in the
-/// tree, where a tensor moves to the nearest map that its new name lies under. The graph keeps its nodes.
+/// tree, where a key is renamed whole if all its tensors follow, and otherwise each moves to the nearest map that its
+/// new name lies under. The graph keeps its nodes.
 /// Throws Error: not_found for a path or pattern that matches nothing, since that is nearly always a typing mistake;
 /// invalid_argument for a bad regular expression, or names that collide.
 [[nodiscard]] Checkpoint select(Checkpoint checkpoint, const Selection& selection);

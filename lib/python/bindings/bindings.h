@@ -53,7 +53,8 @@ void run_interruptibly(const std::function<void()>& work, std::uint64_t byte_siz
 
 [[nodiscard]] DType dtype_named(const std::string& name);
 [[nodiscard]] SaveOptions save_options_of(nb::handle options);
-[[nodiscard]] nb::object to_python(const SaveReport& report);
+[[nodiscard]] nb::object to_python(const SaveReport& report, std::optional<DType> store_as);
+[[nodiscard]] LoadOptions load_options_of(nb::handle options);
 
 /// A keyword argument that Python has gathered in a dict.
 template <class T>

@@ -1,6 +1,8 @@
+#include <algorithm>
+
 #include "core/fail.h"
+#include "formats/pytorch/attributes.h"
 #include "formats/pytorch/torch_names.h"
-#include "formats/pytorch/tree_builder.h"
 #include "formats/pytorch/value_writer.h"
 #include "python/bindings/bindings.h"
 
@@ -10,6 +12,7 @@ namespace {
 /// Unlike a Writer, it can be ended at once, whatever still refers to it.
 struct OpenWriter {
   std::optional<Writer> writer;
+  std::optional<DType> store_as;
 
   Writer& get() {
     if (!writer) fail(ErrorCode::invalid_argument, "this writer is closed");
@@ -24,11 +27,14 @@ Compression compression_named(const std::string& name) {
   fail(ErrorCode::invalid_argument, "compress is none, fast or max, not {}", quote(name));
 }
 
-Opened open_checkpoint(const std::string& path, bool verify, bool map, const std::string& moved_base) {
+Opened open_checkpoint(const std::string& path, bool verify, bool map, nb::handle given) {
+  LoadOptions options = load_options_of(given);
+  options.verify = verify;
+  options.map = map;
   Opened opened;
   run_interruptibly([&] {
     const MappingRecorder recorder(*opened.mappings);
-    opened.checkpoint = load(path, {.verify = verify, .map = map, .moved_base = moved_base});
+    opened.checkpoint = load(path, options);
   });
   return opened;
 }
@@ -51,7 +57,7 @@ void bind_writer(nb::module_& module) {
       .def("__init__",
            [](OpenWriter* self, const std::string& path, nb::handle options) {
              const SaveOptions parsed = save_options_of(options);
-             OpenWriter open;
+             OpenWriter open{{}, parsed.store_as};
              run_interruptibly([&] { open.writer.emplace(path, parsed); });
              new (self) OpenWriter(std::move(open));
            })
@@ -67,7 +73,7 @@ void bind_writer(nb::module_& module) {
            [](OpenWriter& open) {
              SaveReport report;
              run_interruptibly([&] { report = open.get().commit(); });
-             return to_python(report);
+             return to_python(report, open.store_as);
            })
       .def("close", [](OpenWriter& open) { open.writer.reset(); });
 }
@@ -83,6 +89,21 @@ SaveOptions save_options_of(nb::handle options) {
           .overwrite = option<bool>(options, "overwrite"),
           .sync = option<bool>(options, "sync"),
           .threads = option<unsigned>(options, "threads")};
+}
+
+LoadOptions load_options_of(nb::handle options) {
+  LoadOptions result{.weights_file = option<std::string>(options, "weights_file"),
+                     .moved_base = option<std::string>(options, "moved_base")};
+  const nb::object limits = options["limits"];
+  for (const nb::handle key : limits) {
+    const std::string name = nb::str(key).c_str();
+    const auto* limit =
+        std::find_if(named_limits.begin(), named_limits.end(), [&](const auto& each) { return each.first == name; });
+    if (limit == named_limits.end()) fail(ErrorCode::invalid_argument, "there is no limit {}", quote(name));
+    result.limits.*limit->second = std::min(
+        option<std::optional<std::uint64_t>>(limits, name.c_str()).value_or(UINT64_MAX), no_limits.*limit->second);
+  }
+  return result;
 }
 
 void bind_files(nb::module_& module) {

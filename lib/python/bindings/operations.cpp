@@ -72,18 +72,18 @@ Selection selection_of(nb::handle options) {
   return selection;
 }
 
-LoadOptions load_options_of(nb::handle options) { return {.moved_base = option<std::string>(options, "moved_base")}; }
-
-nb::object rounding_result(const Rounding& rounding) {
-  return Result("Rounding")("tensors", rounding.tensors)("max_abs", rounding.max_abs)(
-             "max_abs_tensor", rounding.max_abs_tensor)("relative_l2", rounding.relative_l2)("flushed_to_zero",
-                                                                                             rounding.flushed_to_zero)
+nb::object rounding_result(const Rounding& rounding, std::optional<DType> dtype) {
+  if (!dtype) return nb::none();
+  return Result("Rounding")("dtype", name_of(*dtype))("tensors", rounding.tensors)("max_abs", rounding.max_abs)(
+             "max_abs_tensor", unless_empty(rounding.max_abs_tensor))("relative_l2", rounding.relative_l2)(
+             "flushed_to_zero", rounding.flushed_to_zero)
       .make();
 }
 
-nb::dict kept_result(const std::vector<KeptTensor>& kept) {
+template <class Explained>
+nb::dict reasons_by_name(const std::vector<Explained>& tensors) {
   nb::dict reasons;
-  for (const KeptTensor& tensor : kept) reasons[nb::cast(tensor.name)] = tensor.reason;
+  for (const Explained& tensor : tensors) reasons[nb::cast(tensor.name)] = tensor.reason;
   return reasons;
 }
 
@@ -98,10 +98,11 @@ nb::object statistics_result(const Statistics& found) {
 nb::object tensor_result(const TensorSummary& tensor) {
   Result result("TensorInfo");
   result("name", tensor.name)("dtype", name_of(tensor.dtype))("shape", tuple_of(tensor.shape))("bytes", tensor.bytes);
-  result("storage", tensor.storage)("shares", tensor.shares)("is_tied", tensor.is_tied);
-  result("compressed", tensor.encoding.compressed)("stored_as", none_or(tensor.encoding.stored_dtype, name_of<DType>));
+  result("storage", tensor.storage)("tied_to", tensor.is_tied ? tensor.shares : std::nullopt);
+  result("compressed", tensor.encoding.compressed)("stored_dtype",
+                                                   none_or(tensor.encoding.stored_dtype, name_of<DType>));
   result("sparse", none_or(tensor.sparse, name_of<SparseLayout>))("xxh128", unless_empty(tensor.xxh128));
-  return result("statistics", none_or(tensor.statistics, statistics_result)).make();
+  return result("stats", none_or(tensor.statistics, statistics_result)).make();
 }
 
 nb::object graph_result(const GraphSummary& graph) {
@@ -120,7 +121,7 @@ nb::object run_inspect(const std::string& path, nb::handle given) {
 
   Result result("InspectResult");
   result("format", report.format)("file_count", report.file_count)("file_bytes", report.file_bytes);
-  result("tensors", list_of(report.tensors, tensor_result))("storage_count", report.storage_count);
+  result("tensors", list_of(report.tensors, tensor_result))("storages", report.storage_count);
   result("parameters", report.parameters)("bytes", report.bytes)("fingerprint", unless_empty(report.fingerprint));
   result("metadata", to_node(report.metadata))("graph", none_or(report.graph, graph_result));
   result("bases", list_of(report.bases, [](const BaseLink& base) { return base.path; }));
@@ -134,12 +135,20 @@ nb::object run_convert(const std::string& source, const std::string& target, nb:
                          .strict = option<bool>(given, "strict"),
                          .allow = kinds_named(given, find_loss_kind),
                          .check = option<bool>(given, "check"),
-                         .dry_run = option<bool>(given, "dry_run")};
+                         .dry_run = option<bool>(given, "dry_run"),
+                         .salvage = option<bool>(given, "salvage")};
+  const auto rounding = option<std::string>(given, "rounding");
+  if (rounding == "toward-zero") {
+    options.save.rounding = RoundingMode::toward_zero;
+  } else if (rounding != "nearest-even") {
+    fail(ErrorCode::invalid_argument, "rounding is nearest-even or toward-zero, not {}", quote(rounding));
+  }
   if (const auto dtype = option<std::optional<std::string>>(given, "cast")) options.cast = dtype_named(*dtype);
   for (const auto& pair : option<std::vector<std::vector<std::string>>>(given, "set")) {
     options.set.push_back({pair.at(0), pair.at(1)});
   }
-  const LoadOptions loading = load_options_of(given);
+  LoadOptions loading = load_options_of(given);
+  loading.salvage = options.salvage;
   const Selection selection = selection_of(given);
   ConvertReport report;
   run_interruptibly([&] { report = convert(select(load(source, loading), selection), target, options); });
@@ -150,9 +159,10 @@ nb::object run_convert(const std::string& source, const std::string& target, nb:
   Result result("ConvertResult");
   result("input_format", report.input_format)("output_format", report.output_format)("tensors", report.tensors);
   result("input_bytes", report.input_bytes)("output_bytes", report.output_bytes);
-  result("losses", list_of(report.losses, loss_result))("kept", kept_result(report.kept));
-  result("cast_rounding", rounding_result(report.cast_rounding));
-  result("storage_rounding", rounding_result(report.storage_rounding));
+  result("losses", list_of(report.losses, loss_result))("kept", reasons_by_name(report.kept));
+  result("cast", rounding_result(report.cast_rounding, options.cast));
+  result("store_as", rounding_result(report.storage_rounding, options.save.store_as));
+  result("lost", reasons_by_name(report.lost))("entry", report.entry)("removed", report.removed);
   return result("copied", report.copied)("notes", report.notes)("base", unless_empty(report.base)).make();
 }
 
@@ -189,8 +199,10 @@ nb::object run_diff(const std::string& a, const std::string& b, nb::handle given
 
   Result result("DiffResult");
   result("equal", report.equal)("matching", report.matching)("tensors", list_of(report.tensors, difference_result));
-  result("graph_changes", report.graph_changes)("sharing_changes", report.sharing_changes);
-  return result("metadata_changes", report.metadata_changes).make();
+  result("matching_max_abs", report.matching_max_abs)("relative_l2", report.relative_l2);
+  result("compared_elements", report.compared_elements)("mismatched_elements", report.mismatched_elements);
+  result("graph", report.graph_changes)("sharing", report.sharing_changes);
+  return result("metadata", report.metadata_changes).make();
 }
 
 nb::object run_verify(const std::string& path, nb::handle given) {
@@ -204,8 +216,9 @@ nb::object run_verify(const std::string& path, nb::handle given) {
   });
 
   const auto problem_result = [](const Error& error) {
-    return Result("Problem")("file", unless_empty(error.file()))("tensor", error.tensor())("detail", error.detail())
-        .make();
+    Result result("Problem");
+    result("code", name_of(error.code()))("file", unless_empty(error.file()))("tensor", error.tensor());
+    return result("message", error.detail()).make();
   };
   Result result("VerifyResult");
   result("status", name_of(report.status))("format", unless_empty(report.format))("tensors", report.tensors);
@@ -215,10 +228,11 @@ nb::object run_verify(const std::string& path, nb::handle given) {
 
 }  // namespace
 
-nb::object to_python(const SaveReport& report) {
+nb::object to_python(const SaveReport& report, std::optional<DType> store_as) {
   Result result("SaveResult");
-  result("tensors", report.tensors)("file_bytes", report.file_bytes)("rounding", rounding_result(report.rounding));
-  result("kept", kept_result(report.kept))("base", unless_empty(report.base));
+  result("tensors", report.tensors)("file_bytes", report.file_bytes)("store_as",
+                                                                     rounding_result(report.rounding, store_as));
+  result("kept", reasons_by_name(report.kept))("base", unless_empty(report.base));
   return result("why_standalone", unless_empty(report.why_standalone)).make();
 }
 

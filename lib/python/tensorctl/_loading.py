@@ -5,11 +5,13 @@ from typing import Any
 from . import _core, _names
 from ._decoder import Decoder, is_kind, split_attached, tensor_names
 from ._errors import InvalidArgumentError, unsupported
-from ._options import Path, path_text
+from ._options import Limits, Path, load_options, path_text
 from ._reading import Framework, check_arguments, read_tensors, readable, sliced
 
 # Reading the rest of a zip record this small, to check its one checksum, takes no time that anyone would notice.
 _LARGEST_CONFIRMED_BYTES = 4 << 20
+# torch.save and np.save empty a file first, so saving over a mapped one would destroy the tensors being saved.
+_MAPPED_BY_DEFAULT = (".tckpt", ".safetensors", ".gguf")
 
 
 def load(
@@ -17,17 +19,22 @@ def load(
     framework: Framework = None,
     *,
     verify: bool = True,
-    mmap: bool = True,
+    mmap: bool | None = None,
+    weights_file: Path | None = None,
     moved_base: Path | None = None,
+    limits: Limits = None,
     threads: int = 0,
 ) -> Any:
     """Returns the object that was saved, or a dict of tensors for a format that holds no object.
 
-    `framework` is "torch" or "numpy"; by default each tensor comes back as it was saved. With `mmap`, raw tensors
-    are not copied until they are written to. The file may then be replaced or removed, but not rewritten in place.
+    `framework` is "torch" or "numpy"; by default each tensor comes back as it was saved. With `mmap`, the default
+    for .tckpt, .safetensors and .gguf, raw tensors are not copied until they are written to. The file may then be
+    replaced or removed, but not rewritten in place.
     """
     check_arguments(framework, threads)
-    checkpoint = _core.open(path_text(path), verify, mmap, path_text(moved_base))
+    if mmap is None:
+        mmap = path_text(path).endswith(_MAPPED_BY_DEFAULT)
+    checkpoint = _core.open(path_text(path), verify, mmap, load_options(weights_file, moved_base, limits))
     tensors = checkpoint.tensors()
     values = read_tensors(checkpoint, tensors, framework, threads, is_last_use=True)
     by_name = {tensor.name: value for tensor, value in zip(tensors, values, strict=True)}
@@ -145,9 +152,13 @@ def open(
     *,
     verify: bool = True,
     mmap: bool = True,
+    weights_file: Path | None = None,
     moved_base: Path | None = None,
+    limits: Limits = None,
     threads: int = 0,
 ) -> Checkpoint:
     """Opens a checkpoint in any format, and reads only its index. The arguments are those of load()."""
     check_arguments(framework, threads)
-    return Checkpoint(_core.open(path_text(path), verify, mmap, path_text(moved_base)), framework, threads)
+    return Checkpoint(
+        _core.open(path_text(path), verify, mmap, load_options(weights_file, moved_base, limits)), framework, threads
+    )

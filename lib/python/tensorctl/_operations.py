@@ -6,7 +6,18 @@ from typing import Literal
 
 from . import _core
 from ._decoder import Decoder
-from ._options import Compression, Path, Patterns, dtype_name, input_options, path_text, save_options, strings
+from ._options import (
+    Compression,
+    Limits,
+    Path,
+    Patterns,
+    dtype_name,
+    kinds,
+    load_options,
+    path_text,
+    save_options,
+    selection,
+)
 from ._results import ConvertResult, DiffResult, InspectResult, VerifyResult
 
 
@@ -19,11 +30,13 @@ def inspect(
     include: Patterns = (),
     exclude: Patterns = (),
     rename: Mapping[str, str] | None = None,
+    weights_file: Path | None = None,
     moved_base: Path | None = None,
+    limits: Limits = None,
     threads: int = 0,
 ) -> InspectResult:
     """Describes a checkpoint in any format. No weights are read without `hash` or `stats`."""
-    options = input_options(select, include, exclude, rename, moved_base)
+    options = selection(select, include, exclude, rename) | load_options(weights_file, moved_base, limits)
     result = _core.inspect(path_text(path), options | {"hash": hash, "stats": stats, "threads": threads})
     return dataclasses.replace(result, metadata=Decoder().settings(result.metadata))
 
@@ -36,13 +49,15 @@ def convert(
     compress: Compression = None,
     store_as: object = None,
     cast: object = None,
+    rounding: Literal["nearest-even", "toward-zero"] = "nearest-even",
     keep_precision: Patterns = (),
     base: Path | None = None,
     shard_size: int | None = None,
-    set: Mapping[str, str] | None = None,
+    set: Mapping[str, str | float | bool] | None = None,
     strict: bool = False,
     allow: Patterns = (),
     check: bool = False,
+    salvage: bool = False,
     dry_run: bool = False,
     overwrite: bool = False,
     sync: bool = True,
@@ -50,11 +65,14 @@ def convert(
     include: Patterns = (),
     exclude: Patterns = (),
     rename: Mapping[str, str] | None = None,
+    weights_file: Path | None = None,
     moved_base: Path | None = None,
+    limits: Limits = None,
     threads: int = 0,
 ) -> ConvertResult:
     """Writes a checkpoint in another format, in bounded memory. What the target cannot hold is listed in `losses`."""
-    options = input_options(select, include, exclude, rename, moved_base) | save_options(
+    options = selection(select, include, exclude, rename) | load_options(weights_file, moved_base, limits)
+    options |= save_options(
         compress=compress,
         store_as=store_as,
         keep_precision=keep_precision,
@@ -63,8 +81,9 @@ def convert(
         sync=sync,
         threads=threads,
     )
-    options |= {"to": to or "", "cast": dtype_name(cast), "shard_size": shard_size, "set": list((set or {}).items())}
-    options |= {"strict": strict, "allow": strings(allow), "check": check, "dry_run": dry_run}
+    options |= {"to": to or "", "cast": dtype_name(cast), "rounding": rounding, "shard_size": shard_size}
+    options |= {"set": [(key, str(value)) for key, value in (set or {}).items()], "salvage": salvage}
+    options |= {"strict": strict, "allow": kinds(allow), "check": check, "dry_run": dry_run}
     return _core.convert(path_text(source), path_text(target), options)
 
 
@@ -81,12 +100,14 @@ def diff(
     include: Patterns = (),
     exclude: Patterns = (),
     rename: Mapping[str, str] | None = None,
+    weights_file: Path | None = None,
     moved_base: Path | None = None,
+    limits: Limits = None,
     threads: int = 0,
 ) -> DiffResult:
     """Compares two checkpoints: bit for bit, or with a tolerance by value and across dtypes."""
-    options = input_options(select, include, exclude, rename, moved_base)
-    options |= {"atol": atol, "rtol": rtol, "match": match, "allow": strings(allow), "metadata": metadata}
+    options = selection(select, include, exclude, rename) | load_options(weights_file, moved_base, limits)
+    options |= {"atol": atol, "rtol": rtol, "match": match, "allow": kinds(allow), "metadata": metadata}
     return _core.diff(path_text(a), path_text(b), options | {"threads": threads})
 
 
@@ -99,10 +120,12 @@ def verify(
     include: Patterns = (),
     exclude: Patterns = (),
     rename: Mapping[str, str] | None = None,
+    weights_file: Path | None = None,
     moved_base: Path | None = None,
+    limits: Limits = None,
     threads: int = 0,
 ) -> VerifyResult:
     """Checks the structure and every checksum. What is wrong with the file is returned, not raised."""
-    options = input_options(select, include, exclude, rename, moved_base)
+    options = selection(select, include, exclude, rename) | load_options(weights_file, moved_base, limits)
     options |= {"finite": finite, "against": path_text(against), "threads": threads}
     return _core.verify(path_text(path), options)

@@ -1,6 +1,7 @@
 """Brings arguments into the form that the extension takes."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
@@ -10,8 +11,9 @@ from ._errors import InvalidArgumentError
 Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 Compression = Literal["none", "fast", "max"] | bool | None
 Patterns = str | Iterable[str]
+Limits = Mapping[str, int | None] | None
 
-_LONG_NAMES = {"float64": "f64", "float32": "f32", "float16": "f16", "bfloat16": "bf16"}
+_OTHER_NAMES = {"bfloat16": "bf16", "half": "f16", "double": "f64", "float8_e4m3fn": "f8_e4m3"}
 
 
 def path_text(path: Path | None) -> str:
@@ -30,12 +32,16 @@ def strings(given: Patterns) -> list[str]:
     return [given] if isinstance(given, str) else list(given)
 
 
+def kinds(given: Patterns) -> list[str]:
+    return [kind.strip() for each in strings(given) for kind in each.split(",")]
+
+
 def dtype_name(dtype: object) -> str | None:
     """Takes our names, and the float dtypes of torch and NumPy."""
     if dtype is None:
         return None
     name = (dtype.__name__ if isinstance(dtype, type) else str(dtype)).removeprefix("torch.")
-    return _LONG_NAMES.get(name, name)
+    return _OTHER_NAMES.get(name) or re.sub(r"^(float|fp)(?=\d)", "f", name)
 
 
 def save_options(
@@ -61,13 +67,18 @@ def save_options(
     return options
 
 
-def input_options(
-    select: str | None, include: Patterns, exclude: Patterns, rename: Mapping[str, str] | None, moved_base: Path | None
+def load_options(weights_file: Path | None, moved_base: Path | None, limits: Limits) -> dict[str, Any]:
+    return {"weights_file": path_text(weights_file), "moved_base": path_text(moved_base), "limits": dict(limits or {})}
+
+
+def selection(
+    select: str | None, include: Patterns, exclude: Patterns, rename: Mapping[str, str] | None
 ) -> dict[str, Any]:
+    if select == "":
+        raise InvalidArgumentError("select needs a path")
     return {
         "select": select or "",
         "include": strings(include),
         "exclude": strings(exclude),
         "rename": list((rename or {}).items()),
-        "moved_base": path_text(moved_base),
     }

@@ -8,9 +8,10 @@ from typing import Any, Literal
 class Rounding:
     """The error that storing or casting floats in fewer bits caused."""
 
+    dtype: str
     tensors: int
     max_abs: float
-    max_abs_tensor: str
+    max_abs_tensor: str | None
     relative_l2: float
     flushed_to_zero: int
 
@@ -19,7 +20,7 @@ class Rounding:
 class SaveResult:
     tensors: int
     file_bytes: int
-    rounding: Rounding
+    store_as: Rounding | None
     kept: dict[str, str]
     """The tensors that `store_as` would have ruined and so left alone, each with the reason."""
     base: str | None
@@ -49,14 +50,13 @@ class TensorInfo:
     bytes: int
     storage: int | None
     """Equal for tensors that share memory."""
-    shares: str | None
-    is_tied: bool
-    """True where `shares` names the very same view."""
+    tied_to: str | None
+    """An earlier tensor that is the very same view."""
     compressed: bool
-    stored_as: str | None
+    stored_dtype: str | None
     sparse: str | None
     xxh128: str | None
-    statistics: Statistics | None
+    stats: Statistics | None
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class InspectResult:
     file_count: int
     file_bytes: int
     tensors: list[TensorInfo] = field(repr=False)
-    storage_count: int
+    storages: int
     parameters: int
     bytes: int
     fingerprint: str | None
@@ -99,10 +99,14 @@ class ConvertResult:
     input_bytes: int
     output_bytes: int
     losses: list[Loss]
-    cast_rounding: Rounding
-    storage_rounding: Rounding
+    cast: Rounding | None
+    store_as: Rounding | None
     kept: dict[str, str]
+    lost: dict[str, str]
+    """The tensors that `salvage` left out, each with the reason."""
+    entry: str
     copied: list[str]
+    removed: list[str]
     notes: list[str]
     base: str | None
 
@@ -137,16 +141,24 @@ class DiffResult:
     matching: int
     tensors: list[TensorDiff]
     """Those that differ."""
-    graph_changes: list[str]
-    sharing_changes: list[str]
-    metadata_changes: list[str]
+    matching_max_abs: float
+    compared_elements: int
+    mismatched_elements: int
+    relative_l2: float
+    graph: list[str]
+    sharing: list[str]
+    metadata: list[str]
+
+    def __bool__(self) -> bool:
+        raise TypeError("a diff could be true for equal or for different; use its `equal`")
 
 
 @dataclass(frozen=True)
 class Problem:
+    code: str
     file: str | None
     tensor: str | None
-    detail: str
+    message: str
 
 
 @dataclass(frozen=True)

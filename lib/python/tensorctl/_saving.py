@@ -3,6 +3,7 @@ import logging
 import os
 import threading
 import traceback
+import warnings
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Future
 from typing import Any
@@ -14,9 +15,17 @@ from ._results import SaveResult
 
 # Each holds a snapshot, so a loop that saves faster than the disk must wait rather than fill the memory.
 _MOST_UNFINISHED = 2
+_OTHER_FORMATS = (".safetensors", ".pt", ".pth", ".bin", ".npy", ".npz", ".gguf", ".onnx")
 
 _unfinished: list[Future[SaveResult]] = []
 os.register_at_fork(after_in_child=_unfinished.clear)
+
+
+def _warn_of_misleading(path: str) -> None:
+    if path.lower().endswith(_OTHER_FORMATS):
+        warnings.warn(
+            f"{path} is written as .tckpt despite its name; tensorctl.convert writes other formats", stacklevel=3
+        )
 
 
 def write_file(
@@ -63,6 +72,7 @@ def save(
         threads=threads,
     )
     target = path_text(os.fspath(path))
+    _warn_of_misleading(target)
     encoder = Encoder()
     tree = encoder.whole(obj, metadata)
     concurrent.futures.wait(_unfinished.copy())
@@ -97,6 +107,7 @@ def save_async(
         threads=threads,
     )
     target = anchored(path)
+    _warn_of_misleading(target)
     encoder = Encoder()
     tree, attributes = encoder.whole(obj, metadata), encoder.attributes()
     concurrent.futures.wait(_unfinished[: -(_MOST_UNFINISHED - 1)])

@@ -1,7 +1,7 @@
 // What torch itself writes and reads is in tests/peers. These are the files that it would never write.
 #include "formats/common/zip_writer.h"
 #include "formats/pytorch/big_integers.h"
-#include "support/support.h"
+#include "support/fixtures.h"
 
 namespace tensorctl::testing {
 namespace {
@@ -91,6 +91,12 @@ TEST_CASE("pytorch: integers of any size keep their value") {
   for (const std::string number : {"0", "-1", "128", "-128", "-129", "340282366920938463463374607431768211455"}) {
     CHECK(pickle::to_decimal(pickle::from_decimal(number)) == number);
   }
+}
+
+TEST_CASE("pytorch: a string tensor is refused by name") {
+  const TemporaryFolder folder;
+  check_error(ErrorCode::unsupported, "string",
+              [&] { write_as(load(fixture("tensorflow/partitioned")), folder / "m.pt"); });
 }
 
 }  // namespace
