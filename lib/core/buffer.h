@@ -8,6 +8,9 @@
 
 namespace tensorctl {
 
+/// For fresh memory that is about to be filled. Faulting it in page by page would take longer than filling it.
+void prefer_huge_pages(void* start, std::size_t byte_size);
+
 /// Uninitialised memory, aligned for any vector, that is kept for reuse.
 class Buffer {
  public:

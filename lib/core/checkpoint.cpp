@@ -1,10 +1,9 @@
 #include "tensorctl/checkpoint.h"
 
-#include <sys/mman.h>
-
 #include <bit>
 #include <unordered_map>
 
+#include "core/buffer.h"
 #include "core/fail.h"
 
 namespace tensorctl {
@@ -20,18 +19,6 @@ std::uint32_t name_tag(std::size_t hash, std::size_t table_size) {
 
 std::uint32_t index_entry(std::string_view name, std::size_t position, std::size_t table_size) {
   return name_tag(std::hash<std::string_view>()(name), table_size) | static_cast<std::uint32_t>(position + 1);
-}
-
-/// Faulting in a long list of tensors page by page takes longer than decoding it.
-void prefer_huge_pages([[maybe_unused]] std::vector<Tensor>& tensors) {
-#ifdef MADV_HUGEPAGE
-  constexpr std::size_t huge_page = std::size_t{2} << 20;
-  void* start = tensors.data();
-  std::size_t byte_size = tensors.capacity() * sizeof(Tensor);
-  if (std::align(huge_page, huge_page, start, byte_size) != nullptr) {
-    ::madvise(start, byte_size / huge_page * huge_page, MADV_HUGEPAGE);
-  }
-#endif
 }
 
 }  // namespace
@@ -65,7 +52,7 @@ const Tensor& Checkpoint::add_with_unique_name(Tensor tensor, const Limits& limi
 
 void Checkpoint::reserve(std::size_t tensor_count) {
   tensors_.reserve(tensor_count);
-  prefer_huge_pages(tensors_);
+  prefer_huge_pages(tensors_.data(), tensors_.capacity() * sizeof(Tensor));
   if (index_.size() < 2 * tensor_count) rebuild_index(tensor_count);
 }
 

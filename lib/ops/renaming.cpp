@@ -1,5 +1,7 @@
 #include "ops/renaming.h"
 
+#include <unordered_set>
+
 #include "core/fail.h"
 #include "core/names.h"
 #include "formats/pytorch/attributes.h"
@@ -69,15 +71,19 @@ void rename_in_list_and_graph(Checkpoint& checkpoint, const NewNames& names) {
 
 void rename_tensors(Checkpoint& checkpoint, const NewNames& names, const RenamingRule& rule) {
   if (names.empty()) return;
+  std::unordered_set<std::string> unchanged;
+  for (const Tensor& tensor : checkpoint.tensors()) {
+    if (!checkpoint.residue.bytes.empty() && !names.contains(tensor.name)) unchanged.insert(tensor.name);
+  }
+  rename_in_list_and_graph(checkpoint, names);
   const NewNames maps = rename_paths(checkpoint.metadata, names, rule);
   const auto of_owner = [&](const std::string& path) -> std::optional<std::string> {
     if (const auto map = maps.find(path); map != maps.end()) return map->second;
     if (const auto tensor = names.find(path); tensor != names.end()) return tensor->second;
-    return checkpoint.find(path) != nullptr ? std::optional(path) : std::nullopt;
+    return unchanged.contains(path) ? std::optional(path) : std::nullopt;
   };
   pytorch::move_attributes(checkpoint.residue, of_owner,
                            [&](const std::string& path) { return renamed_path(path, rule); });
-  rename_in_list_and_graph(checkpoint, names);
 }
 
 void strip_path(Checkpoint& checkpoint, const NewNames& names, const std::string& path) {
