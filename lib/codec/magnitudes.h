@@ -18,8 +18,6 @@ struct Magnitudes {
   Bytes rare;
 };
 
-[[nodiscard]] constexpr std::size_t rest_bytes(std::size_t count) { return count / 4 * 3; }
-
 /// Takes the top two planes of PlaneLayout::isolates_exponent. The result lies in `room`, which is as large as both.
 /// Nothing unless the count is a multiple of four and few magnitudes are rare.
 [[nodiscard]] std::optional<Magnitudes> code_magnitudes(Bytes mantissas, Bytes exponents, MutableBytes room);

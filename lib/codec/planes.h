@@ -12,14 +12,22 @@ namespace tensorctl {
 
 inline constexpr std::size_t most_planes = 8;
 
+/// What is done to the top planes where they isolate the exponent. Either adds a raw plane, for what is rare.
+enum class Recoding : std::uint8_t { none, magnitudes, exponent_pairs };
+
 struct PlaneEncoding {
   PlaneLayout layout{};
   /// The stored size of each plane. A plane that has its full size is raw.
   std::array<std::uint32_t, most_planes> sizes{};
-  /// The top two planes are recoded as in magnitudes.h, and the rare magnitudes follow as one more plane.
-  bool codes_magnitudes = false;
+  Recoding recoding = Recoding::none;
 
-  [[nodiscard]] std::size_t plane_count() const { return layout.width + (codes_magnitudes ? 1 : 0); }
+  [[nodiscard]] std::size_t plane_count() const { return layout.width + (recoding == Recoding::none ? 0 : 1); }
+
+  /// The full size of a plane, in a chunk of `count` elements. For the rare ones it is a bound.
+  [[nodiscard]] std::size_t plane_size(std::size_t index, std::size_t count) const {
+    if (recoding == Recoding::magnitudes && index == layout.width - 2) return count / 4 * 3;
+    return recoding == Recoding::exponent_pairs && index == layout.width - 1 ? count / 2 : count;
+  }
 
   [[nodiscard]] std::uint64_t stored_size() const {
     std::uint64_t total = 0;

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <memory>
 
+#include "codec/exponent_pairs.h"
 #include "codec/magnitudes.h"
 #include "codec/planes.h"
 #include "core/buffer.h"
@@ -21,6 +22,9 @@ constexpr double worthwhile_ratio = 0.98;
 
 // Higher levels take several times as long, and gain about a percent on the planes where matches count at all.
 constexpr int thorough_level = 9;
+
+// Below this, the larger Huffman table of pairs costs more than they save.
+constexpr std::size_t fewest_paired = 32 << 10;
 
 enum class Method { raw, literals, matches };
 
@@ -101,21 +105,43 @@ class PlaneAppender {
 
   /// Returns false, and adds nothing, for a plane that is the whole input and does not shrink.
   bool append(Bytes plane) {
-    thread_local Compressor compressor;
-    const MutableBytes frame = scratch_.resize(ZSTD_compressBound(plane.size()));
-    if (const Method method = choose_method(compressor, plane, frame); method != Method::raw) {
-      const int level = method == Method::matches && effort_ == Effort::max ? thorough_level : 1;
-      const std::size_t size = compressor.compress(method, plane, frame, level);
-      if (static_cast<double>(size) < worthwhile_ratio * static_cast<double>(plane.size())) plane = frame.first(size);
-    }
+    plane = smaller_form(plane, method_for(plane));
     if (plane.size() == output_.size()) return false;
     append_raw(plane);
     return true;
   }
 
+  void append_exponents(Bytes plane) {
+    const Method method = method_for(plane);
+    Scratch room;
+    const std::optional<ExponentPairs> coded = method == Method::literals && plane.size() >= fewest_paired
+                                                   ? pair_exponents(plane, room.resize(plane.size()))
+                                                   : std::nullopt;
+    append_raw(smaller_form(coded ? coded->pairs : plane, method));
+    if (!coded) return;
+    append_raw(coded->rare);
+    encoding.recoding = Recoding::exponent_pairs;
+  }
+
   PlaneEncoding encoding;
 
  private:
+  static Compressor& compressor() {
+    thread_local Compressor own;
+    return own;
+  }
+
+  MutableBytes room_for(Bytes plane) { return scratch_.resize(ZSTD_compressBound(plane.size())); }
+  Method method_for(Bytes plane) { return choose_method(compressor(), plane, room_for(plane)); }
+
+  Bytes smaller_form(Bytes plane, Method method) {
+    if (method == Method::raw) return plane;
+    const MutableBytes frame = room_for(plane);
+    const int level = method == Method::matches && effort_ == Effort::max ? thorough_level : 1;
+    const std::size_t size = compressor().compress(method, plane, frame, level);
+    return static_cast<double>(size) < worthwhile_ratio * static_cast<double>(plane.size()) ? frame.first(size) : plane;
+  }
+
   MutableBytes output_;
   Effort effort_;
   Scratch scratch_;
@@ -136,11 +162,12 @@ void try_magnitudes(Bytes mantissas, Bytes exponents, MutableBytes output, Plane
   appender.append_raw(coded->rare);
 
   const std::size_t first = best.layout.width - 2;
-  const std::uint64_t old_size = std::uint64_t{best.sizes.at(first)} + best.sizes.at(first + 1);
+  const std::uint64_t old_size =
+      std::uint64_t{best.sizes.at(first)} + best.sizes.at(first + 1) + best.sizes.at(first + 2);
   if (appender.encoding.stored_size() >= old_size) return;
   std::memcpy(output.data() + (best.stored_size() - old_size), stored.data(), appender.encoding.stored_size());
   std::copy_n(appender.encoding.sizes.begin(), 3, &best.sizes.at(first));
-  best.codes_magnitudes = true;
+  best.recoding = Recoding::magnitudes;
 }
 
 }  // namespace
@@ -167,7 +194,12 @@ std::optional<PlaneEncoding> compress_planes(Bytes input, PlaneLayout layout, Mu
 
   PlaneAppender appender(layout, output.first(input.size()), effort);
   for (std::size_t index = 0; index < layout.width; ++index) {
-    if (!appender.append(layout.width > 1 ? Bytes(planes[index], count) : input)) return std::nullopt;
+    const Bytes plane = layout.width > 1 ? Bytes(planes[index], count) : input;
+    if (layout.isolates_exponent && index == layout.width - 1) {
+      appender.append_exponents(plane);
+    } else if (!appender.append(plane)) {
+      return std::nullopt;
+    }
   }
   if (tries_magnitudes)
     try_magnitudes({planes[layout.width - 2], count}, {planes[layout.width - 1], count}, output, appender.encoding);

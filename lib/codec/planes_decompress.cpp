@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "codec/exponent_pairs.h"
 #include "codec/magnitudes.h"
 #include "codec/planes.h"
 #include "core/buffer.h"
@@ -32,7 +33,7 @@ void decompress_planes(Bytes stored, const PlaneEncoding& encoding, MutableBytes
   MutableBytes free = scratch.resize(output.size());
   std::array<const std::byte*, most_planes> planes{};
   for (std::size_t index = 0; index < width; ++index) {
-    const std::size_t size = encoding.codes_magnitudes && index == width - 2 ? rest_bytes(count) : count;
+    const std::size_t size = encoding.plane_size(index, count);
     const Bytes plane = stored.first(encoding.sizes[index]);
     stored = stored.subspan(plane.size());
     planes[index] = plane.data();
@@ -41,11 +42,13 @@ void decompress_planes(Bytes stored, const PlaneEncoding& encoding, MutableBytes
     planes[index] = free.data();
     free = free.subspan(size);
   }
+  if (encoding.recoding == Recoding::exponent_pairs)
+    return join_with_pairs(planes.data(), {{planes[width - 1], count / 2}, stored}, encoding.layout, output);
   Scratch top_planes;
-  if (encoding.codes_magnitudes) {
+  if (encoding.recoding == Recoding::magnitudes) {
     const MutableBytes both = top_planes.resize(2 * count);
-    restore_magnitudes({{planes[width - 2], rest_bytes(count)}, {planes[width - 1], count}, stored}, both.first(count),
-                       both.last(count));
+    restore_magnitudes({{planes[width - 2], encoding.plane_size(width - 2, count)}, {planes[width - 1], count}, stored},
+                       both.first(count), both.last(count));
     planes[width - 2] = both.data();
     planes[width - 1] = both.data() + count;
   }

@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "codec/magnitudes.h"
 #include "core/checked.h"
 #include "core/wire.h"
 #include "native/framing.h"
@@ -30,18 +29,18 @@ DeltaEncoding decode_delta(std::string_view message, std::uint32_t decoded_size)
   return delta;
 }
 
-enum Codec : std::uint64_t { raw_codec, planes_codec, exponent_codec, magnitude_codec };
+enum Codec : std::uint64_t { raw_codec, planes_codec, exponent_codec, magnitude_codec, paired_codec };
 
 PlaneEncoding decode_planes(std::uint64_t codec, std::span<const std::uint32_t> sizes, std::uint32_t decoded_size) {
-  PlaneEncoding encoding{.codes_magnitudes = codec == magnitude_codec};
-  const std::size_t width = sizes.size() - (encoding.codes_magnitudes && !sizes.empty() ? 1 : 0);
+  PlaneEncoding encoding;
+  if (codec >= magnitude_codec)
+    encoding.recoding = codec == magnitude_codec ? Recoding::magnitudes : Recoding::exponent_pairs;
+  const std::size_t width = sizes.size() - (codec >= magnitude_codec && !sizes.empty() ? 1 : 0);
   encoding.layout = {width, codec != planes_codec};
   bool fits = codec == planes_codec ? std::has_single_bit(width) : codec != raw_codec && (width == 2 || width == 4);
-  fits = fits && decoded_size % (width * (encoding.codes_magnitudes ? 4 : 1)) == 0;
+  fits = fits && decoded_size % (width * (codec == magnitude_codec ? 4 : codec == paired_codec ? 2 : 1)) == 0;
   for (std::size_t index = 0; fits && index < sizes.size(); ++index) {
-    const std::size_t count = decoded_size / width;
-    fits = sizes[index] != 0 &&
-           sizes[index] <= (encoding.codes_magnitudes && index == width - 2 ? rest_bytes(count) : count);
+    fits = sizes[index] != 0 && sizes[index] <= encoding.plane_size(index, decoded_size / width);
     encoding.sizes.at(index) = sizes[index];
   }
   if (!fits) fail(ErrorCode::corrupt, "a chunk of {} bytes cannot have these {} planes", decoded_size, sizes.size());
@@ -68,7 +67,7 @@ Chunk decode_chunk(std::string_view message, std::uint32_t decoded_size) {
       default: break;
     }
   }
-  if (codec > magnitude_codec) fail_newer(text("codec number {}", codec));
+  if (codec > paired_codec) fail_newer(text("codec number {}", codec));
   std::uint64_t stored_size = chunk.delta ? chunk.delta->values_size : decoded_size;
   if (codec != raw_codec || plane_count != 0) {
     chunk.planes = decode_planes(codec, std::span(sizes).first(plane_count), static_cast<std::uint32_t>(stored_size));

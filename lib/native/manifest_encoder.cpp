@@ -165,9 +165,10 @@ void fill(const Chunk& chunk, v1::Chunk& message) {
     delta.set_stored_index_size(chunk.delta->stored_index_size);
   }
   if (!chunk.planes) return;
-  message.set_codec(chunk.planes->codes_magnitudes           ? v1::CODEC_MAGNITUDE_PLANES
-                    : chunk.planes->layout.isolates_exponent ? v1::CODEC_EXPONENT_PLANES
-                                                             : v1::CODEC_PLANES);
+  message.set_codec(chunk.planes->recoding == Recoding::magnitudes       ? v1::CODEC_MAGNITUDE_PLANES
+                    : chunk.planes->recoding == Recoding::exponent_pairs ? v1::CODEC_PAIRED_PLANES
+                    : chunk.planes->layout.isolates_exponent             ? v1::CODEC_EXPONENT_PLANES
+                                                                         : v1::CODEC_PLANES);
   add_all(message.mutable_plane_sizes(), std::span(chunk.planes->sizes).first(chunk.planes->plane_count()));
 }
 

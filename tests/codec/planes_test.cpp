@@ -26,6 +26,28 @@ TEST_CASE("planes: weights get close to their entropy") {
   CHECK(ratio_of(bytes_of(cast(weights, DType::f16)), DType::f16) < 0.86);
 }
 
+TEST_CASE("planes: exponents are paired while few are rare, and the rare ones come back") {
+  constexpr std::size_t count = 100'000;
+  for (const std::size_t step : {9973U, 101U}) {
+    std::vector<float> values = random_weights(count, step);
+    const std::array rare = {0.0F, -1e30F, std::numeric_limits<float>::quiet_NaN(), 1e-40F, 1e-20F};
+    for (std::size_t index = 0; index < count; index += step)
+      values[count - 1 - index] = index == 0 ? rare[1] : index < 4 * step ? rare[1 + index / step] : rare[0];
+    for (const DType dtype : {DType::f32, DType::bf16}) {
+      const std::string input = bytes_of(cast(make_tensor("w", {count}, values), dtype));
+      CHECK(ratio_of(input, dtype) < 0.84);
+      std::vector<std::byte> stored(input.size());
+      const PlaneEncoding encoding = compress_planes(as_bytes(input), plane_layout_for(dtype), stored).value();
+      REQUIRE(encoding.recoding == (step > 1024 ? Recoding::exponent_pairs : Recoding::none));
+      if (step < 1024) continue;
+      stored.resize(encoding.stored_size());
+      stored.back() = std::byte{0xFF};
+      std::vector<std::byte> output(input.size());
+      check_error(ErrorCode::corrupt, "rare exponent", [&] { decompress_planes(stored, encoding, output); });
+    }
+  }
+}
+
 TEST_CASE("planes: masks and counters shrink through matches, and noise is left alone") {
   std::vector<float> mask;
   std::vector<std::int64_t> counter;

@@ -179,6 +179,25 @@ void keep_edited_manifests() {
                  chunk(manifest)->set_file_offset(native::header_size + 130 + 2);
                }));
   }
+  for (const std::uint32_t width : {2U, 4U}) {
+    // By hand, since the writer pairs exponents only in chunks that are too long for a golden file.
+    const fs::path path = fixture("golden/valid/paired_planes_" + std::to_string(width) + ".tckpt");
+    if (fs::exists(path)) continue;
+    write_file(path, with_manifest("base", [&](v1::Manifest& manifest, std::string& data) {
+                 const std::uint32_t count = 1024 / width;
+                 const std::string stored = random_bytes(1024 - count / 2, width) + "\x70" +
+                                            raw<std::uint32_t>({0x0300, (count - 1) << 8 | 0x90});
+                 data =
+                     data.substr(0, native::header_size) + native::field_prefix(native::FileField::data, stored.size());
+                 chunk(manifest)->set_file_offset(data.size());
+                 chunk(manifest)->set_checksum(checksum(as_bytes(stored)));
+                 chunk(manifest)->set_codec(v1::CODEC_PAIRED_PLANES);
+                 for (std::uint32_t plane = 1; plane <= width; ++plane)
+                   chunk(manifest)->add_plane_sizes(plane < width ? count : count / 2);
+                 chunk(manifest)->add_plane_sizes(9);
+                 data += stored;
+               }));
+  }
   const auto invalid = [](const std::string& name, const std::string& from,
                           const std::function<void(v1::Manifest&)>& change) {
     keep_invalid(name, with_manifest(from, [&](v1::Manifest& manifest, std::string& /*data*/) { change(manifest); }));
