@@ -12,8 +12,6 @@
 namespace tensorctl::embedded {
 namespace {
 
-// Whole chunks of the file, also where 16-bit floats become f64.
-constexpr std::uint64_t step_bytes = 4 * chunk_bytes;
 constexpr unsigned most_decoding_threads = 16;
 
 Tensor in_form(const Tensor& tensor, ReadAs as) {
@@ -50,8 +48,16 @@ void take_rows(Request& request, RowRange rows) {
   request.shape.front() = static_cast<std::int64_t>(rows.end - rows.begin);
 }
 
+/// One chunk of the file, after any widening.
+std::uint64_t step_of(const Request& request) {
+  const DType stored = request.content->encoding().stored_dtype.value_or(request.dtype);
+  return chunk_bytes * (stored == request.dtype ? 1U : std::max(1U, info(request.dtype).block_bytes / 2U));
+}
+
 /// Calls `work` on parts of the range, on several threads where that is allowed and worth it.
-void in_steps(ByteRange range, unsigned threads, const std::function<void(ByteRange)>& work) {
+void in_steps(const Request& request, unsigned threads, const std::function<void(ByteRange)>& work) {
+  const ByteRange range = request.range;
+  const std::uint64_t step_bytes = threads == 1 ? 0 : step_of(request);
   if (threads == 1 || range.size() <= step_bytes) return work(range);
   // Not thread_count(), whose look at the CPU quota would link iostreams: 400 KiB in a static app.
   threads = std::clamp(threads != 0 ? threads : std::thread::hardware_concurrency(), 1U, most_decoding_threads);
@@ -80,15 +86,15 @@ std::optional<Bytes> find_in_place(const Request& request, unsigned threads) {
   const Storage& content = *request.content;
   const auto find = [&](ByteRange part) { return content.find_mapped(part.begin, part.size()); };
   // Finding a part verifies it, and that is remembered.
-  if (threads != 1 && request.range.size() > step_bytes && find({request.range.begin, request.range.begin + 1})) {
-    in_steps(request.range, threads, find);
+  if (threads != 1 && request.range.size() > chunk_bytes && find({request.range.begin, request.range.begin + 1})) {
+    in_steps(request, threads, find);
   }
   return find(request.range);
 }
 
 void decode_into(const Request& request, MutableBytes into, unsigned threads) {
   const Storage& content = *request.content;
-  in_steps(request.range, threads, [&](ByteRange part) {
+  in_steps(request, threads, [&](ByteRange part) {
     content.read(part.begin, into.subspan(part.begin - request.range.begin, part.size()));
   });
   content.confirm_reads();

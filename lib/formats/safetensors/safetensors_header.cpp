@@ -18,10 +18,14 @@ DType parse_dtype(std::string_view name) {
   fail(ErrorCode::unsupported, "unknown dtype {}", quote(name));
 }
 
-void require_distinct(std::vector<std::string_view> keys, std::string_view what) {
-  std::sort(keys.begin(), keys.end());
-  if (const auto repeated = std::adjacent_find(keys.begin(), keys.end()); repeated != keys.end()) {
-    fail(ErrorCode::corrupt, "duplicate {} {} in the header (a faulty merge?)", what, quote(*repeated));
+void require_distinct(const std::vector<std::string_view>& keys, std::string_view what) {
+  // By their hashes first, since comparing a million names would fetch each from memory twenty times.
+  std::vector<std::pair<std::size_t, std::string_view>> sorted;
+  sorted.reserve(keys.size());
+  for (const std::string_view key : keys) sorted.emplace_back(std::hash<std::string_view>()(key), key);
+  std::sort(sorted.begin(), sorted.end());
+  if (const auto repeated = std::adjacent_find(sorted.begin(), sorted.end()); repeated != sorted.end()) {
+    fail(ErrorCode::corrupt, "duplicate {} {} in the header (a faulty merge?)", what, quote(repeated->second));
   }
 }
 
@@ -45,7 +49,7 @@ class HeaderParser final : public JsonHandler {
     for (const MapEntry& entry : metadata_.entries) keys.emplace_back(*entry.key.get_if<std::string>());
     require_distinct(std::exchange(keys, {}), "metadata key");
     for (const Entry& entry : entries_) keys.emplace_back(entry.name);
-    require_distinct(std::move(keys), "tensor name");
+    require_distinct(keys, "tensor name");
     return {std::move(entries_), metadata_.entries.empty() ? Value() : Value(std::move(metadata_))};
   }
 

@@ -95,9 +95,11 @@ Checkpoint open(const Input& input) {
   Header header = parse_header(as_text(Scratch().fetch(*input.file, length_bytes, header_length(input))), limits);
 
   // File order, so that going through the tensors reads the file from start to end.
-  std::stable_sort(header.entries.begin(), header.entries.end(), [](const Entry& left, const Entry& right) {
+  const auto by_place = [](const Entry& left, const Entry& right) {
     return std::pair(left.range.begin, left.range.end) < std::pair(right.range.begin, right.range.end);
-  });
+  };
+  if (!std::is_sorted(header.entries.begin(), header.entries.end(), by_place))
+    std::stable_sort(header.entries.begin(), header.entries.end(), by_place);
   Checkpoint checkpoint;
   if (input.options.salvage) {
     salvage_entries(header.entries, input.file->size() - data_start, checkpoint.origin);
