@@ -1,5 +1,8 @@
 #include "native/manifest_decoder.h"
 
+#include <algorithm>
+#include <array>
+
 #include "core/checked.h"
 #include "core/wire.h"
 #include "native/manifest_values.h"
@@ -109,22 +112,26 @@ DType decode_dtype(std::uint64_t number) {
 }
 
 ManifestParts split_manifest(std::string_view manifest, const Limits& limits) {
+  // Counted first, so that refusing a list takes no memory.
+  std::array<std::uint64_t, 7> counts{};
+  for (WireReader reader(manifest); reader.next();) ++counts[reader.field() < counts.size() ? reader.field() : 0];
+  check_limit(std::max({counts[2], counts[3], counts[4]}), limits.max_tensors, "the length of a list in the manifest",
+              "max_tensors");
+  check_limit(std::max(counts[5], counts[6]), limits.max_values, "the length of a list in the manifest", "max_values");
   ManifestParts parts;
+  parts.storages.reserve(counts[3]);
+  parts.tensors.reserve(counts[4]);
   for (WireReader reader(manifest); reader.next();) {
-    const auto add_to = [&](std::vector<std::string_view>& list, std::uint64_t limit, std::string_view limit_name) {
-      check_limit(list.size() + 1, limit, "the length of a list in the manifest", limit_name);
-      list.push_back(reader.bytes());
-    };
     switch (reader.field()) {
       case 1:
         if (const std::string_view feature = reader.bytes(); feature != base_feature)
           fail_newer("the feature " + quote(feature));
         break;
-      case 2: add_to(parts.streams, limits.max_tensors, "max_tensors"); break;
-      case 3: add_to(parts.storages, limits.max_tensors, "max_tensors"); break;
-      case 4: add_to(parts.tensors, limits.max_tensors, "max_tensors"); break;
-      case 5: add_to(parts.metadata, limits.max_values, "max_values"); break;
-      case 6: add_to(parts.graphs, limits.max_values, "max_values"); break;
+      case 2: parts.streams.push_back(reader.bytes()); break;
+      case 3: parts.storages.push_back(reader.bytes()); break;
+      case 4: parts.tensors.push_back(reader.bytes()); break;
+      case 5: parts.metadata.push_back(reader.bytes()); break;
+      case 6: parts.graphs.push_back(reader.bytes()); break;
       case 7: parts.residue = reader.bytes(); break;
       case 8: parts.base = reader.bytes(); break;
       default: break;

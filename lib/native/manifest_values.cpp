@@ -1,6 +1,7 @@
 #include "native/manifest_values.h"
 
 #include <algorithm>
+#include <array>
 
 #include "core/wire.h"
 
@@ -106,10 +107,10 @@ class GraphDecoder {
     for (WireReader reader(graphs_[position]); reader.next();) {
       switch (reader.field()) {
         case 1: result.name = reader.bytes(); break;
-        case 2: result.inputs.emplace_back(counted(reader)); break;
-        case 3: result.outputs.emplace_back(counted(reader)); break;
-        case 4: result.nodes.push_back(node(counted(reader), depth)); break;
-        case 5: result.tensors.emplace_back(counted(reader)); break;
+        case 2: result.inputs.emplace_back(reader.bytes()); break;
+        case 3: result.outputs.emplace_back(reader.bytes()); break;
+        case 4: result.nodes.push_back(node(reader.bytes(), depth)); break;
+        case 5: result.tensors.emplace_back(reader.bytes()); break;
         case 6:
           reader.varints([&](std::uint64_t nested) { result.functions.push_back(graph(nested, depth + 1)); });
           break;
@@ -125,11 +126,11 @@ class GraphDecoder {
     for (WireReader reader(message); reader.next();) {
       switch (reader.field()) {
         case 1: result.op = reader.bytes(); break;
-        case 2: result.inputs.emplace_back(counted(reader)); break;
-        case 3: result.outputs.emplace_back(counted(reader)); break;
+        case 2: result.inputs.emplace_back(reader.bytes()); break;
+        case 3: result.outputs.emplace_back(reader.bytes()); break;
         case 4: result.name = reader.bytes(); break;
         case 5: result.domain = reader.bytes(); break;
-        case 6: result.attributes.push_back(attribute(counted(reader), depth)); break;
+        case 6: result.attributes.push_back(attribute(reader.bytes(), depth)); break;
         case 7: result.residue = decode_residue(reader.bytes()); break;
         default: break;
       }
@@ -143,7 +144,7 @@ class GraphDecoder {
     for (WireReader reader(message); reader.next();) {
       switch (reader.field()) {
         case 1: result.name = reader.bytes(); break;
-        case 2: values.push_back(counted(reader)); break;
+        case 2: values.push_back(reader.bytes()); break;
         case 3: reader.varints([&](std::uint64_t nested) { result.graphs.push_back(graph(nested, depth + 1)); }); break;
         case 4: result.residue = decode_residue(reader.bytes()); break;
         default: break;
@@ -153,17 +154,19 @@ class GraphDecoder {
     return result;
   }
 
-  /// Takes a field that costs memory out of all proportion to its two bytes in the file.
-  std::string_view counted(WireReader& reader) {
-    check_limit(++part_count_, limits_.max_values, "the number of nodes, edges and attributes", "max_values");
-    return reader.bytes();
-  }
-
   Messages graphs_;
   const Limits& limits_;
   std::vector<bool> is_used_;
-  std::uint64_t part_count_ = 0;
 };
+
+/// The fields of a graph (level 0), a node (1) or an attribute (2), which cost far more memory than their two bytes.
+std::uint64_t count_parts(std::string_view message, std::size_t level) {
+  constexpr std::array<std::uint32_t, 3> nesting_field = {4, 6, 0};
+  std::uint64_t count = 0;
+  for (WireReader reader(message); reader.next();)
+    count += 1 + (reader.field() == nesting_field.at(level) ? count_parts(reader.bytes(), level + 1) : 0);
+  return count;
+}
 
 }  // namespace
 
@@ -180,6 +183,9 @@ Value decode_tree(Messages values, const Limits& limits) { return TreeDecoder(va
 
 std::optional<Graph> decode_graphs(Messages graphs, const Limits& limits) {
   if (graphs.empty()) return std::nullopt;
+  std::uint64_t parts = 0;
+  for (const std::string_view graph : graphs) parts += count_parts(graph, 0);
+  check_limit(parts, limits.max_values, "the number of nodes, edges and attributes", "max_values");
   return GraphDecoder(graphs, limits).decode_main();
 }
 

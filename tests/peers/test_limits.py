@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+import xxhash
 from helpers import BIN, report, tensorctl
 
 
@@ -74,6 +75,48 @@ PAST_A_LIMIT = {
 def test_a_file_past_a_limit_is_refused_cheaply(limit):
     PAST_A_LIMIT[limit]()
     assert_refused(limit, "inspect", "in")
+
+
+def field(number, payload):
+    length, head = len(payload), bytearray([number << 3 | 2])
+    while length > 127:
+        head.append(length & 127 | 128)
+        length >>= 7
+    return bytes(head) + bytes([length]) + payload
+
+
+def tckpt_of(manifest):
+    start = b"\x0a\x06\x89TCKPT\x15\x01\0\0\0" + field(5, manifest)
+    place = struct.pack("<QQQ", len(start) - len(manifest), len(manifest), xxhash.xxh3_64_intdigest(manifest, 1))
+    return start + field(6, place + b"\x89TCKPT")
+
+
+def squared(outer, inner, head=b""):
+    """21 million values, in parts that are each far below the limit."""
+    return field(outer, head + field(inner, b"") * 3000) * 7000
+
+
+NODE = field(1, b"n") + field(2, b"NoOp")
+MODULE = field(7, b"a.Identity") + field(9, b"2.4.0")
+LONG_INDEXES = {
+    "pickle": lambda: b"\x80\x02(" + b"]" * 21_000_000 + b"l.",
+    "tckpt tensors": lambda: tckpt_of(field(4, b"") * 21_000_000),
+    "tckpt graph": lambda: tckpt_of(field(6, squared(4, 6))),
+    "onnx": lambda: b"\x08\x08" + field(7, squared(1, 5)) + field(8, b"\x10\x11"),
+    "tensorflow": lambda: squared(1, 3, NODE),
+    "bigdl": lambda: MODULE + squared(2, 5, MODULE),
+}
+
+
+@pytest.mark.parametrize("kind", LONG_INDEXES)
+def test_a_long_index_is_counted_before_it_is_built(kind):
+    Path("in").write_bytes(LONG_INDEXES[kind]())
+    assert_refused("max_tensors" if "tensors" in kind else "max_values", "inspect", "in")
+
+
+def test_a_long_pickle_within_the_limit_is_read():
+    torch.save({"w": torch.ones(1), "log": [(step, f"{step}", step / 2, b"x") for step in range(100_000)]}, "in.pt")
+    assert report("inspect", "in.pt")["metadata"]["log"][-1][:3] == [99_999, "99999", 49_999.5]
 
 
 def test_limits_can_be_raised_and_lowered():

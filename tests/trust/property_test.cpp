@@ -1,7 +1,9 @@
 // Random checkpoints go through every pair of formats that can hold them.
+#include <cmath>
 #include <map>
 
 #include "support/fixtures.h"
+#include "trust/generator.h"
 
 namespace tensorctl::testing {
 namespace {
@@ -30,102 +32,6 @@ std::vector<Holder> holders() {
       {".onnx", {f64, f32, f16, bf16, f8_e4m3, i64, i32, i16, i8, u8, u16, u32, u64, boolean, c64, c128}},
       {".index", {f64, f32, f16, bf16, i64, i32, i16, i8, u8, u16, u32, u64, boolean, c64, c128}}};
 }
-
-class Generator {
- public:
-  explicit Generator(std::uint64_t seed, bool makes_empty_tensors = true)
-      : random_(seed), makes_empty_tensors_(makes_empty_tensors) {}
-
-  std::int64_t below(std::int64_t bound) {
-    return static_cast<std::int64_t>(random_() % static_cast<std::uint64_t>(bound));
-  }
-  bool one_in(std::int64_t count) { return below(count) == 0; }
-
-  template <class T>
-  const T& among(const std::vector<T>& items) {
-    return items[random_() % items.size()];
-  }
-
-  /// Any bit patterns, in views of any kind, some of them on one buffer.
-  Checkpoint tensors(const std::vector<DType>& dtypes) {
-    Checkpoint checkpoint;
-    for (std::int64_t buffers = 1 + below(4); buffers > 0; --buffers) {
-      const DType dtype = among(dtypes);
-      const std::int64_t count = one_in(6) ? 20'000 : 400;
-      std::string bytes = random_bytes(byte_size(dtype, Shape{count}), one_in(3) ? 1 : random_());
-      if (dtype == DType::boolean || one_in(4)) {
-        for (char& byte : bytes) byte = static_cast<char>(byte & 1);
-      }
-      const Tensor whole = make_tensor("", dtype, {count}, one_in(2) ? mapped(bytes) : unmapped(bytes));
-      for (std::int64_t views = 1 + below(3); views > 0; --views) {
-        Tensor tensor = one_in(4) ? whole : view(whole);
-        tensor.name =
-            "layer" + std::to_string(checkpoint.tensors().size()) + among<std::string>({"", ".w", "/\xc3\xa9 b"});
-        if (one_in(5)) checkpoint.add(tensor.tied_as(tensor.name + "_tied"));
-        checkpoint.add(std::move(tensor));
-      }
-    }
-    return checkpoint;
-  }
-
-  Value tree(int depth) {
-    switch (below(depth == 0 ? 6 : 9)) {
-      case 0: return {};
-      case 1: return one_in(2);
-      case 2: return static_cast<std::int64_t>(random_()) >> below(64);
-      case 3: return static_cast<double>(below(1000) - 500) / 7;
-      case 4: return word();
-      case 5: return Blob{random_bytes(static_cast<std::size_t>(1 + below(5)), random_())};
-      case 6: return List{trees(depth - 1)};
-      case 7: return Tuple{trees(depth - 1)};
-      default: {
-        Map map;
-        for (Value& value : trees(depth - 1))
-          map.entries.push_back({one_in(2) ? Value(std::ssize(map.entries)) : Value(word()), std::move(value)});
-        return map;
-      }
-    }
-  }
-
-  Graph graph(int depth) {
-    Graph result{.name = word(), .inputs = {word()}};
-    std::vector<std::string> edges = result.inputs;
-    for (std::int64_t count = 1 + below(4); count > 0; --count) {
-      Node node{among<std::string>({"Add", "Loop"}), {among(edges), among(edges)}, {word()}, word()};
-      if (one_in(2)) node.attributes.push_back({word(), tree(2)});
-      if (depth > 0 && one_in(2)) node.attributes.push_back({word(), {}, {graph(depth - 1)}});
-      edges.push_back(node.outputs[0]);
-      result.nodes.push_back(std::move(node));
-    }
-    result.outputs = {edges.back()};
-    if (depth > 0 && one_in(3)) result.functions.push_back(graph(depth - 1));
-    return result;
-  }
-
- private:
-  std::string word() { return "w" + std::to_string(words_++); }
-
-  std::vector<Value> trees(int depth) {
-    std::vector<Value> values;
-    for (std::int64_t count = below(4); count > 0; --count) values.push_back(tree(depth));
-    return values;
-  }
-
-  Tensor view(const Tensor& whole) {
-    Shape shape;
-    Shape strides;
-    for (std::int64_t rank = below(4); rank > 0; --rank) {
-      shape.push_back(makes_empty_tensors_ && one_in(20) ? 0 : 1 + below(4));
-      strides.push_back(one_in(8) ? -below(12) : below(12));
-    }
-    if (element_count(shape) == 0) return {.dtype = whole.dtype, .shape = shape};
-    return view_of(whole, "", shape, one_in(3) ? Shape() : strides, static_cast<std::uint64_t>(150 + below(100)));
-  }
-
-  std::mt19937_64 random_;
-  bool makes_empty_tensors_;
-  int words_ = 0;
-};
 
 /// For each name, the first name that shares memory with it.
 std::map<std::string, std::string> sharing_in(const Checkpoint& checkpoint) {
@@ -218,6 +124,115 @@ TEST_CASE("properties: a random checkpoint with a graph is the same after .tckpt
     }
   }
   CHECK(incremental >= 20);
+}
+
+TEST_CASE("properties: a lone view survives .npy") {
+  for (std::uint64_t seed = 0; seed < 60; ++seed) {
+    CAPTURE(seed);
+    Generator random(seed);
+    const Tensor expected = random.tensors(holders().at(3).dtypes).tensors().back();
+    const TemporaryFolder folder;
+    write_as(checkpoint_of({expected}), folder / "m.npy", {.check = random.one_in(2)});
+    const Tensor found = load(folder / "m.npy").tensors().front();
+    CHECK((found.dtype == expected.dtype && found.shape == expected.shape && bytes_of(found) == bytes_of(expected)));
+  }
+}
+
+/// Only a module tree can be written as BigDL, so its tensors get random values and views of their own shape.
+TEST_CASE("properties: the tensors of a BigDL model survive with their sharing, directly and through .tckpt") {
+  for (std::uint64_t seed = 0; seed < 40; ++seed) {
+    CAPTURE(seed);
+    Generator random(seed);
+    Checkpoint model = load(fixture(seed % 2 == 0 ? "bigdl/sequential.bigdl" : "bigdl/graph.bigdl"));
+    const std::vector buffers = {unmapped(random_bytes(4000, seed)), mapped(random_bytes(4000, seed + 100))};
+    for (Tensor& tensor : model.take_tensors()) {
+      if (tensor.dtype == DType::f32 && tensor.storage) {
+        tensor.storage = random.one_in(3) ? unmapped(random_bytes(4000, seed + 200)) : random.among(buffers);
+        tensor.byte_offset = static_cast<std::uint64_t>(4 * random.below(100));
+        tensor.strides.resize(random.one_in(2) ? 0 : tensor.shape.size());
+        for (std::int64_t& stride : tensor.strides) stride = random.below(20);
+      }
+      model.add(std::move(tensor));
+    }
+    const TemporaryFolder folder;
+    const Checkpoint found =
+        pass_through(random.one_in(2) ? model : through_native(model), {".bigdl", {}, true}, folder, random);
+    CHECK(diff(found, model).graph_changes.empty());
+  }
+}
+
+TEST_CASE("properties: the nodes, edges and nested graphs of a random graph survive ONNX") {
+  const auto keep_what_onnx_holds = [](const auto& self, Graph& graph) -> void {
+    graph.functions.clear();
+    for (Node& node : graph.nodes) {
+      for (Attribute& attribute : node.attributes) {
+        if (attribute.graphs.empty()) attribute.value = List{{std::ssize(attribute.name), -1}};
+        for (Graph& nested : attribute.graphs) self(self, nested);
+      }
+    }
+  };
+  for (std::uint64_t seed = 0; seed < 30; ++seed) {
+    CAPTURE(seed);
+    Generator random(seed);
+    Checkpoint original = random.tensors({DType::f32, DType::i64});
+    keep_what_onnx_holds(keep_what_onnx_holds, original.graph.emplace(random.graph(3)));
+    // Only a graph that says it has ONNX's operators is written.
+    original.residue = load(fixture("onnx/typed_fields.onnx")).residue;
+    const TemporaryFolder folder;
+    const Checkpoint found = pass_through(original, holders().at(5), folder, random);
+    REQUIRE(found.graph);
+    for (const std::string& change : diff(original, found).graph_changes) FAIL_CHECK(change);
+  }
+}
+
+/// Rounds to `bits` significant bits, ties to even, without the library's kernels. For normal values.
+float rounded_to(float value, int bits) {
+  int exponent = 0;
+  const float fraction = std::frexp(value, &exponent);
+  return std::ldexp(std::nearbyint(std::ldexp(fraction, bits)), exponent - bits);
+}
+
+TEST_CASE("properties: --cast and --store-as round each float once, in every format, and keep ties") {
+  std::uint64_t seed = 0;
+  for (const Holder& holder : holders()) {
+    for (int round = 0; round < (holder.extension == ".tckpt" ? 40 : 8); ++round) {
+      INFO(holder.extension, ", seed ", ++seed);
+      Generator random(seed, false);
+      Checkpoint original = random.tensors({DType::f32, DType::f32, DType::i32});
+      std::map<StoragePtr, StoragePtr> in_range;
+      for (Tensor& tensor : original.take_tensors()) {
+        std::vector<float> values = random_weights(tensor.storage->size() / sizeof(float), seed);
+        for (float& value : values) value += std::copysign(0.001F, value);
+        tensor.storage = in_range.try_emplace(tensor.storage, make_storage(std::move(values))).first->second;
+        original.add(std::move(tensor));
+      }
+      const DType dtype = holder.extension == ".npz" || random.one_in(2) ? DType::f16 : DType::bf16;
+      const bool stores = holder.extension == ".tckpt" && random.one_in(2);
+      ConvertOptions options{.check = random.one_in(2)};
+      (stores ? options.save.store_as : options.cast) = dtype;
+      if (holder.extension == ".tckpt") options.save.compression = static_cast<Compression>(random.below(3));
+      const TemporaryFolder folder;
+      const ConvertReport report = write_as(original, folder / ("m" + holder.extension), options);
+      const Checkpoint output = load(report.entry);
+
+      for (const Tensor& before : original.tensors()) {
+        const Tensor& after = output.at(before.name);
+        const bool is_kept = before.dtype != DType::f32 || (stores && !after.storage->encoding().stored_dtype);
+        CHECK(after.dtype == (is_kept || stores ? before.dtype : dtype));
+        CHECK((before.dtype != DType::f32 ||
+               is_kept == std::any_of(report.kept.begin(), report.kept.end(),
+                                      [&](const KeptTensor& kept) { return kept.name == before.name; })));
+        if (is_kept) {
+          CHECK((bytes_of(after) == bytes_of(before)));
+          continue;
+        }
+        std::vector<float> expected = read_values<float>(before);
+        for (float& value : expected) value = rounded_to(value, dtype == DType::f16 ? 11 : 8);
+        CHECK((read_values<float>(cast(after, DType::f32)) == expected));
+      }
+      if (holder.extension == ".tckpt") CHECK(sharing_in(output) == sharing_in(original));
+    }
+  }
 }
 
 }  // namespace

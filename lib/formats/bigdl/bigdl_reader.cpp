@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "formats/bigdl/module_reader.h"
+#include "formats/common/wire_census.h"
 
 namespace tensorctl::bigdl {
 namespace {
@@ -32,10 +33,29 @@ bool probe(const Input& input) {
   return false;
 }
 
+enum BigdlMessage : std::uint8_t { in_module, in_module_attribute, in_value, in_array };
+constexpr auto bigdl_census = std::to_array<CensusRule>({
+    {in_module, big_dl_module::sub_modules, in_module},
+    {in_module, big_dl_module::pre_modules},
+    {in_module, big_dl_module::parameters},
+    {in_module, big_dl_module::attr, in_module_attribute},
+    {in_module_attribute, map_entry::value, in_value},
+    {in_value, attr_value::module_value, in_module},
+    {in_value, attr_value::array_value, in_array},
+    {in_array, array_value::modules, in_module},
+    {in_array, array_value::i32, {}, WireType::varint},
+    {in_array, array_value::i64, {}, WireType::varint},
+    {in_array, array_value::flt, {}, WireType::fixed32},
+    {in_array, array_value::dbl, {}, WireType::fixed64},
+    {in_array, array_value::str},
+    {in_array, array_value::boolean, {}, WireType::varint},
+});
+
 Checkpoint open(const Input& input) {
   Checkpoint checkpoint;
   checkpoint.origin.files.push_back(input.source_file(false));
   WireFile file(input.file, input.label, input.options.limits);
+  count_ahead_when_large(file, file.whole(), bigdl_census);
   TensorReader tensors(file, input);
   checkpoint.graph = read_modules(file, tensors);
   tensors.add_tensors(checkpoint);

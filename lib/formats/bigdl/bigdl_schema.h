@@ -24,7 +24,8 @@ namespace tensor_storage { enum : std::uint32_t { datatype = 1, float_data = 2, 
   string_data = 5, int_data = 6, long_data = 7, bytes_data = 8, id = 9 }; }
 namespace attr_value { enum : std::uint32_t { data_type = 1, tensor_value = 10, module_value = 13,
   name_attr_list_value = 14, array_value = 15 }; }
-namespace array_value { enum : std::uint32_t { size = 1, datatype = 2, modules = 13 }; }
+namespace array_value { enum : std::uint32_t { size = 1, datatype = 2, i32 = 3, i64 = 4, flt = 5, dbl = 6, str = 7,
+  boolean = 8, modules = 13 }; }
 namespace name_attr_list { enum : std::uint32_t { name = 1, attr = 2 }; }
 // clang-format on
 

@@ -114,6 +114,7 @@ std::optional<WireField> WireFile::parse_field(ByteRange rest) {
 
 std::optional<WireField> WireFile::next(ByteRange& rest) {
   if (rest.size() == 0) return std::nullopt;
+  count_step();
   const std::optional<WireField> field = parse_field(rest);
   if (!field) {
     fail(ErrorCode::corrupt, "malformed protobuf at byte {} ({})", rest.begin,
@@ -191,8 +192,15 @@ void WireFile::count_bytes(std::uint64_t byte_size) {
   check_limit(copied_bytes_, limits_.max_index_bytes, "the size of the graph and its strings", "max_index_bytes");
 }
 
+void WireFile::count_step() {
+  constexpr std::uint64_t many_steps = 100'000;
+  if (++steps_ == many_steps && on_many_values) on_many_values();
+}
+
 void WireFile::count_value() {
-  check_limit(++values_, limits_.max_values, "the number of values in the graph", "max_values");
+  count_step();
+  if (++values_ > limits_.max_values)
+    check_limit(values_, limits_.max_values, "the number of values in the graph", "max_values");
 }
 
 void WireFile::check_depth(std::uint64_t depth) const {

@@ -89,8 +89,12 @@ class WireFile {
   void count_value();
   void check_depth(std::uint64_t depth) const;
 
+  /// Called once, after many fields and values, while those still take little memory. May be empty.
+  std::function<void()> on_many_values;
+
  private:
   [[nodiscard]] std::optional<WireField> parse_field(ByteRange rest);
+  void count_step();
 
   StoragePtr file_;
   std::string label_;
@@ -100,6 +104,7 @@ class WireFile {
   std::uint64_t buffer_start_ = 0;
   std::uint64_t copied_bytes_ = 0;
   std::uint64_t values_ = 0;
+  std::uint64_t steps_ = 0;
 };
 
 }  // namespace tensorctl

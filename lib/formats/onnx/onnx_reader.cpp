@@ -4,6 +4,7 @@
 
 #include "core/fail.h"
 #include "formats/common/file_names.h"
+#include "formats/common/wire_census.h"
 #include "formats/common/wire_values.h"
 #include "formats/onnx/onnx_graph_reader.h"
 #include "formats/onnx/onnx_schema.h"
@@ -82,10 +83,33 @@ void read_model(WireFile& file, TensorReader& tensors, Checkpoint& checkpoint) {
   checkpoint.residue = onnx_residue(std::move(kept));
 }
 
+enum OnnxMessage : std::uint8_t { in_model, in_graph, in_function, in_node, in_attribute };
+constexpr auto onnx_census = std::to_array<CensusRule>({
+    {in_model, model_proto::graph, in_graph},
+    {in_model, model_proto::functions, in_function},
+    {in_graph, graph_proto::node, in_node},
+    {in_graph, graph_proto::initializer},
+    {in_graph, graph_proto::input},
+    {in_graph, graph_proto::output},
+    {in_function, function_proto::node, in_node},
+    {in_function, function_proto::input},
+    {in_function, function_proto::output},
+    {in_node, node_proto::input},
+    {in_node, node_proto::output},
+    {in_node, node_proto::attribute, in_attribute},
+    {in_attribute, attribute_proto::g, in_graph},
+    {in_attribute, attribute_proto::graphs, in_graph},
+    {in_attribute, attribute_proto::strings},
+    {in_attribute, attribute_proto::tensors},
+    {in_attribute, attribute_proto::floats, {}, WireType::fixed32},
+    {in_attribute, attribute_proto::ints, {}, WireType::varint},
+});
+
 Checkpoint open(const Input& input) {
   Checkpoint checkpoint;
   checkpoint.origin.files.push_back(input.source_file(false));
   WireFile file(input.file, input.label, input.options.limits);
+  count_ahead_when_large(file, file.whole(), onnx_census);
   TensorReader tensors(file, input, checkpoint);
   if (is_lone_tensor(file.survey(file.whole()))) {
     const std::string name = file.find_string(file.whole(), tensor_proto::name);

@@ -7,65 +7,13 @@
 #include "core/storages.h"
 #include "formats/pytorch/big_integers.h"
 #include "formats/pytorch/pickle_opcodes.h"
+#include "formats/pytorch/pickle_stream.h"
 
 namespace tensorctl::pickle {
 namespace {
 
-constexpr std::size_t longest_global = 1024;
 constexpr int highest_protocol = 5;
-
-/// Reads on through a file, since a pickle's length is known only at its end.
-class ByteStream {
- public:
-  ByteStream(const Storage& file, std::uint64_t offset, const Limits& limits)
-      : file_(file), start_(offset), next_offset_(offset), limits_(limits) {}
-
-  [[nodiscard]] std::uint64_t position() const { return next_offset_ - start_ - rest_.size(); }
-
-  /// Valid until the next call.
-  std::string_view take(std::uint64_t count) {
-    if (count > rest_.size()) refill(count - rest_.size());
-    return std::exchange(rest_, rest_.substr(count)).substr(0, count);
-  }
-
-  template <class T>
-  T read() {
-    return load_unaligned<T>(as_bytes(take(sizeof(T))).data());
-  }
-
-  std::string line() {
-    std::string characters;
-    for (char next = read<char>(); next != '\n'; next = read<char>()) {
-      if (characters.size() == longest_global) fail(ErrorCode::corrupt, "the pickle is damaged: a name has no end");
-      characters += next;
-    }
-    return characters;
-  }
-
- private:
-  void refill(std::uint64_t missing) {
-    if (!fits_within(next_offset_, missing, file_.size())) {
-      fail(ErrorCode::corrupt, "the pickle is cut off after {} (incomplete download?)",
-           count_text(file_.size() - start_, "byte"));
-    }
-    check_limit(next_offset_ - start_ + missing, limits_.max_index_bytes, "the size of the pickle", "max_index_bytes");
-    const std::uint64_t ahead = std::clamp<std::uint64_t>(next_offset_ - start_, 1 << 12, 1 << 20);
-    const std::uint64_t count = std::min(std::max(missing, ahead), file_.size() - next_offset_);
-    const std::size_t kept = rest_.size();
-    window_.erase(0, window_.size() - kept);
-    window_.resize(kept + count);
-    file_.read(next_offset_, std::as_writable_bytes(std::span(window_)).subspan(kept));
-    next_offset_ += count;
-    rest_ = window_;
-  }
-
-  const Storage& file_;
-  std::uint64_t start_;
-  std::uint64_t next_offset_;
-  const Limits& limits_;
-  std::string window_;
-  std::string_view rest_;
-};
+constexpr std::uint64_t many_values = 500'000;
 
 /// A deflated pickle can be a thousand times its file, and each of its bytes can be a value.
 std::uint64_t most_values_from(std::optional<std::uint64_t> archive_bytes, const Limits& limits) {
@@ -81,8 +29,12 @@ class Machine {
       : stream_(file, offset, limits), limits_(limits), most_values_(most_values), result_(result) {}
 
   void run() {
+    bool has_counted_ahead = false;
     for (Op op = stream_.read<Op>(); op != Op::stop; op = stream_.read<Op>()) {
       if (!push_scalar(op) && !build_container(op) && !record_call(op)) steer(op);
+      // One byte can become a hundred in memory, so the rest of a long pickle is counted before it is built.
+      if (values_ >= many_values && !std::exchange(has_counted_ahead, true))
+        check_value_count(stream_.fork(), values_, limits_);
     }
     result_.root = pop();
     result_.byte_size = stream_.position();

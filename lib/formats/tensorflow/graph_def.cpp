@@ -8,6 +8,7 @@
 #include "codec/numbers.h"
 #include "core/checked.h"
 #include "formats/common/typed_values.h"
+#include "formats/common/wire_census.h"
 #include "formats/tensorflow/constants.h"
 #include "formats/tensorflow/tensorflow_schema.h"
 #include "tensorctl/content.h"
@@ -229,9 +230,37 @@ class GraphDefReader {
   Checkpoint& checkpoint_;
 };
 
+enum GraphDefMessage : std::uint8_t {
+  in_graph_def,
+  in_library,
+  in_function_def,
+  in_node_def,
+  in_attr_entry,
+  in_attr_value,
+  in_list
+};
+// A list's fields have the numbers of the single values.
+constexpr auto graph_def_census = std::to_array<CensusRule>({
+    {in_graph_def, graph_def::node, in_node_def},
+    {in_graph_def, graph_def::library, in_library},
+    {in_library, function_def_library::function, in_function_def},
+    {in_function_def, function_def::node_def, in_node_def},
+    {in_node_def, node_def::input},
+    {in_node_def, node_def::attr, in_attr_entry},
+    {in_attr_entry, map_entry::value, in_attr_value},
+    {in_attr_value, attr_value::list, in_list},
+    {in_list, attr_value::s},
+    {in_list, attr_value::shape},
+    {in_list, attr_value::i, {}, WireType::varint},
+    {in_list, attr_value::f, {}, WireType::fixed32},
+    {in_list, attr_value::b, {}, WireType::varint},
+    {in_list, attr_value::type, {}, WireType::varint},
+});
+
 }  // namespace
 
 Graph read_graph_def(WireFile& file, ByteRange message, ListedConstants listed, Checkpoint& checkpoint) {
+  count_ahead_when_large(file, message, graph_def_census);
   return GraphDefReader(file, checkpoint).graph(message, listed);
 }
 
