@@ -18,10 +18,11 @@ from xxhash import xxh3_64_intdigest
 PROTO = Path(__file__).resolve().parents[2] / "proto"
 MAGIC = b"\x89TCKPT"
 HEADER, TRAILER = struct.Struct("<9sI"), struct.Struct("<2sQQQ6s")
-RAW, PLANES, EXPONENT_PLANES, MAGNITUDE_PLANES = range(4)
+RAW, PLANES, EXPONENT_PLANES, MAGNITUDE_PLANES, PAIRED_PLANES = range(5)
 SAME, SLICES, SPARSE, DENSE = range(4)
 COO, CSR, CSC, BSR, BSC = range(5)
-PLANE_COUNTS = {RAW: (0,), PLANES: (1, 2, 4, 8), EXPONENT_PLANES: (2, 4), MAGNITUDE_PLANES: (3, 5)}
+PLANE_COUNTS = {RAW: (0,), PLANES: (1, 2, 4, 8), EXPONENT_PLANES: (2, 4)}
+PLANE_COUNTS |= {MAGNITUDE_PLANES: (3, 5), PAIRED_PLANES: (3, 5)}
 BLOCK_BYTES = {
     32: dict(q4_0=18, q4_1=20, q5_0=22, q5_1=24, q8_0=34, q8_1=36, iq4_nl=18, mxfp4=17),
     64: dict(nvfp4=36),
@@ -89,7 +90,7 @@ def read_tree(values):
         elif kind in ("list_size", "tuple_size"):
             content = (list if kind == "list_size" else tuple)(pop_children(stack, content))
         elif kind == "big_integer":
-            require(re.fullmatch("-?[0-9]+", content), f"{content!r} is not an integer")
+            require(re.fullmatch("-?[1-9][0-9]*", content), f"{content!r} is not an integer")
             content = int(content)
         stack.append(content)
     require(len(stack) <= 1, "the values are more than one tree")
@@ -141,13 +142,16 @@ def decoded_plane_sizes(chunk, size):
     require(len(chunk.plane_sizes) in PLANE_COUNTS[chunk.codec], "the planes do not fit their codec")
     if chunk.codec == RAW:
         return []
-    width = len(chunk.plane_sizes) - (chunk.codec == MAGNITUDE_PLANES)
+    width = len(chunk.plane_sizes) - (chunk.codec in (MAGNITUDE_PLANES, PAIRED_PLANES))
     require(size % width == 0, "the planes do not fit their chunk")
-    sizes = [size // width] * width
+    count, rare_size = size // width, chunk.plane_sizes[-1]
+    sizes = [count] * width
     if chunk.codec == MAGNITUDE_PLANES:
-        count, rare_size = size // width, chunk.plane_sizes[-1]
-        require(count % 4 == 0 and rare_size >= 2 and rare_size % 2 == 0, "the planes do not fit their chunk")
+        require(count % 4 == rare_size % 2 == 0 and 2 <= rare_size <= count, "the planes do not fit their chunk")
         sizes[-2:] = count // 4 * 3, count, rare_size
+    elif chunk.codec == PAIRED_PLANES:
+        require(count % 2 == 0 and rare_size % 4 == 1 and rare_size <= count, "the planes do not fit their chunk")
+        sizes[-1:] = count // 2, rare_size
     require(all(a <= b for a, b in zip(chunk.plane_sizes, sizes, strict=True)), "a plane is larger than its content")
     return sizes
 
@@ -155,9 +159,14 @@ def decoded_plane_sizes(chunk, size):
 def stored_size(chunk, size):
     delta = chunk.delta
     require(delta.kind in (SAME, SLICES, SPARSE, DENSE), f"unknown delta kind {delta.kind}")
-    require(delta.values_size <= size and delta.stored_index_size <= delta.index_size, "a delta is too large")
-    size = delta.values_size if chunk.HasField("delta") else size
-    return delta.stored_index_size + (sum(chunk.plane_sizes) if decoded_plane_sizes(chunk, size) else size)
+    require(delta.values_size <= size and delta.stored_index_size <= delta.index_size <= size, "a delta is too large")
+    if delta.kind != SAME:
+        require(delta.width in (1, 2, 4, 8), f"a delta of width {delta.width}")
+        require(size % delta.width == delta.values_size % delta.width == 0, "a delta is not whole elements")
+    decoded = delta.values_size if chunk.HasField("delta") else size
+    stored = delta.stored_index_size + (sum(chunk.plane_sizes) if decoded_plane_sizes(chunk, decoded) else decoded)
+    require(stored <= size, "a chunk is stored in more bytes than it decodes to")
+    return stored
 
 
 def inflate(stored, size):
@@ -182,6 +191,14 @@ def split_magnitudes(rest, symbols, rare):
     return mantissas.astype(np.uint8), (magnitudes >> 2).astype(np.uint8)
 
 
+def split_pairs(pairs, rare):
+    exponents = rare[0] + np.concatenate([pairs & 15, pairs >> 4])
+    for entry in rare[1:].view("<u4").tolist():
+        require(entry >> 8 < len(exponents), "a rare exponent is outside its chunk")
+        exponents[entry >> 8] = entry & 255
+    return exponents
+
+
 def decode(chunk, stored, size):
     if chunk.codec == RAW:
         return np.frombuffer(stored, np.uint8)
@@ -189,6 +206,8 @@ def decode(chunk, stored, size):
     planes = [inflate(stored[start:end], full) for (start, end), full in zip(bounds, sizes, strict=True)]
     if chunk.codec == MAGNITUDE_PLANES:
         planes[-3:] = split_magnitudes(*planes[-3:])
+    elif chunk.codec == PAIRED_PLANES:
+        planes[-2:] = [split_pairs(*planes[-2:])]
     if chunk.codec != PLANES:
         mantissas, exponents = planes[-2:]
         planes[-2:] = exponents << 7 | mantissas & 0x7F, mantissas & 0x80 | exponents >> 1
@@ -207,11 +226,11 @@ def apply_delta(chunk, stored, target):
         require(len(index) % 8 == 0, "the slices are not pairs")
         slices = index.view("<u4").reshape(-1, 2).tolist()
         require(sum(size for _, size in slices) == len(values), "the slices do not match their values")
+        require(all(sum(a) <= b[0] for a, b in pairwise(slices)), "the slices overlap or are out of order")
         for offset, size in slices:
             require(offset + size <= len(target), "a slice is outside its chunk")
             target[offset : offset + size], values = values[:size], values[size:]
     else:
-        require(delta.width in (1, 2, 4, 8) and len(target) % delta.width == 0, f"a delta of width {delta.width}")
         elements, changes = target.view(f"<u{delta.width}"), index != 255
         ends = np.cumsum(index.astype(np.int64) + changes)
         places = ends[changes] - 1 if delta.kind == SPARSE else np.arange(len(elements))
@@ -222,15 +241,13 @@ def apply_delta(chunk, stored, target):
 
 
 def convert_floats(values, dtype):
-    """Casts do not agree on NaN payloads, so those are moved by hand. Only narrowing makes a NaN quiet."""
-    if values.dtype == dtype:
-        return values
+    """Casts do not agree on NaN payloads, so those are moved by hand. Every NaN comes out quiet."""
     with np.errstate(all="ignore"):
         result = (values.astype(np.float32) if dtype == ml_dtypes.bfloat16 else values).astype(dtype)
         is_nan = np.isnan(values)
     old, new = ml_dtypes.finfo(values.dtype), ml_dtypes.finfo(dtype)
     bits = values.view(f"<u{values.itemsize}")[is_nan].astype(np.uint64)
-    payload = bits << 64 - old.nmant >> 64 - new.nmant | (new.bits <= old.bits) << new.nmant - 1
+    payload = bits << 64 - old.nmant >> 64 - new.nmant | 1 << new.nmant - 1
     sign, exponent = bits >> old.bits - 1 << new.bits - 1, (1 << new.nexp) - 1 << new.nmant
     result.view(f"<u{result.itemsize}")[is_nan] = sign | exponent | payload
     return result
@@ -292,7 +309,7 @@ def add_lines(dense, layout, starts, indices, values):
 
 class Checkpoint:
     def __init__(self, path, dependents=()):
-        self.path, self.dependents, self.base, self.streams = Path(path), dependents, None, {}
+        self.path, self.dependents, self.base, self.chunks = Path(path), dependents, None, {}
         require(self.path.resolve() not in dependents, "a checkpoint is its own base")
         self.data = self.path.read_bytes()
         self.manifest, data_end = read_manifest(self.data)
@@ -311,10 +328,17 @@ class Checkpoint:
             self.check_tensor(tensor)
 
     def check_streams(self, data_end):
-        position = HEADER.size
-        for stream in self.manifest.streams:
+        has_base = "base" in self.manifest.required_features
+        require(has_base or not self.manifest.base, "a base needs the feature base")
+        position, used = HEADER.size, {storage.stream for storage in self.manifest.storages}
+        for stream in (stream for place, stream in enumerate(self.manifest.streams) if place in used):
+            end = 0
+            for part in stream.base_ranges:
+                require(has_base, "a base range needs the feature base")
+                require(end <= part.stream_offset <= stream.size - part.size, "a base range is misplaced")
+                end = part.stream_offset + part.size
             for chunk, _, size in sized_chunks(stream):
-                require("base" in self.manifest.required_features or not chunk.HasField("delta"), "a delta needs base")
+                require(has_base or not chunk.HasField("delta"), "a delta needs the feature base")
                 if length := stored_size(chunk, size):
                     require(position <= chunk.file_offset <= data_end - length, "a chunk overlaps or is outside data")
                     position = chunk.file_offset + length
@@ -329,52 +353,68 @@ class Checkpoint:
 
     def check_tensor(self, tensor):
         dtype_name(tensor.dtype)
+        require(len(tensor.strides) in (0, len(tensor.shape)), "the strides do not match the shape")
         if tensor.HasField("sparse"):
-            require(tensor.sparse.layout in (COO, CSR, CSC, BSR, BSC), f"unknown sparse layout {tensor.sparse.layout}")
+            sparse = tensor.sparse
+            require(sparse.layout in (COO, CSR, CSC, BSR, BSC), f"unknown sparse layout {sparse.layout}")
+            parts = sparse.values, sparse.indices, sparse.starts
+            require(not any(part.HasField("sparse") for part in parts), "a part of a sparse tensor is sparse")
         elif prod(tensor.shape):
             require(tensor.HasField("storage") and tensor.storage < len(self.manifest.storages), "a missing storage")
 
-    def reference(self, stream):
-        result, position = np.zeros(stream.size, np.uint8), 0
+    def reference(self, stream, start, size):
+        result = np.zeros(size, np.uint8)
         for part in stream.base_ranges:
-            require(position <= part.stream_offset <= stream.size - part.size, "a base range is misplaced")
-            require(part.tensor in self.open_base().tensors, f"the base has no tensor {part.tensor}")
-            values = self.base.values(self.base.tensors[part.tensor])
-            if part.axes:
-                require(sorted(part.axes) == list(range(values.ndim)), "the axes are not a permutation")
-                values = values.transpose(list(part.axes))
-            if part.dtype:
-                require(dtype_name(part.dtype) in ("f16", "bf16"), "a base range rounds to neither f16 nor bf16")
-                values = convert_floats(values, numpy_dtype(part.dtype))
-            require(part.size <= values.nbytes, "a base range is outside its tensor")
-            position = part.stream_offset + part.size
-            result[part.stream_offset : position] = np.frombuffer(values.tobytes(), np.uint8, part.size)
+            at = part.stream_offset
+            low, high = max(start, at), min(start + size, at + part.size)
+            if low < high:
+                result[low - start : high - start] = self.base_bytes(part)[low - at : high - at]
         return result
+
+    def base_bytes(self, part):
+        require(part.tensor in self.open_base().tensors, f"the base has no tensor {part.tensor}")
+        tensor = self.base.tensors[part.tensor]
+        name = dtype_name(tensor.dtype)
+        require(name != "string" and not tensor.HasField("sparse"), "a base range is sparse or of strings")
+        values = self.base.values(tensor)
+        if part.axes:
+            require(sorted(part.axes) == list(range(values.ndim)), "the axes are not a permutation")
+            values = values.transpose(list(part.axes))
+        if part.dtype:
+            require(dtype_name(part.dtype) in ("f16", "bf16"), "a base range rounds to neither f16 nor bf16")
+            values = convert_floats(values, numpy_dtype(part.dtype)) if name in ("f32", "f64") else values
+        require(part.size <= values.nbytes, "a base range is outside its tensor")
+        return np.frombuffer(values.tobytes(), np.uint8, part.size)
 
     def open_base(self):
         if not self.base:
-            path = Path(os.fsdecode(self.manifest.base))
-            require(path.parts and not path.is_absolute() and ".." not in path.parts[1:], f"a bad base path {path}")
+            path = os.fsdecode(self.manifest.base)
+            first, *rest = path.split("/")
+            require(first and ".." not in rest, f"a bad base path {path}")
             self.base = Checkpoint(self.path.parent / path, (*self.dependents, self.path.resolve()))
         return self.base
 
-    def stream_bytes(self, place):
-        if place not in self.streams:
-            stream = self.manifest.streams[place]
-            result = self.reference(stream)
-            for chunk, start, size in sized_chunks(stream):
-                stored = self.data[chunk.file_offset : chunk.file_offset + stored_size(chunk, size)]
-                require(not stored or xxh3_64_intdigest(stored) == chunk.checksum, "a chunk's checksum is wrong")
-                if chunk.HasField("delta"):
-                    apply_delta(chunk, stored, result[start : start + size])
-                else:
-                    result[start : start + size] = decode(chunk, stored, size)
-            self.streams[place] = result
-        return self.streams[place]
+    def chunk_bytes(self, stream, chunk, start, size):
+        stored = self.data[chunk.file_offset : chunk.file_offset + stored_size(chunk, size)]
+        is_same = chunk.HasField("delta") and chunk.delta.kind == SAME
+        require(is_same or xxh3_64_intdigest(stored) == chunk.checksum, "a chunk's checksum is wrong")
+        if not chunk.HasField("delta"):
+            return decode(chunk, stored, size)
+        result = self.reference(stream, start, size)
+        apply_delta(chunk, stored, result)
+        return result
 
     def storage_bytes(self, place):
+        """Reads only the storage's own chunks, so that a bad one refuses no other storage."""
         storage = self.manifest.storages[place]
-        data = self.stream_bytes(storage.stream)[storage.stream_offset :][: storage.size]
+        stream, at = self.manifest.streams[storage.stream], storage.stream_offset
+        data = np.zeros(storage.size, np.uint8)
+        for chunk, start, size in sized_chunks(stream):
+            low, high = max(start, at), min(start + size, at + storage.size)
+            if low < high:
+                if (storage.stream, start) not in self.chunks:
+                    self.chunks[storage.stream, start] = self.chunk_bytes(stream, chunk, start, size)
+                data[low - at : high - at] = self.chunks[storage.stream, start][low - start : high - start]
         if storage.stored_dtype:
             data = convert_floats(data.view(numpy_dtype(storage.stored_dtype)), numpy_dtype(storage.dtype))
         return data.view(np.uint8)
@@ -392,12 +432,11 @@ class Checkpoint:
         row_major = [prod(shape[axis + 1 :]) for axis in range(len(shape))]
         strides = list(tensor.strides) or row_major
         if not is_strided(name):
-            size = strings_size(data, prod(shape)) if name == "string" else packed_size(name, shape)
+            size = strings_size(data[offset:], prod(shape)) if name == "string" else packed_size(name, shape)
             require(strides == row_major, f"a {name} tensor is not row-major")
             require(offset + size <= len(data), "a view is outside its storage")
-            require(name != "string" or size == len(data), "strings do not cover their storage")
+            require(name != "string" or offset + size == len(data), "strings end before their storage")
             return data[offset : offset + size]
-        require(len(strides) == len(shape), "the strides do not match the shape")
         dtype = numpy_dtype(tensor.dtype)
         strides = [stride * dtype.itemsize if size > 1 else 0 for size, stride in zip(shape, strides, strict=True)]
         reach = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]
