@@ -162,6 +162,7 @@ class GraphDecoder {
 /// The fields of a graph (level 0), a node (1) or an attribute (2), which cost far more memory than their two bytes.
 std::uint64_t count_parts(std::string_view message, std::size_t level) {
   constexpr std::array<std::uint32_t, 3> nesting_field = {4, 6, 0};
+  if (message.empty()) return 0;
   std::uint64_t count = 0;
   for (WireReader reader(message); reader.next();)
     count += 1 + (reader.field() == nesting_field.at(level) ? count_parts(reader.bytes(), level + 1) : 0);

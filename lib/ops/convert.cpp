@@ -106,6 +106,16 @@ void settle_graph(Checkpoint& checkpoint, const OutputFormat& format, const Conv
   checkpoint.graph.reset();
 }
 
+void note_lost_devices(const Checkpoint& checkpoint, const OutputFormat& format, std::vector<Loss>& losses) {
+  std::vector<std::string> labelled;
+  for (const Tensor& tensor : checkpoint.tensors()) {
+    if (format.name != "tckpt" && tensor.sparse && !tensor.sparse->device.empty()) labelled.push_back(tensor.name);
+  }
+  if (labelled.empty()) return;
+  losses.push_back(
+      {LossKind::metadata, text("{} cannot hold the device label of {}", format.name, name_list(labelled))});
+}
+
 void refuse_losses(const std::vector<Loss>& losses, const ConvertOptions& options) {
   for (const Loss& loss : losses) {
     if (options.strict && !allows(options, loss.kind)) {
@@ -168,6 +178,7 @@ ConvertReport convert_through(FileSystem& file_system, Checkpoint checkpoint, co
   settle_graph(checkpoint, format, options, report.losses);
   if (options.cast) cast_checkpoint(checkpoint, *options.cast, options.save, report);
   for (Loss& loss : format.check(checkpoint)) report.losses.push_back(std::move(loss));
+  note_lost_devices(checkpoint, format, report.losses);
   refuse_losses(report.losses, options);
 
   if (destination.folder) {

@@ -52,6 +52,17 @@ TEST_CASE("convert: losses are named, and are errors when strict") {
   CHECK(*result.metadata.find("epoch") == Value("3"));
 }
 
+TEST_CASE("convert: the device label of indexed slices is a loss outside .tckpt") {
+  const TemporaryFolder folder;
+  const Sparse parts{.values = make_tensor<float>("", {1, 1}, {2}),
+                     .indices = make_tensor<std::int64_t>("", {1, 1}, {0}),
+                     .device = "cuda:0"};
+  const Checkpoint slices =
+      checkpoint_of({{.name = "rows", .shape = {2, 1}, .sparse = std::make_shared<Sparse>(parts)}});
+  check_error(ErrorCode::lossy, "device label", [&] { convert(slices, folder / "a.pt", {.strict = true}); });
+  CHECK(convert(slices, folder / "a.tckpt").losses.empty());
+}
+
 TEST_CASE("convert: a graph is not written broken") {
   const TemporaryFolder folder;
   const Checkpoint partial = select(every_feature(), {.exclude = {"scalar"}});

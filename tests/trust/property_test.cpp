@@ -177,7 +177,9 @@ TEST_CASE("properties: the nodes, edges and nested graphs of a random graph surv
     Checkpoint original = random.tensors({DType::f32, DType::i64});
     keep_what_onnx_holds(keep_what_onnx_holds, original.graph.emplace(random.graph(3)));
     // Only a graph that says it has ONNX's operators is written.
-    original.residue = load(fixture("onnx/typed_fields.onnx")).residue;
+    const Checkpoint model = load(fixture("onnx/typed_fields.onnx"));
+    original.residue = model.residue;
+    original.graph->residue = model.graph->residue;
     const TemporaryFolder folder;
     const Checkpoint found = pass_through(original, holders().at(5), folder, random);
     REQUIRE(found.graph);

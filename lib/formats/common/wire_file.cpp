@@ -159,6 +159,7 @@ WireSurvey WireFile::survey(ByteRange message) {
     message.begin = field->payload.end = std::min(field->payload.end, message.end);
     found.fields.push_back(*field);
   }
+  found.has_more = !found.is_malformed && message.size() != 0;
   return found;
 }
 

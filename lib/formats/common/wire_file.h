@@ -46,6 +46,8 @@ struct WireSurvey {
   std::vector<WireField> fields;
   bool is_cut_off = false;
   bool is_malformed = false;
+  /// It stopped at well-formed fields that go on.
+  bool has_more = false;
 
   [[nodiscard]] const WireField* find(std::uint32_t number, WireType type) const;
 };

@@ -16,6 +16,9 @@ bool is_model(const WireSurvey& survey, const Input& input) {
   if (survey.find(model_proto::ir_version, WireType::varint) == nullptr) return false;
   const bool is_named_so = lower_case(input.label).ends_with(".onnx");
   if (survey.fields.front().number == model_proto::ir_version && is_named_so) return true;
+  // Fields may repeat, so in the order of their numbers the graph can come later than a survey looks.
+  const auto precedes_graph = [](const WireField& field) { return field.number < model_proto::graph; };
+  if (survey.has_more && std::all_of(survey.fields.begin(), survey.fields.end(), precedes_graph)) return true;
   return survey.find(model_proto::graph, WireType::bytes) != nullptr && (!survey.is_malformed || is_named_so);
 }
 
