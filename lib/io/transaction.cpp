@@ -137,9 +137,8 @@ void Transaction::create_folder(const fs::path& folder) {
   new_folders_.push_back(folder.has_filename() ? folder : folder.parent_path());
 }
 
-fs::path Transaction::preview() {
-  if (files_.empty() || files_.back().temporary.empty())
-    fail(ErrorCode::invalid_argument, "the output is not a file, so it cannot be read back");
+std::optional<fs::path> Transaction::preview() {
+  if (files_.empty() || files_.back().temporary.empty() || options_.dry_run) return std::nullopt;
   Staged& entry = files_.back();
   finish(entry);
   if (files_.size() == 1) return entry.temporary;
@@ -156,7 +155,7 @@ fs::path Transaction::preview() {
     fs::create_directories(link.parent_path(), error);
     if (!error) fs::create_hard_link(file.temporary, link, error);
     if (error) fs::create_symlink(fs::absolute(file.temporary), link, error);
-    if (error) fail(ErrorCode::io, "cannot link {} to read it back: {}", quote(file.target.string()), error.message());
+    if (error) return std::nullopt;
   }
   return preview_folder_ / entry.target.filename();
 }

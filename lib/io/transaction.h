@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -40,8 +41,8 @@ class Transaction {
   void remove_on_commit(const std::filesystem::path& stale) { stale_.push_back(stale); }
 
   /// Ends the last file, and returns a path at which the entry opens as it will after commit(), with the other files
-  /// beside it. Throws Error: invalid_argument (a pipe), io.
-  [[nodiscard]] std::filesystem::path preview();
+  /// beside it. Nothing for a pipe, a dry run, or a set on a file system without links. Throws Error: io.
+  [[nodiscard]] std::optional<std::filesystem::path> preview();
 
   void commit();
 

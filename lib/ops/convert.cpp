@@ -190,7 +190,14 @@ ConvertReport convert_through(FileSystem& file_system, Checkpoint checkpoint, co
   const std::uint64_t copied_bytes = transaction.bytes_written();
   const SaveReport saved = format.write(
       checkpoint, {transaction, destination.path, options.save, options.shard_bytes, destination.folder.has_value()});
-  if (options.check && !options.dry_run) read_back(transaction.preview(), output, checkpoint, options.save);
+  if (options.check && !options.dry_run) {
+    const std::optional<std::filesystem::path> written = transaction.preview();
+    if (!written) fail(ErrorCode::io, "--check needs links to read a set of files back, and cannot make them here");
+    read_back(*written, output, checkpoint, options.save);
+  } else if (checkpoint.graph && format.name != "tckpt") {
+    // Fields that we do not decode are passed on as they came, and may be malformed.
+    if (const auto written = transaction.preview()) require_it_opens(*written, output);
+  }
   report.entry = transaction.entry().string();
   report.removed = transaction.removals();
   transaction.commit();

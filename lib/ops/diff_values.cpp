@@ -19,9 +19,14 @@ Difference compare_strings(const TensorPair& pair) {
                                            std::not_equal_to<>())};
 }
 
-template <class T>
-bool same_or_both_absent(const std::shared_ptr<const T>& a, const std::shared_ptr<const T>& b) {
-  return a && b ? *a == *b : a == b;
+bool have_same_quantization(const Tensor& a, const Tensor& b) {
+  if (!a.quantization || !b.quantization) return a.quantization == b.quantization;
+  const auto same = [](const std::vector<double>& left, const std::vector<double>& right) {
+    return std::equal(left.begin(), left.end(), right.begin(), right.end(),
+                      [](double one, double other) { return one == other || (std::isnan(one) && std::isnan(other)); });
+  };
+  return a.quantization->axis == b.quantization->axis && same(a.quantization->scales, b.quantization->scales) &&
+         same(a.quantization->zero_points, b.quantization->zero_points);
 }
 
 Shape coordinates(std::uint64_t flat_index, const Shape& shape) {
@@ -79,7 +84,7 @@ std::vector<Difference> compare_pairs(std::span<const TensorPair> pairs, const s
 }
 
 std::string difference_in_meaning(const Tensor& a, const Tensor& b) {
-  if (!same_or_both_absent(a.quantization, b.quantization)) return "the quantization scales or zero points differ";
+  if (!have_same_quantization(a, b)) return "the quantization scales or zero points differ";
   if (a.placement && b.placement && *a.placement != *b.placement) return "the places in the larger tensor differ";
   return {};
 }

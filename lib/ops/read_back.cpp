@@ -52,6 +52,13 @@ void require_same_values(const Checkpoint& found, const Checkpoint& expected, co
   }
 }
 
+[[noreturn]] void fail_output(const std::filesystem::path& output, std::string_view problem, const Error& cause) {
+  Error explained(cause.code(), text("{}, so nothing was replaced: {}", problem, cause.detail()));
+  explained.add_file(output.string());
+  if (const std::optional<std::string>& tensor = cause.tensor()) explained.add_tensor(*tensor);
+  throw std::move(explained);
+}
+
 }  // namespace
 
 void read_back(const std::filesystem::path& written, const std::filesystem::path& output, const Checkpoint& expected,
@@ -63,10 +70,16 @@ void read_back(const std::filesystem::path& written, const std::filesystem::path
       if (file.check_remainder) file.check_remainder();
     }
   } catch (const Error& error) {
-    Error explained(error.code(), "the check failed, so nothing was replaced: " + error.detail());
-    explained.add_file(output.string());
-    if (const std::optional<std::string>& tensor = error.tensor()) explained.add_tensor(*tensor);
-    throw std::move(explained);
+    fail_output(output, "the check failed", error);
+  }
+}
+
+void require_it_opens(const std::filesystem::path& written, const std::filesystem::path& output) {
+  try {
+    static_cast<void>(load(written, {.limits = no_limits}));
+  } catch (const Error& error) {
+    // Whoever may write a file need not be allowed to read it.
+    if (error.code() != ErrorCode::io) fail_output(output, "it would not open (is the input's graph damaged?)", error);
   }
 }
 

@@ -11,4 +11,7 @@ namespace tensorctl {
 void read_back(const std::filesystem::path& written, const std::filesystem::path& output, const Checkpoint& expected,
                const SaveOptions& options);
 
+/// Only opens it. Throws what loading throws.
+void require_it_opens(const std::filesystem::path& written, const std::filesystem::path& output);
+
 }  // namespace tensorctl

@@ -157,7 +157,7 @@ TEST_CASE("leftovers: a commit removes those of dead writers of the same output,
 
   Transaction alive({.overwrite = true, .sync = false});
   alive.create(folder / "m.safetensors");
-  const fs::path staged = alive.preview();
+  const fs::path staged = alive.preview().value();
   write_as(three_tensors(10), folder / "m.safetensors");
   CHECK(fs::exists(staged));
   alive.commit();

@@ -85,17 +85,19 @@ class Bench:
         self.run(command, ("time", "--quiet", "--format=%M", "--output=peak"))
         return f"{int((self.folder / 'peak').read_text()) / 1024:.0f} MiB"
 
+    def in_turns(self, *commands: Command) -> list[list[float]]:
+        """The times of each command. Their order alternates, and the first round only warms up."""
+        times: dict[Command, list[float]] = {command: [] for command in commands}
+        for round_number in range(self.rounds + 1):
+            for command in commands if round_number % 2 else reversed(commands):
+                times[command].append(self.seconds(command))
+        return [times[command][1:] for command in commands]
+
     def compare(self, work: str, ours: Command, peer_name: str, peer: Command) -> None:
         """Prints a row, and leaves our output for the caller to check."""
-        times: dict[Command, list[float]] = {ours: [], peer: []}
-        for round_number in range(self.rounds + 1):
-            for command in (ours, peer) if round_number % 2 else (peer, ours):
-                times[command].append(self.seconds(command))
-        our_times, peer_times = times[ours][1:], times[peer][1:]
-        ratio = statistics.median(our_times) / statistics.median(peer_times)
-        result = f"{1 / ratio:.1f} times as fast" if ratio < 0.5 else f"{ratio:.2f} of its time"
+        our_times, peer_times = self.in_turns(ours, peer)
         peer_memory = self.peak_memory(peer)
-        print_row(work, spread(our_times), self.peak_memory(ours), peer_name, spread(peer_times), peer_memory, result)
+        print_times(work, our_times, peer_name, peer_times, (self.peak_memory(ours), peer_memory))
 
     def share(self, output: str, whole: str) -> str:
         return f"{100 * (self.folder / output).stat().st_size / (self.folder / whole).stat().st_size:.2f}%"
@@ -108,6 +110,14 @@ def spread(seconds: list[float]) -> str:
         for value in (statistics.median(seconds), min(seconds), max(seconds))
     )
     return f"{middle} {unit} ({least} to {most})"
+
+
+def print_times(
+    work: str, ours: list[float], peer_name: str, peer: list[float], memory: tuple[str, str] = ("", "")
+) -> None:
+    ratio = statistics.median(ours) / statistics.median(peer)
+    result = f"{1 / ratio:.3g} times as fast" if ratio < 0.7 else f"{ratio:.2f} of its time"
+    print_row(work, spread(ours), memory[0], peer_name, spread(peer), memory[1], result)
 
 
 def print_row(*cells: str) -> None:

@@ -2,17 +2,22 @@
 
 import os
 import tempfile
+import warnings
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
 import ztensor.numpy
-from python_probe import Work, compare, require_equal, touched
+from python_probe import Tensors, Work, compare, require_equal, touched
 from safetensors.torch import load_file, save_file
 from tensorizer import TensorDeserializer, TensorSerializer
 
 # isort: split
 # python_probe has put the built package on the path.
 import tensorctl
+
+# ztensor's arrays are read-only, and are only read.
+warnings.filterwarnings("ignore", "The given NumPy array is not writable")
 
 
 def main(folder: Path) -> None:
@@ -40,15 +45,16 @@ def main(folder: Path) -> None:
             with path.open("rb") as file:
                 os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
-    for name, peer in (("ztensor", save_zt), ("tensorizer", save_tensorized)):
-        compare("`tensorctl.save`, no fsync", save, name, peer, clear)
+    # ztensor always syncs, and tensorizer never does.
+    compare("`tensorctl.save`, with fsync", lambda: tensorctl.save(weights, ours), "ztensor", save_zt, clear)
+    compare("`tensorctl.save`, no fsync", save, "tensorizer", save_tensorized, clear)
     clear(save)
     for write in (save, save_zt, save_tensorized):
         write()
     save_file(weights, safe)
     os.sync()
 
-    loaders: dict[str, Work] = {
+    loaders: dict[str, Callable[[], Tensors]] = {
         "safetensors": lambda: touched(load_file(safe)),
         "ztensor": lambda: touched({key: torch.from_numpy(each) for key, each in ztensor.numpy.load_file(zt).items()}),
         "tensorizer": lambda: touched(dict(TensorDeserializer(tensorized, device="cpu"))),
@@ -65,6 +71,8 @@ def main(folder: Path) -> None:
         for name, loader in loaders.items():
             compare(f"`tensorctl.load`, unverified, then summing, {cache}", unverified, name, loader, prepare)
     require_equal(tensorctl.load(ours), weights)
+    for loader in loaders.values():
+        require_equal(loader(), weights)
 
 
 if __name__ == "__main__":

@@ -48,25 +48,37 @@ def contiguous(source: str) -> None:
     print_seconds(lambda: [tensor.contiguous().shape for tensor in tensors.values()])
 
 
-def zipnn(work: str, source: str, threads: str) -> None:
-    """A tensor at a time, in memory. It overwrites its input, so each gets a copy that is not timed."""
+def zipnn(source: str, packed_by_us: str, rounds: str) -> None:
+    """In memory, a tensor at a time, and in turns with our probe, so that torch is imported only once."""
+    import collections
+    import subprocess
+
+    from harness import BIN
     from safetensors.torch import load_file
     from zipnn import ZipNN
 
-    coder = ZipNN(input_format="torch", threads=int(threads))
-    totals = {"size": 0.0, "compress": 0.0, "decompress": 0.0}
-    for tensor in load_file(source).values():
-        copy = tensor.clone()
-        start = time.perf_counter()
-        packed = coder.compress(copy)
-        totals["compress"] += time.perf_counter() - start
-        totals["size"] += len(packed)
-        start = time.perf_counter()
-        unpacked = coder.decompress(packed) if work == "decompress" else tensor
-        totals["decompress"] += time.perf_counter() - start
-        if unpacked is not tensor and not unpacked.equal(tensor):
-            raise SystemExit("ZipNN changed a tensor")
-    print(totals[work])
+    tensors = load_file(source).values()
+    times: dict[str, list[float]] = collections.defaultdict(list)
+    for threads in ["1", "2"] * (int(rounds) + 1):
+        coder = ZipNN(input_format="torch", threads=int(threads))
+        size, packing, unpacking = 0, 0.0, 0.0
+        for tensor in tensors:
+            # It overwrites its input.
+            copy = tensor.clone()
+            start = time.perf_counter()
+            packed = coder.compress(copy)
+            middle = time.perf_counter()
+            unpacked = coder.decompress(packed)
+            packing, unpacking = packing + middle - start, unpacking + time.perf_counter() - middle
+            size += len(packed)
+            if len(times) == 0 and not unpacked.equal(tensor):
+                raise SystemExit("ZipNN changed a tensor")
+        for work, file, seconds in (("compress", source, packing), ("decompress", packed_by_us, unpacking)):
+            times[f"zipnn {work} {threads}"].append(seconds)
+            times[f"ours {work} {threads}"].append(
+                float(subprocess.check_output([BIN / "bench_probe", work, file, threads]))
+            )
+    print(json.dumps({"size": size} | {name: each[1:] for name, each in times.items()}))
 
 
 def cast(source: str, target: str) -> None:

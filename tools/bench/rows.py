@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Callable
 
-from harness import Bench, Command, print_row
+from harness import Bench, Command, print_row, print_times
 
 F32 = "f32.safetensors"
 
@@ -31,7 +31,15 @@ def diff(bench: Bench) -> None:
     bench.need(F32, "tuned.safetensors")
     ours = Command(f"tensorctl diff {F32} tuned.safetensors --json", status=1)
     peer = Command(f"peer diff {F32} tuned.safetensors")
-    bench.compare("`diff`, all values changed", ours, "safetensors and torch", peer)
+    loop = Command(f"peer diff {F32} tuned.safetensors loop", times_itself=True)
+    for name in ("f32", "tuned"):
+        bench.run(Command(f"tensorctl convert {name}.safetensors {name}.tckpt --force"))
+    native = Command("tensorctl diff f32.tckpt tuned.tckpt --json", status=1)
+    our_times, peer_times, native_times, loop_times = bench.in_turns(ours, peer, native, loop)
+    memory = (bench.peak_memory(ours), bench.peak_memory(peer))
+    print_times("`diff`, all values changed", our_times, "safetensors and torch", peer_times, memory)
+    print_times("The same", our_times, "that script's loop alone", loop_times)
+    print_times("The same on `.tckpt`, verified", native_times, "safetensors and torch", peer_times)
     expected = json.loads(bench.run(peer))
     found = {tensor["name"]: tensor for tensor in json.loads(bench.run(ours))["tensors"]}
     if found.keys() != expected.keys() or not all(
@@ -39,12 +47,6 @@ def diff(bench: Bench) -> None:
         for name, (count, largest) in expected.items()
     ):
         raise SystemExit("diff disagrees with torch")
-    loop = Command(f"peer diff {F32} tuned.safetensors loop", times_itself=True)
-    bench.compare("The same", ours, "that script's loop alone", loop)
-    for name in ("f32", "tuned"):
-        bench.run(Command(f"tensorctl convert {name}.safetensors {name}.tckpt --force"))
-    native = Command("tensorctl diff f32.tckpt tuned.tckpt --json", status=1)
-    bench.compare("The same on `.tckpt`, verified", native, "safetensors and torch", peer)
     (bench.folder / "tuned.tckpt").unlink()
 
 
@@ -71,15 +73,14 @@ def compress(bench: Bench) -> None:
         bench.need(source)
         bench.run(Command(f"tensorctl convert {source} packed.tckpt --compress fast --force"))
         check_equal(bench, source, "packed.tckpt")
-        theirs = 100 * float(bench.run(Command(f"peer zipnn size {source} 2"))) / (bench.folder / source).stat().st_size
-        size = bench.share("packed.tckpt", source)
-        print_row(f"`--compress fast`, {dtype}: size", size, "", "ZipNN", f"{theirs:.2f}%", "", "")
-        for work, file in (("compress", source), ("decompress", "packed.tckpt")):
-            one, two = (Command(f"bench_probe {work} {file} {threads}", times_itself=True) for threads in (1, 2))
-            for ours, threads in ((one, "1 thread"), (two, "2 threads")):
-                peer = Command(f"peer zipnn {work} {source} {threads[0]}", times_itself=True)
-                bench.compare(f"To {work} {dtype}, {threads}", ours, "ZipNN", peer)
-            bench.compare(f"To {work} {dtype}, 2 threads", two, "our 1 thread", one)
+        found = json.loads(bench.run(Command(f"peer zipnn {source} packed.tckpt {bench.rounds}")))
+        theirs = f"{100 * found['size'] / (bench.folder / source).stat().st_size:.2f}%"
+        print_row(f"`--compress fast`, {dtype}: size", bench.share("packed.tckpt", source), "", "ZipNN", theirs, "", "")
+        for work in ("compress", "decompress"):
+            one, two = (found[f"ours {work} {threads}"] for threads in (1, 2))
+            print_times(f"To {work} {dtype}, 1 thread", one, "ZipNN", found[f"zipnn {work} 1"])
+            print_times(f"To {work} {dtype}, 2 threads", two, "ZipNN", found[f"zipnn {work} 2"])
+            print_times("The same", two, "our 1 thread", one)
     (bench.folder / "packed.tckpt").unlink()
 
 

@@ -1,10 +1,9 @@
 """Incremental checkpoints, and the building blocks of a gradient exchange."""
 
-import statistics
 import sys
 from collections.abc import Callable
 
-from harness import HERE, Bench, Command, print_row, spread
+from harness import HERE, Bench, Command, print_row, print_times
 from rows import check_equal
 
 BF16 = "bf16.safetensors"
@@ -21,11 +20,6 @@ def save_against(bench: Bench, source: str, target: str, base: str) -> None:
 
 def print_size(bench: Bench, work: str, output: str, whole: str) -> None:
     print_row(work, bench.share(output, whole), "", "", "", "", "")
-
-
-def print_ratio(work: str, ours: list[float], peer_name: str, peer: list[float]) -> None:
-    ratio = statistics.median(ours) / statistics.median(peer)
-    print_row(work, spread(ours), "", peer_name, spread(peer), "", f"{ratio:.2f} of its time")
 
 
 def incremental(bench: Bench) -> None:
@@ -63,7 +57,7 @@ def small_tensors(bench: Bench) -> None:
         ours.append(float(bench.run(Command("bench_probe save_many out.tckpt"))))
         peer.append(float(change(bench, "save_again", "out.tckpt", "out.safetensors")))
     check_equal(bench, "out.tckpt", "out.safetensors")
-    print_ratio("Saving 100,000 tensors of 64 floats", ours, "`save_file`", peer)
+    print_times("Saving 100,000 tensors of 64 floats", ours, "`save_file`", peer)
     print_size(bench, "Its size, of the safetensors file", "out.tckpt", "out.safetensors")
 
 
@@ -75,7 +69,7 @@ def split16(bench: Bench) -> None:
         "`add` on 64 MiB of BigDL's form": "add bigdl",
     }.items():
         seconds = list(map(float, bench.run(Command(f"bench_probe {words} {bench.rounds + 1}")).split()))
-        print_ratio(f"{work}, one thread", seconds[2::2], "`memcpy`", seconds[3::2])
+        print_times(f"{work}, one thread", seconds[2::2], "`memcpy`", seconds[3::2])
 
 
 def fine_tuning(bench: Bench) -> None:

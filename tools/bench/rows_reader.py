@@ -2,12 +2,11 @@
 
 import json
 import shlex
-import statistics
 import struct
 import sys
 from collections.abc import Callable
 
-from harness import HERE, Bench, Command, print_row, spread
+from harness import HERE, Bench, Command, print_row, print_times
 
 F32 = "f32.safetensors"
 
@@ -18,9 +17,7 @@ def probe(bench: Bench, *words: str) -> float:
 
 def compare_probes(bench: Bench, work: str, ours: list[str], peer_name: str, peer: list[str]) -> None:
     rounds = [(probe(bench, *ours), probe(bench, *peer)) for _ in range(bench.rounds + 1)][1:]
-    our_times, peer_times = [each[0] for each in rounds], [each[1] for each in rounds]
-    ratio = statistics.median(peer_times) / statistics.median(our_times)
-    print_row(work, spread(our_times), "", peer_name, spread(peer_times), "", f"{ratio:.1f} times as fast")
+    print_times(work, [each[0] for each in rounds], peer_name, [each[1] for each in rounds])
 
 
 def reader(bench: Bench) -> None:

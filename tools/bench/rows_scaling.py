@@ -30,28 +30,58 @@ def write_safetensors(path: Path, count: int, tensor_bytes: int) -> None:
             file.write(rest)
 
 
-def tenfold(bench: Bench, small: str, large: str, count: int, tensor_bytes: int, inspect_flags: str) -> None:
+def tenfold(bench: Bench, small: str, large: str, count: int, tensor_bytes: int, works: dict[str, str]) -> None:
     write_safetensors(bench.folder / "small.safetensors", count, tensor_bytes)
     write_safetensors(bench.folder / "large.safetensors", 10 * count, tensor_bytes)
     bench.need()
-    for work in ("convert {0} out.tckpt --no-sync", "diff {0} {0}", f"inspect {{0}}{inspect_flags}"):
-        commands = [Command("tensorctl " + work.format(f"{size}.safetensors")) for size in ("small", "large")]
-        rounds = [[bench.seconds(command) for command in commands] for _ in range(bench.rounds + 1)][1:]
-        few, many = ([each[side] for each in rounds] for side in (0, 1))
+    for name, work in works.items():
+        commands = [Command(work.format(f"{size}.safetensors")) for size in ("small", "large")]
+        few, many = bench.in_turns(*commands)
         memory = [bench.peak_memory(command) for command in commands]
         ratio = f"{statistics.median(many) / statistics.median(few) / 10:.2f} of its time for each"
-        name = work.split()[0] + (inspect_flags if work.startswith("inspect") else "")
-        print_row(f"`{name}`, {large}", spread(many), memory[1], small, spread(few), memory[0], ratio)
+        print_row(f"{name}, {large}", spread(many), memory[1], small, spread(few), memory[0], ratio)
     for size in ("small", "large"):
         (bench.folder / f"{size}.safetensors").unlink()
 
 
 def more_tensors(bench: Bench) -> None:
-    tenfold(bench, "100,000 tensors", "1,000,000 tensors", 100_000, 256, "")
+    works = {
+        "`convert --no-sync`": "tensorctl convert {0} out.tckpt --no-sync",
+        "`diff`": "tensorctl diff {0} {0}",
+        "`inspect`": "tensorctl inspect {0}",
+    }
+    tenfold(bench, "100,000 tensors", "1,000,000 tensors", 100_000, 256, works)
 
 
 def more_bytes(bench: Bench) -> None:
-    tenfold(bench, "1 GB", "10 GB", 60, 16 << 20, " --hash")
+    # Without the sync, the small output would stay in memory while the large one waited for the disk.
+    works = {
+        "`diff`": "tensorctl diff {0} {0}",
+        "`inspect --hash`": "tensorctl inspect {0} --hash",
+        "`convert`": "tensorctl convert {0} out.tckpt",
+    }
+    tenfold(bench, "1 GB", "10 GB", 60, 16 << 20, works)
 
 
-ROWS: dict[str, Callable[[Bench], None]] = {row.__name__: row for row in (more_tensors, more_bytes)}
+def threads(bench: Bench) -> None:
+    """The serial share is what Amdahl's law makes of the two times, so it includes waiting for memory."""
+    bench.need("f32.safetensors", "tuned.safetensors", "bf16.safetensors")
+    bench.run(Command("tensorctl convert f32.safetensors f32.tckpt --force"))
+    bench.run(Command("tensorctl convert bf16.safetensors packed.tckpt --compress fast --force"))
+    for name, work, status in (
+        ("`convert --no-sync`", "convert f32.safetensors out.tckpt --no-sync", 0),
+        ("`convert --dry-run`", "convert f32.safetensors out.tckpt --dry-run", 0),
+        ("`convert --compress fast --dry-run`", "convert bf16.safetensors out.tckpt --compress fast --dry-run", 0),
+        ("`verify`", "verify f32.tckpt", 0),
+        ("`verify`, compressed", "verify packed.tckpt", 0),
+        ("`diff`", "diff f32.safetensors tuned.safetensors", 1),
+        ("`inspect --hash`", "inspect f32.safetensors --hash", 0),
+    ):
+        two, one = bench.in_turns(*(Command(f"tensorctl {work} --threads {count}", status) for count in (2, 1)))
+        ratio = statistics.median(two) / statistics.median(one)
+        result = f"{1 / ratio:.2f} times as fast; serial share {max(0, 2 * ratio - 1):.0%}"
+        print_row(f"{name}, 2 threads", spread(two), "", "1 thread", spread(one), "", result)
+    (bench.folder / "packed.tckpt").unlink()
+
+
+ROWS: dict[str, Callable[[Bench], None]] = {row.__name__: row for row in (threads, more_tensors, more_bytes)}
