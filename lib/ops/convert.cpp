@@ -196,7 +196,7 @@ ConvertReport convert_through(FileSystem& file_system, Checkpoint checkpoint, co
     read_back(*written, output, checkpoint, options.save);
   } else if (checkpoint.graph && format.name != "tckpt") {
     // Fields that we do not decode are passed on as they came, and may be malformed.
-    if (const auto written = transaction.preview()) require_it_opens(*written, output);
+    if (const auto written = transaction.preview()) require_it_opens(*written, output, checkpoint.tensors().size());
   }
   report.entry = transaction.entry().string();
   report.removed = transaction.removals();

@@ -74,12 +74,15 @@ void read_back(const std::filesystem::path& written, const std::filesystem::path
   }
 }
 
-void require_it_opens(const std::filesystem::path& written, const std::filesystem::path& output) {
+void require_it_opens(const std::filesystem::path& written, const std::filesystem::path& output,
+                      std::size_t tensor_count) {
   try {
-    static_cast<void>(load(written, {.limits = no_limits}));
+    if (const std::size_t found = load(written, {.limits = no_limits}).tensors().size(); found < tensor_count)
+      fail(ErrorCode::corrupt, "it has {} of the {}", found, count_text(tensor_count, "tensor"));
   } catch (const Error& error) {
     // Whoever may write a file need not be allowed to read it.
-    if (error.code() != ErrorCode::io) fail_output(output, "it would not open (is the input's graph damaged?)", error);
+    if (error.code() != ErrorCode::io)
+      fail_output(output, "it would not read back (is the input's graph damaged?)", error);
   }
 }
 

@@ -11,7 +11,8 @@ namespace tensorctl {
 void read_back(const std::filesystem::path& written, const std::filesystem::path& output, const Checkpoint& expected,
                const SaveOptions& options);
 
-/// Only opens it. Throws what loading throws.
-void require_it_opens(const std::filesystem::path& written, const std::filesystem::path& output);
+/// Only opens it, and counts its tensors. Throws Error: corrupt, and what loading throws.
+void require_it_opens(const std::filesystem::path& written, const std::filesystem::path& output,
+                      std::size_t tensor_count);
 
 }  // namespace tensorctl

@@ -113,7 +113,7 @@ WireBuilder GraphWriter::graph_message(const Graph& graph, const std::vector<std
 
 void GraphWriter::add_definitions(const Graph& graph, GraphRole role, WireBuilder& model) {
   for (const Graph& definition : graph.functions) {
-    if (role_of(definition, GraphRole::function) != role) continue;
+    if ((role_of(definition, GraphRole::function) == GraphRole::training) != (role == GraphRole::training)) continue;
     if (role == GraphRole::training) {
       model.message(model_proto::training_info, training_message(definition));
     } else {
