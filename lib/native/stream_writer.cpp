@@ -16,6 +16,9 @@ constexpr std::uint64_t small_alignment = 64;
 constexpr std::uint64_t page_alignment = 16 << 10;
 constexpr std::uint64_t large_stream_bytes = 1 << 20;
 
+// Linux caches a file in pages this large only where one write covers them, and maps those far faster.
+constexpr std::uint64_t huge_page_bytes = 2 << 20;
+
 // Small storages share a chunk and its compression frames. A pack stays small, since reading one means reading all.
 constexpr std::uint64_t largest_packed_bytes = 16 << 10;
 constexpr std::uint64_t pack_bytes = 256 << 10;
@@ -71,7 +74,10 @@ void StreamWriter::write(const StoragePlan& plan, std::span<const std::optional<
     return chunk;
   };
   scan(items, {.threads = threads_, .wants_output = compresses}, encode, [&](const Piece& piece, const Chunk& chunk) {
+    const bool stays_valid =
+        !compresses && dynamic_cast<const MemoryStorage*>(items[piece.item].first.bytes.get()) != nullptr;
     write_chunk(chunk, stored_bytes(piece, chunk), streams[piece.item], piece, compresses);
+    write_held(stays_valid && !piece.is_last ? position_ % huge_page_bytes : 0);
   });
 }
 
@@ -129,10 +135,18 @@ void StreamWriter::write_chunk(Chunk chunk, Bytes stored, PendingStream& stream,
   if (!stored.empty()) {
     if (!is_raw_stream) put(as_bytes(field_prefix(FileField::data, stored.size())));
     chunk.file_offset = position_;
-    put(stored);
+    // What is held is the end of the chunk before, which this one follows in memory.
+    held_ = Bytes(stored.data() - held_.size(), held_.size() + stored.size());
+    position_ += stored.size();
   }
   layout_.chunks.push_back(chunk);
   ++layout_.streams.back().chunk_count;
+}
+
+void StreamWriter::write_held(std::uint64_t bytes_to_keep) {
+  if (held_.size() <= bytes_to_keep) return;
+  sink_.write(held_.first(held_.size() - bytes_to_keep));
+  held_ = held_.last(bytes_to_keep);
 }
 
 void StreamWriter::put(Bytes bytes) {

@@ -29,6 +29,7 @@ class StreamWriter {
   [[nodiscard]] std::vector<PendingStream> assign_streams(const StoragePlan& plan,
                                                           std::span<const std::optional<Narrowing>> narrowings);
   void write_chunk(Chunk chunk, Bytes stored, PendingStream& stream, const Piece& piece, bool compresses);
+  void write_held(std::uint64_t bytes_to_keep);
   void put(Bytes bytes);
 
   Sink& sink_;
@@ -36,6 +37,8 @@ class StreamWriter {
   BaseWriter& base_;
   unsigned threads_;
   std::uint64_t position_ = 0;
+  /// Bytes of the caller's memory that `position_` counts, and that the sink has yet to get.
+  Bytes held_;
   Layout layout_;
 };
 

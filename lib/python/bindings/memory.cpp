@@ -167,6 +167,11 @@ Materialized materialize(std::span<const Tensor> tensors, const MaterializeOptio
         std::make_shared<Landing>(slice_storage(storage, each.range.begin, each.range.size()), may_stay));
     items.push_back({each.first->name, {landings.back()}});
   }
+  for (const FileMapping& mapping : options.mappings) {
+    // All of it is about to be used, and is then read from the disk and mapped in far fewer steps.
+    if (const std::shared_ptr<void> pages = mapping.pages.lock(); pages && options.is_last_use)
+      prefer_huge_pages(pages.get(), mapping.byte_size);
+  }
   land(items, options.threads, options.confirms_reads);
 
   PageLender lender(options);
