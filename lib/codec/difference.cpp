@@ -43,17 +43,15 @@ std::uint64_t count_unequal_bits(const DTypeInfo& type, const std::byte* a, cons
 /// Works through the elements a step at a time: with vectors where all are finite and exact in f64, else one by one.
 class Comparer {
  public:
-  Comparer(ElementRun a, ElementRun b, std::size_t count, Tolerance tolerance)
-      : a_(a), b_(b), count_(count), tolerance_(tolerance) {}
+  Comparer(ElementRun a, ElementRun b, std::size_t count, const std::optional<Tolerance>& tolerance)
+      : a_(a), b_(b), count_(count), tolerance_(tolerance.value_or(Tolerance())), counts_bits_(!tolerance) {}
 
   Difference compare() {
     Difference total;
-    // Vector steps do not say where their peaks are, so the winning steps are gone through again at the end.
-    for (std::size_t start = 0; start < count_; start += elements_per_step) total.append(compare_step(start), start);
-    const std::uint64_t abs_start = total.max_abs.index / elements_per_step * elements_per_step;
-    const std::uint64_t rel_start = total.max_rel.index / elements_per_step * elements_per_step;
-    if (total.max_abs.value != 0) total.max_abs.index = abs_start + compare_each(abs_start).max_abs.index;
-    if (total.max_rel.value != 0) total.max_rel.index = rel_start + compare_each(rel_start).max_rel.index;
+    for (std::size_t start = 0; start < count_; start += elements_per_step)
+      total.append(compare_step(start, total), start);
+    locate(total.max_abs, [](double x, double y) { return std::abs(x - y); });
+    locate(total.max_rel, [](double x, double y) { return y == 0 ? 0 : std::abs(x - y) / std::abs(y); });
     return total;
   }
 
@@ -63,7 +61,7 @@ class Comparer {
     for (std::size_t start = 0; start < count_; start += elements_per_step) {
       const double squares =
           decodes_to_f32(a_.dtype) ? kernels().compare.sum_squares_f32(as_f32(a_, start, x_), size_at(start)) : NAN;
-      total.squares_a += std::isfinite(squares) ? squares : compare_step(start).squares_a;
+      total.squares_a += std::isfinite(squares) ? squares : compare_values(start).squares_a;
     }
     total.squares_b = total.squares_a;
     return total;
@@ -91,17 +89,59 @@ class Comparer {
     return bytes(spare);
   }
 
-  Difference compare_step(std::size_t start) {
-    if (!fits_one_f64(a_.dtype) || !fits_one_f64(b_.dtype)) return compare_each(start);
+  /// Few steps raise a peak, and only those need theirs worked out.
+  std::optional<Difference> survey_step(std::size_t start, const Difference& so_far) {
+    const BlockSurvey block =
+        kernels().compare.survey_f32(as_f32(a_, start, x_), as_f32(b_, start, y_), size_at(start));
+    if (!std::isfinite(block.squared_error + block.squares_a + block.squares_b)) return std::nullopt;
+    const bool may_raise = block.max_abs_bound > so_far.max_abs.value || block.max_rel_bound > so_far.max_rel.value;
+    const Difference peaks = may_raise ? compare_values(start) : Difference();
+    return Difference{block.unequal_bits,  peaks.max_abs,   peaks.max_rel,
+                      block.squared_error, block.squares_a, block.squares_b};
+  }
+
+  Difference compare_step(std::size_t start, const Difference& so_far) {
+    // Widening keeps the finite values of these types apart, so their bits can be counted as f32.
+    if (counts_bits_ && (a_.dtype == DType::f32 || a_.dtype == DType::f16 || a_.dtype == DType::bf16)) {
+      if (const std::optional<Difference> surveyed = survey_step(start, so_far)) return *surveyed;
+    }
+    Difference step = compare_values(start);
+    if (counts_bits_)
+      step.mismatched = count_unequal_bits(info(a_.dtype), at(a_, start), at(b_, start), size_at(start));
+    return step;
+  }
+
+  Difference compare_values(std::size_t start) {
+    const std::optional<Difference> by_vectors = compare_vectors(start);
+    return by_vectors ? *by_vectors : compare_each(start);
+  }
+
+  /// Its peaks are put at the start of the step, for locate() to move.
+  std::optional<Difference> compare_vectors(std::size_t start) {
+    if (!fits_one_f64(a_.dtype) || !fits_one_f64(b_.dtype)) return std::nullopt;
     const auto [atol, rtol] = is_integer(a_.dtype) && is_integer(b_.dtype) ? Tolerance() : tolerance_;
     const CompareKernels& compare = kernels().compare;
     const BlockComparison block =
         decodes_to_f32(a_.dtype) && decodes_to_f32(b_.dtype)
             ? compare.compare_f32(as_f32(a_, start, x_), as_f32(b_, start, y_), size_at(start), atol, rtol)
             : compare.compare_f64(as_f64(a_, start, x_), as_f64(b_, start, y_), size_at(start), atol, rtol);
-    if (!std::isfinite(block.squared_error + block.squares_a + block.squares_b)) return compare_each(start);
-    return {block.beyond_tolerance, {block.max_abs, 0}, {block.max_rel, 0},
-            block.squared_error,    block.squares_a,    block.squares_b};
+    if (!std::isfinite(block.squared_error + block.squares_a + block.squares_b)) return std::nullopt;
+    return Difference{block.beyond_tolerance, {block.max_abs, 0}, {block.max_rel, 0},
+                      block.squared_error,    block.squares_a,    block.squares_b};
+  }
+
+  /// Moves a peak that vectors found to the first element of its step that has it.
+  template <class Measure>
+  void locate(Peak& peak, const Measure& measure) {
+    const std::size_t start = peak.index;
+    if (peak.value == 0 || start % elements_per_step != 0 || !compare_vectors(start)) return;
+    as_f64(a_, start, x_);
+    as_f64(b_, start, y_);
+    for (std::size_t index = 0; index < size_at(start); ++index) {
+      if (measure(x_[index], y_[index]) != peak.value) continue;
+      peak.index += index;
+      return;
+    }
   }
 
   Difference compare_each(std::size_t start) {
@@ -186,6 +226,7 @@ class Comparer {
   ElementRun b_;
   std::size_t count_;
   Tolerance tolerance_;
+  bool counts_bits_;
   // Left uninitialised, since a comparer is made for each piece, however small.
   alignas(64) Doubles x_;
   alignas(64) Doubles y_;
@@ -209,14 +250,12 @@ bool are_comparable(DType a, DType b) {
 Difference compare_elements(ElementRun a, ElementRun b, std::size_t count, const std::optional<Tolerance>& tolerance) {
   if (count == 0) return {};
   const bool has_values = are_comparable(a.dtype, b.dtype);
-  Comparer comparer(a, b, count, tolerance.value_or(Tolerance()));
+  Comparer comparer(a, b, count, tolerance);
   if (a.dtype == b.dtype && std::memcmp(a.bytes.data(), b.bytes.data(), a.bytes.size()) == 0) {
     return has_values ? comparer.measure_equal() : Difference();
   }
-  Difference result = has_values ? comparer.compare() : Difference();
-  if (!tolerance || !has_values)
-    result.mismatched = count_unequal_bits(info(a.dtype), a.bytes.data(), b.bytes.data(), count);
-  return result;
+  if (has_values) return comparer.compare();
+  return {.mismatched = count_unequal_bits(info(a.dtype), a.bytes.data(), b.bytes.data(), count)};
 }
 
 }  // namespace tensorctl

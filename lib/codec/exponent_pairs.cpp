@@ -12,10 +12,7 @@ constexpr std::uint8_t nibble = 15;
 constexpr std::size_t most_paired = std::size_t{1} << 24;
 
 std::uint8_t largest_of(const std::uint8_t* values, std::size_t count, std::uint8_t less) {
-  std::uint8_t largest = 0;
-  for (std::size_t index = 0; index < count; ++index)
-    largest = std::max(largest, static_cast<std::uint8_t>(values[index] - less));
-  return largest;
+  return kernels().planes.largest_byte(reinterpret_cast<const std::byte*>(values), count, less);
 }
 
 /// The usual exponents end at the largest, unless that is an outlier.
@@ -61,12 +58,7 @@ std::optional<ExponentPairs> pair_exponents(Bytes exponents, MutableBytes room) 
       used += sizeof(std::uint32_t);
     }
   }
-  auto* pairs = reinterpret_cast<std::uint8_t*>(room.data());
-  for (std::size_t index = 0; index < half; ++index) {
-    const auto low = static_cast<std::uint8_t>(values[index] - first);
-    const auto high = static_cast<std::uint8_t>(values[half + index] - first);
-    pairs[index] = static_cast<std::uint8_t>((low & nibble) | high << 4U);
-  }
+  kernels().planes.pair_nibbles(exponents.data(), exponents.data() + half, room.data(), half, first);
   return ExponentPairs{room.first(half), rare.first(used)};
 }
 
@@ -75,23 +67,13 @@ void join_with_pairs(const std::byte* const* planes, const ExponentPairs& coded,
   ByteReader rare(coded.rare, "the list of rare exponents");
   const auto first = rare.read<std::uint8_t>();
   const std::size_t half = coded.pairs.size();
-  // A tile at a time, so that the exponents never leave the nearest cache.
-  constexpr std::size_t tile = 2048;
-  alignas(64) std::array<std::array<std::uint8_t, tile>, 2> exponents;
-  for (std::size_t start = 0; start < half; start += tile) {
-    const std::size_t count = std::min(tile, half - start);
-    const auto* pairs = reinterpret_cast<const std::uint8_t*>(coded.pairs.data()) + start;
-    for (std::size_t index = 0; index < count; ++index) {
-      exponents[0][index] = static_cast<std::uint8_t>(first + (pairs[index] & nibble));
-      exponents[1][index] = static_cast<std::uint8_t>(first + (pairs[index] >> 4U));
-    }
-    for (std::size_t side = 0; side < 2; ++side) {
-      const std::size_t element = side * half + start;
-      std::array<const std::byte*, 4> parts{};
-      for (std::size_t plane = 0; plane + 1 < layout.width; ++plane) parts[plane] = planes[plane] + element;
-      parts[layout.width - 1] = reinterpret_cast<const std::byte*>(exponents[side].data());
-      kernels().planes.join(parts.data(), &output[element * layout.width], count, layout);
-    }
+  for (const bool is_high : {false, true}) {
+    const std::size_t start = is_high ? half : 0;
+    std::array<const std::byte*, 4> parts{};
+    for (std::size_t plane = 0; plane + 1 < layout.width; ++plane) parts[plane] = planes[plane] + start;
+    parts[layout.width - 1] = coded.pairs.data();
+    kernels().planes.join_nibbles(parts.data(), output.data() + start * layout.width, half, layout.width,
+                                  {first, is_high});
   }
   restore_rare(rare, layout.width, output);
 }

@@ -34,9 +34,24 @@ struct PlaneLayout {
   bool isolates_exponent = false;
 };
 
+/// Exponents that are kept as `first` plus one half of a byte.
+struct Nibbles {
+  std::uint8_t first = 0;
+  bool is_high = false;
+};
+
+/// No output may overlap an input.
 struct PlaneKernels {
   void (*split)(const std::byte* elements, std::byte* const* planes, std::size_t count, PlaneLayout layout);
   void (*join)(const std::byte* const* planes, std::byte* elements, std::size_t count, PlaneLayout layout);
+  /// As `join` for bf16 or f32, whose last plane holds nibbles.
+  void (*join_nibbles)(const std::byte* const* planes, std::byte* elements, std::size_t count, std::size_t width,
+                       Nibbles nibbles);
+  /// Each pair gets the low four bits of `low - first` and of `high - first`.
+  void (*pair_nibbles)(const std::byte* low, const std::byte* high, std::byte* pairs, std::size_t count,
+                       std::uint8_t first);
+  /// The largest of `value - less`, modulo 256.
+  std::uint8_t (*largest_byte)(const std::byte* values, std::size_t count, std::uint8_t less);
 };
 
 /// Computed in f64. Meaningless unless the sums come out finite.
@@ -46,6 +61,16 @@ struct BlockComparison {
   double max_abs = 0;
   /// Of |a - b| / |b|, where b is not zero.
   double max_rel = 0;
+  double squared_error = 0;
+  double squares_a = 0;
+  double squares_b = 0;
+};
+
+/// The same sums in about half the time, since the peaks are only bounded from above.
+struct BlockSurvey {
+  std::uint64_t unequal_bits = 0;
+  double max_abs_bound = 0;
+  double max_rel_bound = 0;
   double squared_error = 0;
   double squares_a = 0;
   double squares_b = 0;
@@ -66,6 +91,8 @@ struct CompareKernels {
 
   Compare compare_f32;
   Compare compare_f64;
+  /// `count` is below 2^31.
+  BlockSurvey (*survey_f32)(const std::byte* a, const std::byte* b, std::size_t count);
   double (*sum_squares_f32)(const std::byte* values, std::size_t count);
   BlockRounding (*measure_rounding_f32)(const std::byte* exact, const std::byte* rounded, std::size_t count);
   /// Counts the elements of `width` bytes whose bits differ.

@@ -156,6 +156,43 @@ TEST_CASE("kernels: planes hold byte p of each element, and join again") {
   });
 }
 
+TEST_CASE("kernels: exponents go into nibbles and come back, at any alignment of the output") {
+  on_every_target([&](const Kernels& target) {
+    for (const std::size_t width : {2U, 4U}) {
+      for (std::size_t half = 1; half < 200; half += 9) {
+        const std::string noise = random_bytes(half * 4, half);
+        const std::byte* low = as_bytes(noise).data();
+        const std::byte* high = low + half;
+        const auto first = static_cast<std::uint8_t>(half + 50);
+        std::vector<std::byte> pairs(half);
+        target.planes.pair_nibbles(low, high, pairs.data(), half, first);
+        for (const bool is_high : {false, true}) {
+          // Guard bytes on both sides show a store that strays.
+          std::vector<std::byte> expected(half + half * width + 64);
+          std::vector<std::byte> joined = expected;
+          std::array<const std::byte*, 4> planes = {low + 1, low + 2, low + 3};
+          planes.at(width - 1) = pairs.data();
+          for (std::size_t index = 0; index < half; ++index) {
+            std::byte* element = &expected[half + index * width];
+            for (std::size_t plane = 0; plane + 1 < width; ++plane) element[plane] = planes.at(plane)[index];
+            const unsigned exponent =
+                (first + (static_cast<unsigned>((is_high ? high : low)[index]) - first) % 16) % 256;
+            const auto rest = static_cast<unsigned>(element[width - 2]);
+            const auto top = static_cast<std::uint16_t>((rest >> 7) << 15 | exponent << 7 | (rest & 0x7F));
+            std::memcpy(element + width - 2, &top, 2);
+          }
+          target.planes.join_nibbles(planes.data(), &joined[half], half, width, {first, is_high});
+          CHECK((joined == expected));
+        }
+      }
+    }
+    std::vector<std::byte> values(101, std::byte{20});
+    values.back() = std::byte{9};
+    CHECK(target.planes.largest_byte(values.data(), values.size(), 0) == 20);
+    CHECK(target.planes.largest_byte(values.data(), values.size(), 10) == 255);
+  });
+}
+
 TEST_CASE("kernels: comparisons agree with a plain loop") {
   std::vector<float> a = random_weights(1001, 2);
   std::vector<float> b = random_weights(1001, 3);
@@ -179,6 +216,15 @@ TEST_CASE("kernels: comparisons agree with a plain loop") {
     CHECK(found.max_rel == expected.max_rel);
     CHECK(found.squared_error == doctest::Approx(expected.squared_error).epsilon(1e-12));
     CHECK(found.squares_a == doctest::Approx(expected.squares_a).epsilon(1e-12));
+    const BlockSurvey survey = target.compare.survey_f32(x, y, a.size());
+    CHECK(survey.unequal_bits == 1000);
+    CHECK(survey.max_abs_bound >= expected.max_abs);
+    CHECK(survey.max_abs_bound < expected.max_abs * 1.000001);
+    CHECK(survey.max_rel_bound >= expected.max_rel);
+    CHECK(survey.max_rel_bound < expected.max_rel * 1.000001);
+    CHECK(survey.squared_error == doctest::Approx(expected.squared_error).epsilon(1e-12));
+    CHECK(survey.squares_a == doctest::Approx(expected.squares_a).epsilon(1e-12));
+    CHECK(survey.squares_b == doctest::Approx(found.squares_b).epsilon(1e-12));
     CHECK(target.compare.sum_squares_f32(x, a.size()) == doctest::Approx(expected.squares_a).epsilon(1e-12));
     CHECK(target.compare.count_unequal(x, y, a.size(), 4) == 1000);
     const BlockRounding rounding = target.compare.measure_rounding_f32(x, y, a.size());

@@ -50,6 +50,48 @@ BlockComparison compare(const std::byte* a, const std::byte* b, std::size_t coun
           sum_of(f64_lanes, squares_b)};
 }
 
+inline BlockSurvey survey_f32(const std::byte* a, const std::byte* b, std::size_t count) {
+  constexpr hn::ScalableTag<float> tag;
+  constexpr hn::RebindToSigned<decltype(tag)> bits;
+  auto max_abs = hn::Zero(tag);
+  auto max_rel = max_abs;
+  auto unequal = hn::Zero(bits);
+  // Each sum is in two halves, so that an addition need not wait for the one before.
+  const auto zero = hn::Zero(f64_lanes);
+  auto error_low = zero;
+  auto error_high = zero;
+  auto a_low = zero;
+  auto a_high = zero;
+  auto b_low = zero;
+  auto b_high = zero;
+  const auto add_squares = [](const std::byte* from_a, const std::byte* from_b, auto& errors, auto& squares_a,
+                              auto& squares_b) HWY_ATTR {
+    const auto x = load_as_f64<float>(from_a);
+    const auto y = load_as_f64<float>(from_b);
+    errors = hn::MulAdd(x - y, x - y, errors);
+    squares_a = hn::MulAdd(x, x, squares_a);
+    squares_b = hn::MulAdd(y, y, squares_b);
+  };
+  const std::size_t half = hn::Lanes(f64_lanes);
+  reduce<4>(a, b, count, hn::Lanes(tag), [&](const std::byte* from_a, const std::byte* from_b) HWY_ATTR {
+    const auto x = load(tag, from_a);
+    const auto y = load(tag, from_b);
+    unequal = unequal + hn::Set(bits, 1) + hn::VecFromMask(bits, hn::BitCast(bits, x) == hn::BitCast(bits, y));
+    max_abs = hn::Max(max_abs, hn::Abs(x - y));
+    max_rel = hn::Max(max_rel, hn::IfThenZeroElse(y == hn::Zero(tag), hn::Abs((x - y) / y)));
+    add_squares(from_a, from_b, error_low, a_low, b_low);
+    if (half < hn::Lanes(tag)) add_squares(from_a + 4 * half, from_b + 4 * half, error_high, a_high, b_high);
+  });
+  // Covers the two roundings in f32.
+  constexpr double slack = 1 + 0x1p-22;
+  return {static_cast<std::uint64_t>(sum_of(bits, unequal)),
+          slack * max_of(tag, max_abs),
+          slack * max_of(tag, max_rel),
+          sum_of(f64_lanes, error_low + error_high),
+          sum_of(f64_lanes, a_low + a_high),
+          sum_of(f64_lanes, b_low + b_high)};
+}
+
 inline double sum_squares_f32(const std::byte* values, std::size_t count) {
   // Two sums, so that each addition need not wait for the one before.
   auto first = hn::Zero(f64_lanes);
@@ -113,5 +155,5 @@ inline std::uint64_t count_unequal(const std::byte* a, const std::byte* b, std::
   return unequal;
 }
 
-constexpr CompareKernels compare_kernels{compare<float>, compare<double>, sum_squares_f32, measure_rounding_f32,
-                                         count_unequal};
+constexpr CompareKernels compare_kernels{compare<float>,  compare<double>,      survey_f32,
+                                         sum_squares_f32, measure_rounding_f32, count_unequal};
