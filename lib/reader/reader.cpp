@@ -48,7 +48,7 @@ class Reader::State {
   [[nodiscard]] TensorData get(const Tensor& tensor, const ReadOptions& options) const {
     embedded::Request request = embedded::plan_request(tensor, options);
     const std::size_t alignment = std::max<std::size_t>(options_.alignment, embedded::element_alignment(request.dtype));
-    const std::optional<Bytes> in_place = embedded::find_in_place(request, options_.threads);
+    const std::optional<Bytes> in_place = embedded::find_in_place(request, helpers_);
     if (in_place && embedded::is_aligned(*in_place, alignment)) {
       if (is_in_mapping(*in_place)) holdings_.note_mapped(tensor, request.dtype, *in_place);
       return {request.dtype, std::move(request.shape), *in_place, std::move(request.content), true};
@@ -60,7 +60,7 @@ class Reader::State {
 
     const auto decode = [&] {
       auto values = std::make_shared<const embedded::DecodedValues>(request.range.size());
-      embedded::decode_into(request, values->bytes(), options_.threads);
+      embedded::decode_into(request, values->bytes(), helpers_);
       return values;
     };
     embedded::DecodedPtr values = request.is_whole() ? holdings_.decode_once(tensor, request.dtype, decode)
@@ -79,7 +79,7 @@ class Reader::State {
       fail(ErrorCode::invalid_argument, "{} {} has {} bytes, but the buffer has {}", to_string(request.dtype),
            shape_text(request.shape), request.range.size(), into.size());
     }
-    embedded::decode_into(request, into, options_.threads);
+    embedded::decode_into(request, into, helpers_);
   }
 
   void prefetch(const Tensor& tensor, const ReadOptions& options) const {
@@ -113,6 +113,7 @@ class Reader::State {
   // The same where we mapped it. Dropping pages of the caller's buffer would erase them.
   Bytes mapping_;
   mutable embedded::Holdings holdings_;
+  embedded::Helpers helpers_{options_.threads};
 };
 
 Reader Reader::open(const std::filesystem::path& path, const ReaderOptions& options) {

@@ -1,7 +1,6 @@
 #include "reader/request.h"
 
 #include <algorithm>
-#include <thread>
 
 #include "codec/converted.h"
 #include "codec/numbers.h"
@@ -11,8 +10,6 @@
 
 namespace tensorctl::embedded {
 namespace {
-
-constexpr unsigned most_decoding_threads = 16;
 
 Tensor in_form(const Tensor& tensor, ReadAs as) {
   if (as == ReadAs::declared) return tensor;
@@ -55,20 +52,14 @@ std::uint64_t step_of(const Request& request) {
 }
 
 /// Calls `work` on parts of the range, on several threads where that is allowed and worth it.
-void in_steps(const Request& request, unsigned threads, const std::function<void(ByteRange)>& work) {
+void in_steps(const Request& request, const Helpers& helpers, const std::function<void(ByteRange)>& work) {
   const ByteRange range = request.range;
-  const std::uint64_t step_bytes = threads == 1 ? 0 : step_of(request);
-  if (threads == 1 || range.size() <= step_bytes) return work(range);
-  // Not thread_count(), whose look at the CPU quota would link iostreams: 400 KiB in a static app.
-  threads = std::clamp(threads != 0 ? threads : std::thread::hardware_concurrency(), 1U, most_decoding_threads);
-  std::vector<ByteRange> parts(pipeline_slots(threads));
-  std::uint64_t next = range.begin;
-  const auto start = [&](std::size_t slot) {
-    parts[slot] = {next, std::min(range.end, (next / step_bytes + 1) * step_bytes)};
-    next = parts[slot].end;
-    return parts[slot].size() != 0;
-  };
-  run_pipeline(threads, {start, [&](std::size_t slot) { work(parts[slot]); }, [](std::size_t /*slot*/) {}});
+  if (range.size() <= chunk_bytes || !helpers.can_help()) return work(range);
+  const std::uint64_t step = step_of(request);
+  const std::uint64_t first = range.begin / step;
+  helpers.for_each((range.end - 1) / step + 1 - first, [&](std::size_t index) {
+    work({std::max(range.begin, (first + index) * step), std::min(range.end, (first + index + 1) * step)});
+  });
 }
 
 }  // namespace
@@ -82,19 +73,20 @@ Request plan_request(const Tensor& tensor, const ReadOptions& options) {
   return request;
 }
 
-std::optional<Bytes> find_in_place(const Request& request, unsigned threads) {
+std::optional<Bytes> find_in_place(const Request& request, const Helpers& helpers) {
   const Storage& content = *request.content;
   const auto find = [&](ByteRange part) { return content.find_mapped(part.begin, part.size()); };
   // Finding a part verifies it, and that is remembered.
-  if (threads != 1 && request.range.size() > chunk_bytes && find({request.range.begin, request.range.begin + 1})) {
-    in_steps(request, threads, find);
+  if (request.range.size() > chunk_bytes && helpers.can_help() &&
+      find({request.range.begin, request.range.begin + 1})) {
+    in_steps(request, helpers, find);
   }
   return find(request.range);
 }
 
-void decode_into(const Request& request, MutableBytes into, unsigned threads) {
+void decode_into(const Request& request, MutableBytes into, const Helpers& helpers) {
   const Storage& content = *request.content;
-  in_steps(request, threads, [&](ByteRange part) {
+  in_steps(request, helpers, [&](ByteRange part) {
     content.read(part.begin, into.subspan(part.begin - request.range.begin, part.size()));
   });
   content.confirm_reads();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "reader/helpers.h"
 #include "tensorctl/reader.h"
 
 namespace tensorctl::embedded {
@@ -21,10 +22,10 @@ struct Request {
 [[nodiscard]] Request plan_request(const Tensor& tensor, const ReadOptions& options);
 
 /// The verified bytes where they lie in memory already, at whatever alignment.
-[[nodiscard]] std::optional<Bytes> find_in_place(const Request& request, unsigned threads);
+[[nodiscard]] std::optional<Bytes> find_in_place(const Request& request, const Helpers& helpers);
 
 /// `into` has the size of the range.
-void decode_into(const Request& request, MutableBytes into, unsigned threads);
+void decode_into(const Request& request, MutableBytes into, const Helpers& helpers);
 
 /// The alignment that a C array of this dtype needs.
 [[nodiscard]] std::size_t element_alignment(DType dtype);

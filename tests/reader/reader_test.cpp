@@ -1,6 +1,7 @@
 #include "tensorctl/reader.h"
 
 #include <fcntl.h>
+#include <sys/wait.h>
 
 #include <atomic>
 #include <cstring>
@@ -232,6 +233,60 @@ TEST_CASE("reader: many threads share one") {
     }
     for (std::thread& thread : threads) thread.join();
     CHECK(wrong == 0);
+  }
+}
+
+TEST_CASE("reader: the same threads serve every tensor") {
+  const std::string bytes = read_file(model_path("compressed"));
+  std::atomic<int> threads_seen = 0;
+  const auto read = [&](std::uint64_t offset, MutableBytes into) {
+    // Not thread ids, which a new thread may take over.
+    thread_local bool is_seen = false;
+    if (!std::exchange(is_seen, true)) ++threads_seen;
+    std::memcpy(into.data(), bytes.data() + offset, into.size());
+  };
+  const Reader reader = Reader::open_callback(bytes.size(), read, {.threads = 3});
+  for (int round = 0; round < 8; ++round) {
+    CHECK(holds(reader.get("embedding"), expected_rows()));
+    reader.release("embedding");
+  }
+  CHECK(threads_seen <= 3);
+}
+
+TEST_CASE("reader: the child of a fork reads and closes without the parent's threads") {
+  std::optional<Reader> reader = Reader::open(model_path("compressed"), {.threads = 3});
+  CHECK(holds(reader->get("other"), bytes_of(model().at("other"))));
+  const pid_t child = ::fork();
+  if (child == 0) {
+    ::alarm(60);
+    const bool is_right = holds(reader->get("embedding"), expected_rows());
+    reader.reset();
+    ::_exit(is_right ? 0 : 1);
+  }
+  int status = -1;
+  REQUIRE(::waitpid(child, &status, 0) == child);
+  CHECK(status == 0);
+}
+
+TEST_CASE("reader: of several damaged chunks the first is named, on any number of threads") {
+  for (const std::string name : {"plain", "compressed"}) {
+    WatchedFile file(name);
+    // The end of a compressed chunk is a zstd frame and a list, whose damage the decoder meets before the checksum.
+    for (const std::uint64_t row : {600U, 800U, 1100U}) {
+      (void)file.open({.verify = false}).get("embedding", {.rows = RowRange{row / 256 * 256, row / 256 * 256 + 256}});
+      file.bytes[file.last_offset - 8] ^= '\xFF';
+    }
+    std::set<std::string> messages;
+    for (const unsigned threads : {1U, 2U, 8U}) {
+      try {
+        (void)Reader::open_memory(bytes_in(file.bytes), {.threads = threads}).get("embedding");
+        messages.insert("no error");
+      } catch (const Error& error) {
+        messages.insert(error.what());
+      }
+    }
+    REQUIRE(messages.size() == 1);
+    CHECK(messages.begin()->find("checksum mismatch") != std::string::npos);
   }
 }
 

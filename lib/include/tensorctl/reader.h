@@ -27,6 +27,7 @@ struct ReaderOptions {
   /// What Reader::get() aligns to, by a copy if need be: a power of two up to 64. Elements are always aligned.
   std::uint32_t alignment = 1;
   /// The threads that verify or decode one large tensor, the caller's among them. 0 means all cores.
+  /// They stay until the reader closes.
   unsigned threads = 1;
   Limits limits{};
   /// As in LoadOptions. A file that has no path finds its base only through this.
