@@ -3,6 +3,8 @@
 #pragma once
 
 #define XXH_INLINE_ALL
+// The default of 320 bytes leaves it waiting for memory on a mapped file.
+#define XXH_PREFETCH_DIST 1536
 #include <xxhash.h>
 
 #include "codec/xxh3/variants.h"

@@ -111,7 +111,7 @@ class PageLender {
 
     const std::size_t lead = page_lead(bytes.data());
     auto* first = const_cast<std::byte*>(bytes.data());
-    if (is_last_use_ && claim(bytes) && ::mprotect(first - lead, lead + bytes.size(), PROT_READ | PROT_WRITE) == 0) {
+    if (is_last_use_ && claim(bytes) && (is_writable(mapping) || make_writable(first - lead, lead + bytes.size()))) {
       return Block{{first, bytes.size()}, mapping.pages.lock()};
     }
     if (bytes.size() < least_remapped_bytes) return std::nullopt;
@@ -119,6 +119,17 @@ class PageLender {
   }
 
  private:
+  static bool make_writable(void* pages, std::size_t byte_size) {
+    return ::mprotect(pages, byte_size, PROT_READ | PROT_WRITE) == 0;
+  }
+
+  /// All at once, which keeps its huge pages whole. The system refuses that for a file larger than memory.
+  bool is_writable(const FileMapping& mapping) {
+    const auto [entry, is_new] = is_writable_.try_emplace(&mapping);
+    if (is_new) entry->second = make_writable(mapping.pages.lock().get(), mapping.byte_size);
+    return entry->second;
+  }
+
   /// Equal tensors lie on the same bytes of a file, and only one of them can have those.
   bool claim(Bytes bytes) {
     const std::uintptr_t begin = address_of(bytes.data());
@@ -131,6 +142,7 @@ class PageLender {
 
   bool is_last_use_;
   std::map<std::uintptr_t, const FileMapping*> mappings_;
+  std::map<const FileMapping*, bool> is_writable_;
   std::map<std::uintptr_t, std::uintptr_t> begin_of_claim_ending_at_;
 };
 
