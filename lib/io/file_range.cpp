@@ -7,6 +7,7 @@
 
 #include "core/checked.h"
 #include "io/file_stamp.h"
+#include "io/read_window.h"
 
 namespace tensorctl {
 namespace {
@@ -35,6 +36,15 @@ class FileStorage final : public Storage {
 
  private:
   void do_read(std::uint64_t offset, MutableBytes into) const override {
+    // A fault is left for the plain read to report, since it may lie in bytes that nobody asked for.
+    const auto fill = [this](std::uint64_t from, MutableBytes window) -> std::size_t {
+      const ssize_t count = ::pread(file_.get(), window.data(), std::min<std::uint64_t>(window.size(), size_ - from),
+                                    static_cast<off_t>(start_ + from));
+      ++reads_;
+      return count < 0 ? 0 : static_cast<std::size_t>(count);
+    };
+    if (ReadWindow::read(id_, offset, into, fill)) return;
+
     // macOS refuses to read 2 GiB at once.
     constexpr std::size_t most_bytes = std::size_t{1} << 30;
     while (!into.empty()) {
@@ -57,6 +67,7 @@ class FileStorage final : public Storage {
   std::uint64_t size_;
   std::string label_;
   std::optional<FileStamp> stamp_;
+  std::uint64_t id_ = ReadWindow::new_file_id();
   mutable std::atomic<std::uint64_t> reads_ = 0;
   mutable std::atomic<std::uint64_t> confirmed_reads_ = 0;
 };

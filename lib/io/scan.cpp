@@ -5,6 +5,7 @@
 #include "core/buffer.h"
 #include "core/checked.h"
 #include "io/pipeline.h"
+#include "io/read_window.h"
 #include "tensorctl/progress.h"
 
 namespace tensorctl {
@@ -89,6 +90,7 @@ class Scan {
   }
 
   void read(Batch& batch) const {
+    const ReadWindow window;
     MutableBytes free = batch.memory.bytes();
     const auto take = [&](std::uint64_t byte_size) {
       const MutableBytes taken = free.first(byte_size);

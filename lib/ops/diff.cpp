@@ -40,7 +40,7 @@ class Differ {
     if (options_.match == Match::content) pair_by_content();
     compare_by_name();
     for (const Tensor& tensor : b_.tensors()) {
-      if (a_.find(tensor.name) == nullptr && !settled_.contains(&tensor))
+      if (find_namesake(b_, tensor, a_) == nullptr && !settled_.contains(&tensor))
         report_.tensors.push_back({.name = tensor.name, .status = DiffStatus::added, .b = type_of(tensor)});
     }
     if (allows(options_, DiffStatus::dtype)) find_changed_beyond_dtype();
@@ -75,7 +75,7 @@ class Differ {
   void compare_by_name() {
     std::vector<TensorPair> pairs;
     for (const Tensor& a : a_.tensors()) {
-      const Tensor* b = settled_.contains(&a) ? nullptr : b_.find(a.name);
+      const Tensor* b = settled_.contains(&a) ? nullptr : find_namesake(a_, a, b_);
       if (b != nullptr && a.shape == b->shape && (a.dtype == b->dtype || are_comparable(a.dtype, b->dtype)))
         pairs.push_back({&a, b});
     }

@@ -134,6 +134,14 @@ std::vector<std::string> diff_graphs(const Graph& a, const Graph& b) {
   return compare_facts(facts_a, facts_b);
 }
 
+const Tensor* find_namesake(const Checkpoint& own, const Tensor& tensor, const Checkpoint& other) {
+  // Both usually have one order, and with very many tensors each search waits for memory.
+  const auto position = static_cast<std::size_t>(&tensor - own.tensors().data());
+  if (position < other.tensors().size() && other.tensors()[position].name == tensor.name)
+    return &other.tensors()[position];
+  return other.find(tensor.name);
+}
+
 std::vector<std::string> diff_sharing(const Checkpoint& a, const Checkpoint& b) {
   // For each storage, the first tensor on it among those that both sides have.
   using Leaders = std::unordered_map<const Storage*, const Tensor*>;
@@ -141,11 +149,11 @@ std::vector<std::string> diff_sharing(const Checkpoint& a, const Checkpoint& b) 
     const Storage* storage = (tensor.sparse ? tensor.sparse->values : tensor).storage.get();
     return storage == nullptr ? &named : leaders.try_emplace(storage, &named).first->second;
   };
-  Leaders leaders_a;
-  Leaders leaders_b;
+  Leaders leaders_a(a.tensors().size());
+  Leaders leaders_b(b.tensors().size());
   std::vector<std::string> changes;
   for (const Tensor& tensor : a.tensors()) {
-    const Tensor* other = b.find(tensor.name);
+    const Tensor* other = find_namesake(a, tensor, b);
     if (other == nullptr) continue;
     const Tensor* before = leader_of(leaders_a, tensor, tensor);
     const Tensor* after = leader_of(leaders_b, *other, tensor);

@@ -8,6 +8,9 @@
 
 namespace tensorctl {
 
+/// The tensor of `other` that is named like this one of `own`, or null.
+[[nodiscard]] const Tensor* find_namesake(const Checkpoint& own, const Tensor& tensor, const Checkpoint& other);
+
 [[nodiscard]] std::vector<std::string> diff_graphs(const Graph& a, const Graph& b);
 /// Among the tensors that both have.
 [[nodiscard]] std::vector<std::string> diff_sharing(const Checkpoint& a, const Checkpoint& b);

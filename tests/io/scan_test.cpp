@@ -2,6 +2,9 @@
 
 #include <atomic>
 
+#include "core/checked.h"
+#include "io/file_source.h"
+#include "io/read_window.h"
 #include "support/support.h"
 
 namespace tensorctl::testing {
@@ -54,6 +57,59 @@ TEST_CASE("scan: pieces finish in order on any number of threads") {
     CHECK((sink.text == expected));
     CHECK(ends == items.size());
   }
+}
+
+TEST_CASE("scan: small pieces of files come back right in any order, and a file that shrank is noticed") {
+  const TemporaryFolder folder;
+  const std::array contents = {random_bytes(200'000, 1), random_bytes(200'000, 2), random_bytes(200'000, 3)};
+  std::vector<StoragePtr> files;
+  for (const std::string& content : contents) {
+    const fs::path path = folder / std::to_string(files.size());
+    write_file(path, content);
+    files.push_back(open_file(path, false));
+  }
+  std::mt19937_64 random(5);
+  std::vector<ScanItem> items;
+  std::string expected;
+  for (std::size_t offset = 0, file = 0; offset < 200'000; offset += random() % 3) {
+    if (random() % 50 == 0) file = random() % 3;
+    if (random() % 50 == 0) offset -= std::min<std::size_t>(offset, random() % 900);
+    const std::size_t size = std::min<std::size_t>(1 + random() % 300, 200'000 - offset);
+    const std::size_t other = (file + 1) % 3;
+    items.push_back({"t", {slice_storage(files[file], offset, size)}, {slice_storage(files[other], offset, size)}});
+    expected += contents.at(file).substr(offset, size) + contents.at(other).substr(offset, size);
+    offset += size;
+  }
+  StringSink sink;
+  const auto read_all = [&] {
+    scan(items, {.threads = 3}, [&](const Piece& piece) {
+      sink.write(piece.first);
+      sink.write(piece.second);
+    });
+  };
+  read_all();
+  CHECK((sink.text == expected));
+  fs::resize_file(folder / "1", 100'001);
+  check_error(ErrorCode::corrupt, "shrank", read_all);
+}
+
+TEST_CASE("scan: small reads that follow each other share one call") {
+  const std::string content = random_bytes(20'000, 1);
+  int calls = 0;
+  const auto fill = [&](std::uint64_t offset, MutableBytes into) {
+    ++calls;
+    return content.copy(reinterpret_cast<char*>(into.data()), into.size(), offset);
+  };
+  const std::uint64_t id = ReadWindow::new_file_id();
+  std::array<std::byte, 100> bytes{};
+  const ReadWindow window;
+  CHECK(!ReadWindow::read(id, 0, bytes, fill));
+  for (std::size_t offset = 100; offset < content.size(); offset += 100) {
+    REQUIRE(ReadWindow::read(id, offset, bytes, fill));
+    CHECK((as_text(bytes) == content.substr(offset, 100)));
+  }
+  CHECK(calls == 1);
+  CHECK(!ReadWindow::read(id, 50, bytes, fill));
 }
 
 TEST_CASE("scan: a sequential storage is read in order") {

@@ -40,9 +40,9 @@ Pattern pattern_of(std::string_view name, Numbers folded) {
   Pattern pattern;
   std::size_t literal_start = 0;
   for (std::size_t start = 0; start < name.size() && folded != Numbers::none; ++start) {
+    if (!is_digit(name[start])) continue;
     std::string_view rest = name.substr(start);
     const std::string_view digits = take_digits(rest);
-    if (digits.empty()) continue;
     const std::size_t end = start + digits.size();
     std::uint64_t number = 0;
     if ((folded == Numbers::all || ((start == 0 || is_boundary(start - 1)) && is_boundary(end))) &&
