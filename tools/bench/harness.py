@@ -6,6 +6,7 @@ import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -103,7 +104,7 @@ class Bench:
         return f"{100 * (self.folder / output).stat().st_size / (self.folder / whole).stat().st_size:.2f}%"
 
 
-def spread(seconds: list[float]) -> str:
+def spread(seconds: Sequence[float]) -> str:
     scale, unit = (1, "s") if statistics.median(seconds) >= 1 else (1000, "ms")
     middle, least, most = (
         f"{scale * value:.3g}" if scale * value < 999 else f"{scale * value:.0f}"
@@ -118,6 +119,15 @@ def print_times(
     ratio = statistics.median(ours) / statistics.median(peer)
     result = f"{1 / ratio:.3g} times as fast" if ratio < 0.7 else f"{ratio:.2f} of its time"
     print_row(work, spread(ours), memory[0], peer_name, spread(peer), memory[1], result)
+
+
+def print_scaling(work: str, two: Sequence[float], one: Sequence[float], side_by_side: Sequence[float]) -> None:
+    """Two separate one-thread jobs, side by side, show what the machine gives. That drifts, so rounds are paired."""
+    ours = statistics.median(alone / both for both, alone in zip(two, one, strict=True))
+    machine = statistics.median(2 * alone / both for both, alone in zip(side_by_side, one, strict=True))
+    serial_share = max(0, (1 / ours - 1 / machine) / (1 - 1 / machine)) if machine > 1 else 0
+    result = f"{ours:.2f} times as fast; separate jobs {machine:.2f}; serial share {serial_share:.0%}"
+    print_row(f"{work}, 2 threads", spread(two), "", "1 thread", spread(one), "", result)
 
 
 def print_row(*cells: str) -> None:

@@ -36,8 +36,8 @@ def main(name: str, weights: str) -> None:
         tensors = {str(n): torch.randn(512, 512, 3, 3).to(dtype, memory_format=layout) for n in range(40)}
     else:
         tensors = gpt2(dtype) if weights == "gpt2" else synthetic(int(weights), dtype)
-    if kind == "tuned":
-        tensors = {key: tensor + 1e-4 * torch.randn(tensor.shape) for key, tensor in tensors.items()}
+    if kind.startswith("tuned"):
+        tensors = {key: (tensor + 1e-4 * torch.randn(tensor.shape)).to(dtype) for key, tensor in tensors.items()}
     if kind.startswith("transposed"):
         tensors = {key: tensor.t() for key, tensor in tensors.items() if tensor.dim() == 2}
     (torch.save if name.endswith(".pt") else save_file)(tensors, name)

@@ -8,6 +8,7 @@
 #include <fstream>
 #include <map>
 #include <random>
+#include <thread>
 
 namespace tc = tensorctl;
 
@@ -60,29 +61,50 @@ class CountingSink final : public tc::Sink {
   std::uint64_t size = 0;
 };
 
-/// From memory and to nowhere. The first pass brings the pages in.
-void compress(const std::string& path, unsigned threads) {
-  const tc::Checkpoint checkpoint = tc::load(path, {.map = true});
-  CountingSink sink;
-  const auto work = [&] { tc::save(checkpoint, sink, {.compression = tc::Compression::fast, .threads = threads}); };
-  work();
-  std::printf("%g\n", seconds_of(work));
+using ThreadedWork = std::function<void(unsigned threads)>;
+
+/// From memory and to nowhere.
+ThreadedWork compressing(const std::string& path) {
+  return [checkpoint = tc::load(path, {.map = true})](unsigned threads) {
+    CountingSink sink;
+    tc::save(checkpoint, sink, {.compression = tc::Compression::fast, .threads = threads});
+  };
 }
 
 /// From memory, verified, a tensor at a time into one buffer. The allocator recycles ZipNN's outputs in the same way.
-void decompress(const std::string& path, unsigned threads) {
+ThreadedWork decompressing(const std::string& path) {
   std::vector<char> file(std::filesystem::file_size(path));
   std::ifstream(path, std::ios::binary).read(file.data(), std::ssize(file));
-  std::vector<std::byte> values;
-  const auto work = [&] {
+  return [file = std::move(file), values = std::vector<std::byte>()](unsigned threads) mutable {
     const tc::Reader reader = tc::Reader::open_memory(std::as_bytes(std::span(file)), {.threads = threads});
     for (const tc::Tensor& tensor : reader.checkpoint().tensors()) {
       values.resize(std::max(values.size(), tensor.byte_size()));
       reader.read_into(tensor.name, std::span(values).first(tensor.byte_size()));
     }
   };
-  work();
-  std::printf("%g\n", seconds_of(work));
+}
+
+ThreadedWork coding(const std::string& work, const std::string& path) {
+  ThreadedWork made = work == "compress" ? compressing(path) : decompressing(path);
+  // Brings the pages in.
+  made(1);
+  return made;
+}
+
+/// Each line has the time on two threads, on one, and of two jobs side by side that share nothing but the machine.
+void compare_threads(const std::string& work, const std::string& path, int rounds) {
+  const ThreadedWork first = coding(work, path);
+  const ThreadedWork second = coding(work, path);
+  for (int round = 0; round < rounds; ++round) {
+    const double two = seconds_of([&] { first(2); });
+    const double one = seconds_of([&] { first(1); });
+    const double both = seconds_of([&] {
+      std::thread other(std::cref(second), 1);
+      first(1);
+      other.join();
+    });
+    std::printf("%g %g %g\n", two, one, both);
+  }
 }
 
 /// Into fresh memory, as torch's contiguous() does.
@@ -108,7 +130,10 @@ int main(int count, char** words) {
   } else if (work == "contiguous") {
     make_contiguous(arguments.at(1));
   } else if (work == "compress" || work == "decompress") {
-    (work == "compress" ? compress : decompress)(arguments.at(1), static_cast<unsigned>(std::stoi(arguments.at(2))));
+    const ThreadedWork coder = coding(work, arguments.at(1));
+    std::printf("%g\n", seconds_of([&] { coder(static_cast<unsigned>(std::stoi(arguments.at(2)))); }));
+  } else if (work == "threads") {
+    compare_threads(arguments.at(1), arguments.at(2), std::stoi(arguments.at(3)));
   } else {
     const std::map<std::string, tc::Encoding16> encodings = {
         {"f16", tc::Encoding16::f16}, {"bf16", tc::Encoding16::bf16}, {"bigdl", tc::Encoding16::bigdl}};

@@ -23,8 +23,23 @@ def convert(bench: Bench) -> None:
 def durable(bench: Bench) -> None:
     bench.need(F32)
     peer = Command(f"sh -c 'cp --reflink=never {F32} out.copy && sync out.copy'")
-    bench.compare("`convert` to `.tckpt`", Command(f"tensorctl convert {F32} out.tckpt"), "`cp`, then `sync`", peer)
+    ours = Command(f"tensorctl convert {F32} out.tckpt")
+    bench.compare("`convert` to `.tckpt`", ours, "`cp`, then `sync`", peer)
+    blocks = (bench.folder / F32).stat().st_size >> 23
+    disk = Command(f"dd if=/dev/zero of=out.zeros bs=8M count={blocks} oflag=direct conv=fsync")
+    bench.compare("The same", ours, "the disk alone: `dd oflag=direct`", disk)
     check_equal(bench, F32, "out.tckpt")
+
+
+def check_diff(bench: Bench, ours: Command, peer: Command, rounding: float) -> None:
+    """torch rounds each difference to the tensors' dtype."""
+    expected = json.loads(bench.run(peer))
+    found = {tensor["name"]: tensor for tensor in json.loads(bench.run(ours))["tensors"]}
+    if found.keys() != expected.keys() or not all(
+        found[name]["mismatched"] == count and math.isclose(found[name]["max_abs"], largest, rel_tol=rounding)
+        for name, (count, largest) in expected.items()
+    ):
+        raise SystemExit("diff disagrees with torch")
 
 
 def diff(bench: Bench) -> None:
@@ -40,14 +55,17 @@ def diff(bench: Bench) -> None:
     print_times("`diff`, all values changed", our_times, "safetensors and torch", peer_times, memory)
     print_times("The same", our_times, "that script's loop alone", loop_times)
     print_times("The same on `.tckpt`, verified", native_times, "safetensors and torch", peer_times)
-    expected = json.loads(bench.run(peer))
-    found = {tensor["name"]: tensor for tensor in json.loads(bench.run(ours))["tensors"]}
-    if found.keys() != expected.keys() or not all(
-        found[name]["mismatched"] == count and math.isclose(found[name]["max_abs"], largest, rel_tol=1e-6)
-        for name, (count, largest) in expected.items()
-    ):
-        raise SystemExit("diff disagrees with torch")
+    check_diff(bench, ours, peer, rounding=1e-6)
     (bench.folder / "tuned.tckpt").unlink()
+
+
+def diff_bf16(bench: Bench) -> None:
+    files = "bf16.safetensors tuned_bf16.safetensors"
+    bench.need(*files.split())
+    ours, peer = Command(f"tensorctl diff {files} --json", status=1), Command(f"peer diff {files}")
+    bench.compare("`diff`, bf16", ours, "safetensors and torch", peer)
+    check_diff(bench, ours, peer, rounding=2**-8)
+    (bench.folder / "tuned_bf16.safetensors").unlink()
 
 
 def inspect(bench: Bench) -> None:
@@ -77,10 +95,9 @@ def compress(bench: Bench) -> None:
         theirs = f"{100 * found['size'] / (bench.folder / source).stat().st_size:.2f}%"
         print_row(f"`--compress fast`, {dtype}: size", bench.share("packed.tckpt", source), "", "ZipNN", theirs, "", "")
         for work in ("compress", "decompress"):
-            one, two = (found[f"ours {work} {threads}"] for threads in (1, 2))
-            print_times(f"To {work} {dtype}, 1 thread", one, "ZipNN", found[f"zipnn {work} 1"])
-            print_times(f"To {work} {dtype}, 2 threads", two, "ZipNN", found[f"zipnn {work} 2"])
-            print_times("The same", two, "our 1 thread", one)
+            for count, threads in ((1, "1 thread"), (2, "2 threads")):
+                ours, zipnn = (found[f"{who} {work} {count}"] for who in ("ours", "zipnn"))
+                print_times(f"To {work} {dtype}, {threads}", ours, "ZipNN", zipnn)
     (bench.folder / "packed.tckpt").unlink()
 
 
@@ -99,5 +116,5 @@ def verify(bench: Bench) -> None:
 
 
 ROWS: dict[str, Callable[[Bench], None]] = {
-    row.__name__: row for row in (convert, durable, diff, inspect, contiguous, compress, cast, verify)
+    row.__name__: row for row in (convert, durable, diff, diff_bf16, inspect, contiguous, compress, cast, verify)
 }

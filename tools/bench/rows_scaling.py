@@ -7,7 +7,7 @@ import struct
 from collections.abc import Callable
 from pathlib import Path
 
-from harness import Bench, Command, print_row, spread
+from harness import BIN, Bench, Command, print_row, print_scaling, spread
 
 
 def write_safetensors(path: Path, count: int, tensor_bytes: int) -> None:
@@ -64,7 +64,6 @@ def more_bytes(bench: Bench) -> None:
 
 
 def threads(bench: Bench) -> None:
-    """The serial share is what Amdahl's law makes of the two times, so it includes waiting for memory."""
     bench.need("f32.safetensors", "tuned.safetensors", "bf16.safetensors")
     bench.run(Command("tensorctl convert f32.safetensors f32.tckpt --force"))
     bench.run(Command("tensorctl convert bf16.safetensors packed.tckpt --compress fast --force"))
@@ -77,11 +76,24 @@ def threads(bench: Bench) -> None:
         ("`diff`", "diff f32.safetensors tuned.safetensors", 1),
         ("`inspect --hash`", "inspect f32.safetensors --hash", 0),
     ):
-        two, one = bench.in_turns(*(Command(f"tensorctl {work} --threads {count}", status) for count in (2, 1)))
-        ratio = statistics.median(two) / statistics.median(one)
-        result = f"{1 / ratio:.2f} times as fast; serial share {max(0, 2 * ratio - 1):.0%}"
-        print_row(f"{name}, 2 threads", spread(two), "", "1 thread", spread(one), "", result)
+        two, one = (f"tensorctl {work} --threads {count}" for count in (2, 1))
+        alone = f"{BIN}/{one}"
+        side_by_side = f"sh -c '{alone.replace('out.', 'out.other.')} & {alone}; status=$?; wait; exit $status'"
+        print_scaling(name, *bench.in_turns(*(Command(line, status) for line in (two, one, side_by_side))))
     (bench.folder / "packed.tckpt").unlink()
 
 
-ROWS: dict[str, Callable[[Bench], None]] = {row.__name__: row for row in (threads, more_tensors, more_bytes)}
+def codec_threads(bench: Bench) -> None:
+    for dtype in ("bf16", "f32"):
+        source = f"{dtype}.safetensors"
+        bench.need(source)
+        bench.run(Command(f"tensorctl convert {source} packed.tckpt --compress fast --force"))
+        for work, file in (("compress", source), ("decompress", "packed.tckpt")):
+            lines = bench.run(Command(f"bench_probe threads {work} {file} {bench.rounds + 1}")).splitlines()[1:]
+            print_scaling(f"To {work} {dtype}", *zip(*(map(float, line.split()) for line in lines), strict=True))
+    (bench.folder / "packed.tckpt").unlink()
+
+
+ROWS: dict[str, Callable[[Bench], None]] = {
+    row.__name__: row for row in (threads, codec_threads, more_tensors, more_bytes)
+}
