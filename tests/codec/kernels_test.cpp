@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "codec/numbers.h"
+#include "core/checked.h"
 #include "support/support.h"
 
 namespace tensorctl::testing {
