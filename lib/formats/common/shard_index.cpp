@@ -19,6 +19,7 @@ class WeightMap final : public JsonHandler {
   void handle(const JsonEvent& event) override {
     if (event.depth == 1) is_inside_ = event.key == "weight_map" && event.kind == Kind::object;
     is_present = is_present || is_inside_;
+    if (!is_inside_) note_if_custom(event);
     if (!is_inside_ || event.depth != 2) return;
     if (event.kind != Kind::string) fail(ErrorCode::corrupt, "the index gives no file name for {}", quote(event.key));
     auto& [shard, tensors] = *tensors_of_shard.try_emplace(std::string(event.string)).first;
@@ -30,9 +31,18 @@ class WeightMap final : public JsonHandler {
   bool is_present = false;
   std::map<std::string, std::vector<std::string>> tensors_of_shard;
   std::unordered_map<std::string, const std::string*> shard_of_tensor;
+  std::vector<std::string> custom_keys;
 
  private:
+  void note_if_custom(const JsonEvent& event) {
+    if (event.depth == 1) is_in_metadata_ = event.key == "metadata";
+    if (event.kind == Kind::end || event.depth != (is_in_metadata_ ? 2 : 1) || event.key.empty()) return;
+    // These two follow from the tensors.
+    if (event.key != "total_size" && event.key != "total_parameters") custom_keys.emplace_back(event.key);
+  }
+
   bool is_inside_ = false;
+  bool is_in_metadata_ = false;
 };
 
 void require_all_shards(const WeightMap& map, const std::filesystem::path& folder) {
@@ -143,6 +153,8 @@ Checkpoint open_shards(const Input& index, const std::function<Checkpoint(const 
     }
     merge_shard(std::move(shard), name, map, index.options, globals, whole);
   }
+  if (!map.custom_keys.empty())
+    whole.origin.notes.push_back("these entries of the index are not read: " + name_list(map.custom_keys));
   whole.origin.folder = folder.empty() ? "." : folder.string();
   return whole;
 }

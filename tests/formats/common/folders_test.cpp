@@ -17,13 +17,14 @@ TEST_CASE("shards: an index opens by its folder or its name, however it was save
   fs::create_symlink("../blobs/1", folder / "model/one.safetensors");
   write_file(folder / "model/unet.safetensors.index.json",
              "\xEF\xBB\xBF{\r\n\t\"weight_map\" : {\"a\": \"one.safetensors\", \"b\": "
-             "\"two.safetensors\"},\r\n\"metadata\": {\"a\": [1]}}\r\n");
+             "\"two.safetensors\"},\r\n\"metadata\": {\"a\": [1], \"total_size\": 8}, \"z\": {\"y\": 1}}\r\n");
   for (const char* path : {"model", "model/unet.safetensors.index.json"}) {
     const Checkpoint checkpoint = load(folder / path);
     CHECK(checkpoint.tensors().size() == 3);
     CHECK(read_values<float>(checkpoint.at("b")) == std::vector<float>{2});
     CHECK(checkpoint.origin.format == "safetensors");
-    CHECK(checkpoint.origin.notes.size() == 2);
+    REQUIRE(checkpoint.origin.notes.size() == 3);
+    CHECK(checkpoint.origin.notes.back() == R"(these entries of the index are not read: "a", "z")");
   }
 }
 
