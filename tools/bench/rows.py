@@ -25,9 +25,6 @@ def durable(bench: Bench) -> None:
     peer = Command(f"sh -c 'cp --reflink=never {F32} out.copy && sync out.copy'")
     ours = Command(f"tensorctl convert {F32} out.tckpt")
     bench.compare("`convert` to `.tckpt`", ours, "`cp`, then `sync`", peer)
-    blocks = (bench.folder / F32).stat().st_size >> 23
-    disk = Command(f"dd if=/dev/zero of=out.zeros bs=8M count={blocks} oflag=direct conv=fsync")
-    bench.compare("The same", ours, "the disk alone: `dd oflag=direct`", disk)
     check_equal(bench, F32, "out.tckpt")
 
 
