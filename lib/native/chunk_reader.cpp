@@ -126,10 +126,6 @@ void ChunkReader::read_whole(const Stream& stream, std::size_t index, MutableByt
     base_->read(stream_number, (index - stream.first_chunk) * stream.chunk_size, chunk.delta->base_checksum, into);
     if (chunk.stored_size == 0) return;
   }
-  if (chunk.planes && !chunk.delta && verifies_ && !is_verified_[index]) {
-    if (const std::optional<Bytes> stored = file_->find_mapped(chunk.file_offset, chunk.stored_size))
-      return decompress_then_verify(index, *stored, into);
-  }
   Scratch scratch;
   const std::byte* stored = map_stored(index);
   if (stored == nullptr) {
@@ -146,19 +142,6 @@ void ChunkReader::read_whole(const Stream& stream, std::size_t index, MutableByt
   } else if (stored != into.data()) {
     std::memcpy(into.data(), stored, into.size());
   }
-}
-
-// Decoding hides the wait for memory, and leaves the bytes in the cache for the checksum. The other order hides
-// nothing.
-void ChunkReader::decompress_then_verify(std::size_t index, Bytes stored, MutableBytes into) const {
-  try {
-    decompress_planes(stored, *layout_.chunks[index].planes, into);
-  } catch (const Error&) {
-    // A wrong checksum is the better explanation.
-    verify(index, stored);
-    throw;
-  }
-  verify(index, stored);
 }
 
 void ChunkReader::read_part(const Stream& stream, std::size_t index, std::uint64_t offset, MutableBytes into) const {

@@ -32,7 +32,6 @@ class ChunkReader {
 
  private:
   void read_whole(const Stream& stream, std::size_t index, MutableBytes into) const;
-  void decompress_then_verify(std::size_t index, Bytes stored, MutableBytes into) const;
   void read_part(const Stream& stream, std::size_t index, std::uint64_t offset, MutableBytes into) const;
   [[nodiscard]] std::shared_ptr<const Buffer> decoded(const Stream& stream, std::size_t index) const;
   /// Null if the file is not mapped.

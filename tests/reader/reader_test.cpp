@@ -271,7 +271,6 @@ TEST_CASE("reader: the child of a fork reads and closes without the parent's thr
 TEST_CASE("reader: of several damaged chunks the first is named, on any number of threads") {
   for (const std::string name : {"plain", "compressed"}) {
     WatchedFile file(name);
-    // The end of a compressed chunk is a zstd frame and a list, whose damage the decoder meets before the checksum.
     for (const std::uint64_t row : {600U, 800U, 1100U}) {
       (void)file.open({.verify = false}).get("embedding", {.rows = RowRange{row / 256 * 256, row / 256 * 256 + 256}});
       file.bytes[file.last_offset - 8] ^= '\xFF';
