@@ -22,6 +22,9 @@ struct Input {
   LoadOptions options;
 
   [[nodiscard]] SourceFile source_file(bool has_checksums) const { return {label, file->size(), has_checksums}; }
+  [[nodiscard]] Unread unread(std::string detail, std::uint64_t byte_size) const {
+    return {label, std::move(detail), byte_size};
+  }
 };
 
 /// Throws Error: not_found, io.
@@ -32,7 +35,8 @@ struct InputFormat {
   std::string_view name;
   /// True if the file is meant to be in this format, even if it is damaged or cut off.
   bool (*probe)(const Input& input);
-  /// Describes the tensors and fills in origin.files. Reads no weights. The caller adds the file's name to errors.
+  /// Describes the tensors and fills in origin.files. Whatever else in the file holds data goes in origin.unread.
+  /// Reads no weights. The caller adds the file's name to errors.
   Checkpoint (*open)(const Input& input);
   /// For formats that users name by a folder, or by a prefix at which there is no file: the file to open, if the path
   /// is one of theirs. May be null.

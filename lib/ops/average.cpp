@@ -166,8 +166,10 @@ Checkpoint average(std::vector<Checkpoint> checkpoints, const AverageOptions& op
   }
 
   Origin& origin = mean.origin;
-  for (const Checkpoint& other : std::span(checkpoints).subspan(1))
+  for (const Checkpoint& other : std::span(checkpoints).subspan(1)) {
     origin.files.insert(origin.files.end(), other.origin.files.begin(), other.origin.files.end());
+    origin.unread.insert(origin.unread.end(), other.origin.unread.begin(), other.origin.unread.end());
+  }
   if (!copied.empty()) origin.notes.push_back("not floats, so taken from the first checkpoint: " + name_list(copied));
   if (!parted.empty()) origin.notes.push_back("no longer sharing memory with another tensor: " + name_list(parted));
   return mean;

@@ -21,7 +21,7 @@
 namespace tensorctl {
 namespace {
 
-constexpr std::array<std::string_view, 3> loss_names = {"graph", "sharing", "metadata"};
+constexpr std::array<std::string_view, 4> loss_names = {"graph", "sharing", "metadata", "unread"};
 
 bool allows(const ConvertOptions& options, LossKind kind) {
   return std::find(options.allow.begin(), options.allow.end(), kind) != options.allow.end();
@@ -175,6 +175,8 @@ ConvertReport convert_through(FileSystem& file_system, Checkpoint checkpoint, co
     }
   }
 
+  for (const Unread& part : origin.unread)
+    report.losses.push_back({LossKind::unread, text("{}: {}", printable(part.file), part.detail)});
   settle_graph(checkpoint, format, options, report.losses);
   if (options.cast) cast_checkpoint(checkpoint, *options.cast, options.save, report);
   for (Loss& loss : format.check(checkpoint)) report.losses.push_back(std::move(loss));

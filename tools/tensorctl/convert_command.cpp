@@ -29,6 +29,11 @@ void write_rounding(JsonWriter& json, std::string_view name, std::optional<DType
   });
 }
 
+bool left_data_unread(const ConvertReport& report) {
+  return std::any_of(report.losses.begin(), report.losses.end(),
+                     [](const Loss& loss) { return loss.kind == LossKind::unread; });
+}
+
 void print_json(const ConvertCommand& command, const std::vector<std::string>& inputs, const ConvertReport& report,
                 double seconds) {
   JsonWriter json;
@@ -44,7 +49,7 @@ void print_json(const ConvertCommand& command, const std::vector<std::string>& i
   json.member("tensors", report.tensors);
   json.member("seconds", seconds);
   json.member("dry_run", command.options.dry_run);
-  json.member("checked", command.options.check && !command.options.dry_run);
+  json.member("checked", command.options.check && !command.options.dry_run && !left_data_unread(report));
   json.objects("losses", report.losses, [&](const Loss& loss) {
     json.member("kind", to_string(loss.kind));
     json.member("detail", loss.detail);
@@ -62,12 +67,17 @@ void print_json(const ConvertCommand& command, const std::vector<std::string>& i
   json.member("copied", report.copied);
   json.member("removed", report.removed);
   json.member("notes", report.notes);
+  json.member("warnings", report.warnings);
   json.finish();
 }
 
 void print_warnings(const ConvertReport& report) {
   for (const LostTensor& lost : report.lost) print_warning("tensor " + quote(lost.name) + " lost: " + lost.reason);
-  for (const Loss& loss : report.losses) print_warning(std::string(to_string(loss.kind)) + " lost: " + loss.detail);
+  for (const Loss& loss : report.losses) {
+    const std::string kind(to_string(loss.kind));
+    print_warning((loss.kind == LossKind::unread ? "not read, and so lost: " : kind + " lost: ") + loss.detail);
+  }
+  for (const std::string& warning : report.warnings) print_warning(warning);
   std::map<std::string, std::vector<std::string>> kept_for_reason;
   for (const KeptTensor& kept : report.kept) kept_for_reason[kept.reason].push_back(kept.name);
   for (const auto& [reason, names] : kept_for_reason)
@@ -105,10 +115,9 @@ std::string summary(const ConvertCommand& command, const ConvertReport& report, 
     if (lost.find(to_string(loss.kind)) == std::string::npos)
       lost.append(lost.empty() ? "  lost: " : ", ").append(to_string(loss.kind));
   }
-  return lines + lost +
-         (command.options.dry_run ? "  (dry run: nothing written)"
-          : command.options.check ? "  checked"
-                                  : "");
+  if (command.options.dry_run) return lines + lost + "  (dry run: nothing written)";
+  if (!command.options.check) return lines + lost;
+  return lines + lost + (left_data_unread(report) ? "  (the output matches only what was read)" : "  checked");
 }
 
 /// `command.input` only names what `produce` makes.

@@ -133,7 +133,7 @@ Compression parse_compression(const std::string& word) {
 
 LossKind parse_loss_kind(const std::string& word) {
   if (const std::optional<LossKind> kind = find_loss_kind(word)) return *kind;
-  reject("--allow", word, "graph, sharing or metadata");
+  reject("--allow", word, "graph, sharing, metadata or unread");
 }
 
 DiffStatus parse_diff_status(const std::string& word) {

@@ -109,6 +109,7 @@ void merge_shard(Checkpoint shard, const std::string& name, const WeightMap& map
   Origin& origin = whole.origin;
   origin.files.insert(origin.files.end(), shard.origin.files.begin(), shard.origin.files.end());
   origin.notes.insert(origin.notes.end(), shard.origin.notes.begin(), shard.origin.notes.end());
+  origin.unread.insert(origin.unread.end(), shard.origin.unread.begin(), shard.origin.unread.end());
   for (const std::string& global : shard.origin.globals) {
     if (globals.insert(global).second) origin.globals.push_back(global);
   }

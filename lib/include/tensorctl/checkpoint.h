@@ -42,6 +42,18 @@ struct LostTensor {
   std::string reason{};
 };
 
+/// Data in the input that is neither a tensor nor metadata of the checkpoint, such as a storage record that nothing
+/// refers to, or a second object after the first. No verdict covers it: it is a loss in a conversion, and keeps a diff
+/// from being equal and a verification from being ok.
+struct Unread {
+  /// The file that holds it.
+  std::string file{};
+  /// One printable line: what it is, and why it was not read.
+  std::string detail{};
+  /// 0 where that is not known.
+  std::uint64_t byte_size = 0;
+};
+
 /// Where a checkpoint came from. Empty for one that was built in memory.
 struct Origin {
   std::string format{};
@@ -54,12 +66,14 @@ struct Origin {
   std::vector<std::string> globals{};
   /// The tensors that select() took out.
   std::vector<std::string> left_out{};
-  /// Printable lines on whatever the reader skipped or found odd.
+  /// Printable lines on whatever the reader found odd. Data that it skipped is in `unread`.
   std::vector<std::string> notes{};
   /// The tensors that LoadOptions::salvage left out.
   std::vector<LostTensor> lost{};
   /// Those that it was loaded with. Operations hold it to their max_expansion.
   Limits limits = no_limits;
+  /// Everything in the files that holds data and was not read.
+  std::vector<Unread> unread{};
 };
 
 /// Tensors, a graph and metadata, in any format. A loaded checkpoint is lazy: it has read the index and no weights.

@@ -12,12 +12,18 @@
 
 namespace tensorctl {
 
-enum class LossKind : std::uint8_t { graph, sharing, metadata };
+enum class LossKind : std::uint8_t {
+  graph,
+  sharing,
+  metadata,
+  /// Data in the input that was not read: see Origin::unread.
+  unread,
+};
 
 [[nodiscard]] std::string_view to_string(LossKind kind);
 [[nodiscard]] std::optional<LossKind> find_loss_kind(std::string_view name);
 
-/// Something that the output does not keep. Values are never among these.
+/// Something that the output does not keep. The values of a tensor that was read are never among these.
 struct Loss {
   LossKind kind = LossKind::metadata;
   /// One printable line.
@@ -76,6 +82,8 @@ struct ConvertReport {
   std::string entry{};
   /// Old weights and indexes that were removed and not replaced.
   std::vector<std::string> removed{};
+  /// Printable lines on why the output may not be what the user expects. Unlike notes, they are always shown.
+  std::vector<std::string> warnings{};
 };
 
 [[nodiscard]] std::vector<std::string_view> output_formats();

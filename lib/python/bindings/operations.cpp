@@ -163,6 +163,7 @@ nb::object run_convert(const std::string& source, const std::string& target, nb:
   result("cast", rounding_result(report.cast_rounding, options.cast));
   result("store_as", rounding_result(report.storage_rounding, options.save.store_as));
   result("lost", reasons_by_name(report.lost))("entry", report.entry)("removed", report.removed);
+  result("warnings", report.warnings);
   return result("copied", report.copied)("notes", report.notes)("base", unless_empty(report.base)).make();
 }
 

@@ -85,9 +85,9 @@ class InspectResult:
 
 @dataclass(frozen=True)
 class Loss:
-    """Something that the output does not keep. Values are never among these."""
+    """Something that the output does not keep. The values of a tensor that was read are never among these."""
 
-    kind: Literal["graph", "sharing", "metadata"]
+    kind: Literal["graph", "sharing", "metadata", "unread"]
     detail: str
 
 
@@ -109,6 +109,7 @@ class ConvertResult:
     removed: list[str]
     notes: list[str]
     base: str | None
+    warnings: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
