@@ -202,6 +202,13 @@ void decode_tq2_0(Block block, Values to) {
   }
 }
 
+// d, q[16], four quants to a byte from its low bits up
+void decode_q2_0(Block block, Values to) {
+  const float d = half_at(block);
+  for (std::size_t index = 0; index < 64; ++index)
+    to[index] = real((block[2 + index / 4] >> (index % 4 * 2) & 3) - 1) * d;
+}
+
 using BlockDecoder = void (*)(Block block, Values to);
 
 BlockDecoder find_block_decoder(DType dtype) {
@@ -221,6 +228,7 @@ BlockDecoder find_block_decoder(DType dtype) {
     case DType::mxfp4: return decode_mxfp4;
     case DType::tq1_0: return decode_tq1_0;
     case DType::tq2_0: return decode_tq2_0;
+    case DType::q2_0: return decode_q2_0;
     default: return nullptr;
   }
 }

@@ -40,6 +40,13 @@ std::uint64_t count_unequal_bits(const DTypeInfo& type, const std::byte* a, cons
   return unequal;
 }
 
+/// True where squares may have been too small for an f64.
+bool may_have_vanished(const BlockComparison& block) {
+  constexpr double least_safe_sum = 1e-280;
+  return std::min(block.squares_a, block.squares_b) < least_safe_sum ||
+         (block.max_abs != 0 && block.squared_error < least_safe_sum);
+}
+
 /// Works through the elements a step at a time: with vectors where all are finite and exact in f64, else one by one.
 class Comparer {
  public:
@@ -61,7 +68,7 @@ class Comparer {
     for (std::size_t start = 0; start < count_; start += elements_per_step) {
       const double squares =
           decodes_to_f32(a_.dtype) ? kernels().compare.sum_squares_f32(as_f32(a_, start, x_), size_at(start)) : NAN;
-      total.squares_a += std::isfinite(squares) ? squares : compare_values(start).squares_a;
+      total.append(std::isfinite(squares) ? Difference{.squares_a = squares} : compare_values(start), start);
     }
     total.squares_b = total.squares_a;
     return total;
@@ -126,6 +133,7 @@ class Comparer {
             ? compare.compare_f32(as_f32(a_, start, x_), as_f32(b_, start, y_), size_at(start), atol, rtol)
             : compare.compare_f64(as_f64(a_, start, x_), as_f64(b_, start, y_), size_at(start), atol, rtol);
     if (!std::isfinite(block.squared_error + block.squares_a + block.squares_b)) return std::nullopt;
+    if ((a_.dtype == DType::f64 || b_.dtype == DType::f64) && may_have_vanished(block)) return std::nullopt;
     return Difference{block.beyond_tolerance, {block.max_abs, 0}, {block.max_rel, 0},
                       block.squared_error,    block.squares_a,    block.squares_b};
   }
@@ -162,10 +170,11 @@ class Comparer {
     const double x = x_[index];
     const double y = y_[index];
     if (std::isfinite(x) && std::isfinite(y)) {
-      add_finite(index, std::abs(x), std::abs(y), std::abs(x - y), false, result);
-    } else if (!same_value(x, y)) {
-      ++result.mismatched;
-      raise_to(result.max_abs, std::abs(x - y), index);
+      const double error = std::abs(x - y);
+      add_finite(index, std::abs(x), std::abs(y), std::isinf(error) ? std::abs(SumOfSquares{x} - y) : error, false,
+                 result);
+    } else {
+      add_non_finite(index, x, y, result);
     }
   }
 
@@ -203,23 +212,41 @@ class Comparer {
       const std::complex<double> y = number(b_, y_, index);
       if (const double error = std::abs(x - y); std::isfinite(error)) {
         add_finite(index, std::abs(x), std::abs(y), error, false, result);
-      } else if (!same_value(x.real(), y.real()) || !same_value(x.imag(), y.imag())) {
-        ++result.mismatched;
-        raise_to(result.max_abs, error, index);
+      } else {
+        add_non_finite(index, x, y, result);
       }
     }
   }
 
   static bool same_value(double x, double y) { return x == y || (std::isnan(x) && std::isnan(y)); }
 
-  void add_finite(std::size_t index, double size_a, double size_b, double error, bool is_exact,
+  static void add_non_finite(std::size_t index, std::complex<double> x, std::complex<double> y, Difference& result) {
+    ++result.non_finite_pairs;
+    if (same_value(x.real(), y.real()) && same_value(x.imag(), y.imag())) return;
+    ++result.mismatched;
+    raise_to(result.max_abs, std::abs(x - y), index);
+    const auto is_nan = [](std::complex<double> z) { return std::isnan(z.real()) || std::isnan(z.imag()); };
+    const auto is_finite = [](std::complex<double> z) { return std::isfinite(z.real()) && std::isfinite(z.imag()); };
+    if (is_nan(y)) {
+      if (!is_nan(x)) ++result.non_finite.new_nans;
+    } else if (!is_finite(y)) {
+      ++result.non_finite.new_infinities;
+    } else if (!is_finite(x)) {
+      ++result.non_finite.now_finite;
+    }
+  }
+
+  /// The error of two finite values may itself be too large for an f64.
+  void add_finite(std::size_t index, double size_a, double size_b, SumOfSquares wide_error, bool is_exact,
                   Difference& result) const {
+    const auto error = static_cast<double>(wide_error);
     if (error > (is_exact ? 0 : tolerance_.atol + tolerance_.rtol * size_b)) ++result.mismatched;
     raise_to(result.max_abs, error, index);
-    if (size_b != 0) raise_to(result.max_rel, error / size_b, index);
-    result.squared_error += error * error;
-    result.squares_a += size_a * size_a;
-    result.squares_b += size_b * size_b;
+    if (size_b != 0)
+      raise_to(result.max_rel, std::isinf(error) ? static_cast<double>(wide_error / size_b) : error / size_b, index);
+    result.squared_error += wide_error * wide_error;
+    result.squares_a += SumOfSquares{size_a} * size_a;
+    result.squares_b += SumOfSquares{size_b} * size_b;
   }
 
   ElementRun a_;
@@ -241,6 +268,8 @@ void Difference::append(const Difference& next, std::uint64_t first_index) {
   squared_error += next.squared_error;
   squares_a += next.squares_a;
   squares_b += next.squares_b;
+  non_finite_pairs += next.non_finite_pairs;
+  non_finite.add(next.non_finite);
 }
 
 bool are_comparable(DType a, DType b) {

@@ -14,15 +14,21 @@ struct Peak {
   std::uint64_t index = 0;
 };
 
+/// Has the range for the square of any f64.
+using SumOfSquares = long double;
+
 struct Difference {
   std::uint64_t mismatched = 0;
   /// Infinite where an infinity met something else, and NaN where a NaN did.
   Peak max_abs{};
   /// These four cover the pairs in which both values are finite.
   Peak max_rel{};
-  double squared_error = 0;
-  double squares_a = 0;
-  double squares_b = 0;
+  SumOfSquares squared_error = 0;
+  SumOfSquares squares_a = 0;
+  SumOfSquares squares_b = 0;
+  /// The number of the other pairs.
+  std::uint64_t non_finite_pairs = 0;
+  NonFiniteChanges non_finite{};
 
   /// Takes in the elements that follow, the first of which has the index `first_index`.
   void append(const Difference& next, std::uint64_t first_index);

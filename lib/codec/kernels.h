@@ -97,6 +97,8 @@ struct CompareKernels {
   BlockRounding (*measure_rounding_f32)(const std::byte* exact, const std::byte* rounded, std::size_t count);
   /// Counts the elements of `width` bytes whose bits differ.
   std::uint64_t (*count_unequal)(const std::byte* a, const std::byte* b, std::size_t count, std::size_t width);
+  /// The bitwise or of (word & mask) + addend over all 64-bit words. The last word is padded with zeros.
+  std::uint64_t (*or_of_sums)(const std::byte* bytes, std::size_t byte_size, std::uint64_t mask, std::uint64_t addend);
 };
 
 /// Computed in f64. Meaningless unless the sum comes out finite.

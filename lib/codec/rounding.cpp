@@ -65,8 +65,8 @@ class StepMeter {
       if (exact != 0) ++result.nonzero;
       if (exact != 0 && rounded == 0) ++result.flushed_to_zero;
       result.max_abs = std::max(result.max_abs, std::abs(exact - rounded));
-      result.squared_error += (exact - rounded) * (exact - rounded);
-      result.squares += exact * exact;
+      result.squared_error += static_cast<long double>(exact - rounded) * (exact - rounded);
+      result.squares += static_cast<long double>(exact) * exact;
     }
     return result;
   }
@@ -119,7 +119,7 @@ void RoundingTotal::add(std::string_view tensor_name, std::uint64_t tensor_count
 
 Rounding RoundingTotal::report() const {
   Rounding report = report_;
-  if (squares_ > 0) report.relative_l2 = std::sqrt(squared_error_ / squares_);
+  if (squares_ > 0) report.relative_l2 = static_cast<double>(std::sqrt(squared_error_ / squares_));
   return report;
 }
 

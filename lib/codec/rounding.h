@@ -22,8 +22,9 @@ struct RoundingError {
   std::uint64_t overflowed = 0;
   double first_overflowed = 0;
   double max_abs = 0;
-  double squared_error = 0;
-  double squares = 0;
+  /// Wide enough for the square of any f64.
+  long double squared_error = 0;
+  long double squares = 0;
 };
 
 /// One result for each job.
@@ -39,8 +40,8 @@ class RoundingTotal {
 
  private:
   Rounding report_;
-  double squared_error_ = 0;
-  double squares_ = 0;
+  long double squared_error_ = 0;
+  long double squares_ = 0;
 };
 
 }  // namespace tensorctl

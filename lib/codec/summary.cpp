@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 #include "codec/kernels.h"
 #include "codec/numbers.h"
@@ -11,6 +12,33 @@ namespace tensorctl {
 namespace {
 
 constexpr int lowest_bin_exponent = -1022;
+
+/// Has the range for the square of any f64.
+using WideReal = long double;
+
+/// Outside this range the squares of a step, or even its sum, may not fit an f64.
+bool is_extreme(double magnitude) { return magnitude > 1e140 || (magnitude < 1e-120 && magnitude != 0); }
+
+WideReal deviations_of(const Statistics& values) {
+  const WideReal sum = values.squared_deviations;
+  return values.deviations_exponent == 0 ? sum : std::ldexp(sum, values.deviations_exponent);
+}
+
+void set_deviations(Statistics& values, WideReal sum) {
+  values.deviations_exponent = 0;
+  if (sum != 0 && !std::isnormal(static_cast<double>(sum))) sum = std::frexp(sum, &values.deviations_exponent);
+  values.squared_deviations = static_cast<double>(sum);
+}
+
+void redo_moments_widely(std::span<const double> finite_values, Statistics& step) {
+  WideReal sum = 0;
+  for (const double value : finite_values) sum += value;
+  const WideReal mean = std::clamp<WideReal>(sum / static_cast<WideReal>(finite_values.size()), step.min, step.max);
+  WideReal squares = 0;
+  for (const double value : finite_values) squares += (value - mean) * (value - mean);
+  step.mean = static_cast<double>(mean);
+  set_deviations(step, squares);
+}
 
 std::int64_t bin_of(double value, int exponent) {
   const auto bin = static_cast<std::int64_t>(std::floor(std::ldexp(value, -exponent)));
@@ -72,11 +100,15 @@ class Summariser {
     step.min = extent.min;
     step.max = extent.max;
     step.mean = std::clamp(extent.sum / static_cast<double>(count), step.min, step.max);
-    if (!std::isfinite(extent.sum)) step.mean = extent.sum;
     step.histogram = bins_covering(step.min, step.max, is_integer(dtype_) ? 0 : lowest_bin_exponent);
     const Binning binning{std::ldexp(1.0, -step.histogram.exponent), static_cast<double>(step.histogram.first_bin)};
     step.squared_deviations = kernel->spread(values, count, step.mean, binning, bins_.data());
     count_bins(std::span(bins_).first(count), step.histogram);
+    // Only f64 values can be extreme.
+    if (is_extreme(std::max(-step.min, step.max))) {
+      std::memmove(spare(), values, count * sizeof(double));
+      redo_moments_widely(std::span(spare_).first(count), step);
+    }
     return step;
   }
 
@@ -118,7 +150,9 @@ double Histogram::start() const { return std::ldexp(static_cast<double>(first_bi
 
 double Histogram::bin_width() const { return std::ldexp(1.0, exponent); }
 
-double Statistics::standard_deviation() const { return std::sqrt(squared_deviations / static_cast<double>(finite)); }
+double Statistics::standard_deviation() const {
+  return static_cast<double>(std::sqrt(deviations_of(*this) / static_cast<WideReal>(finite)));
+}
 
 void Statistics::add(const Statistics& other) {
   zeros += other.zeros;
@@ -132,10 +166,11 @@ void Statistics::add(const Statistics& other) {
     histogram = {.exponent = other.histogram.exponent};
   }
   // Chan's update, which stays accurate where the mean is far larger than the spread.
-  const double share = static_cast<double>(other.finite) / static_cast<double>(finite + other.finite);
-  const double shift = other.mean - mean;
-  squared_deviations += other.squared_deviations + shift * shift * share * static_cast<double>(finite);
-  mean += shift * share;
+  const WideReal share = static_cast<WideReal>(other.finite) / static_cast<WideReal>(finite + other.finite);
+  const WideReal shift = WideReal{other.mean} - mean;
+  set_deviations(*this,
+                 deviations_of(*this) + deviations_of(other) + shift * shift * share * static_cast<WideReal>(finite));
+  mean = static_cast<double>(mean + shift * share);
   finite += other.finite;
   min = std::min(min, other.min);
   max = std::max(max, other.max);

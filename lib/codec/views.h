@@ -9,7 +9,8 @@
 namespace tensorctl {
 
 /// The stored elements of a dense tensor in row-major order, with no flag applied. Slices stream in bounded memory.
-/// A permuted view, such as a transpose, holds its viewed range in memory from the first read to release_caches().
+/// A permuted view, such as a transpose, holds a band of its storage from the first read to release_caches(). Column
+/// views of one storage that exist at the same time share such a band. See codec/bands.h.
 [[nodiscard]] StoragePtr gathered(const Tensor& tensor);
 
 /// `count` floats converted as by convert_floats().

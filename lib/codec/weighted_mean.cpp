@@ -22,7 +22,9 @@ class MeanStorage final : public UnitStorage {
         dtype_(type.dtype) {
     for (const MeanTerm& term : terms_) {
       total_weight_ += term.weight;
+      largest_weight_ = std::max(largest_weight_, std::abs(term.weight));
       may_overflow_ = may_overflow_ || term.weight < 0 || term.dtype != dtype_;
+      sum_may_overflow_ = sum_may_overflow_ || term.dtype == DType::f64 || std::abs(term.weight) > 0x1p800;
     }
   }
 
@@ -70,6 +72,9 @@ class MeanStorage final : public UnitStorage {
       for (std::size_t index = 0; index < count; ++index) sums[index] += weight * values[index];
     }
     for (std::size_t index = 0; index < count; ++index) sums[index] /= total_weight_;
+    for (std::size_t index = 0; sum_may_overflow_ && index < count; ++index) {
+      if (!std::isfinite(sums[index])) sums[index] = mean_of_huge_values(inputs, first + index);
+    }
     convert_floats(DType::f64, std::as_bytes(std::span(sums)).data(), dtype_, to, count);
     if (!may_overflow_) return;
     decode_f64(dtype_, to, std::span(values).first(count));
@@ -79,10 +84,27 @@ class MeanStorage final : public UnitStorage {
     }
   }
 
+  /// Sums one element again with everything scaled down, since a sum can overflow where the mean does not.
+  [[nodiscard]] double mean_of_huge_values(std::span<const std::byte* const> inputs, std::size_t element) const {
+    constexpr int headroom_bits = 64;
+    const int weight_bits = std::ilogb(largest_weight_);
+    double sum = 0;
+    for (std::size_t term = 0; term < terms_.size(); ++term) {
+      double value = 0;
+      decode_f64(terms_[term].dtype, inputs[term] + bytes_of_elements(terms_[term].dtype, element), {&value, 1});
+      sum += std::ldexp(terms_[term].weight, -weight_bits) * std::ldexp(value, -headroom_bits);
+    }
+    const double mean = std::ldexp(sum / std::ldexp(total_weight_, -weight_bits), headroom_bits);
+    if (std::isfinite(sum) && !std::isfinite(mean)) fail(ErrorCode::lossy, "the mean would overflow f64");
+    return mean;
+  }
+
   std::vector<MeanTerm> terms_;
   DType dtype_;
   double total_weight_ = 0;
+  double largest_weight_ = 0;
   bool may_overflow_ = false;
+  bool sum_may_overflow_ = false;
 };
 
 }  // namespace

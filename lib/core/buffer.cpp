@@ -2,14 +2,17 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <array>
 #include <new>
 #include <utility>
 
+#include "core/checked.h"
+
 namespace tensorctl {
 namespace {
 
-constexpr std::align_val_t buffer_alignment{64};
+constexpr std::size_t buffer_alignment = 64;
 constexpr std::size_t huge_page = std::size_t{2} << 20;
 // A larger buffer is a one-off that should not stay with the thread.
 constexpr std::size_t largest_spare_bytes = std::size_t{4} << 20;
@@ -30,16 +33,36 @@ void prefer_huge_pages([[maybe_unused]] void* start, [[maybe_unused]] std::size_
 #endif
 }
 
-void Buffer::Free::operator()(std::byte* memory) const { ::operator delete(memory, buffer_alignment); }
+void Buffer::Free::operator()(std::byte* memory) const {
+  if (mapped_bytes == 0) return ::operator delete(memory - lead);
+  ::munmap(memory - lead, mapped_bytes);
+}
 
 MutableBytes Buffer::resize(std::size_t byte_size) {
   if (byte_size > capacity_) {
     *this = Buffer();
-    memory_.reset(static_cast<std::byte*>(::operator new(byte_size, buffer_alignment)));
+    if (byte_size > SIZE_MAX - buffer_alignment) throw std::bad_alloc();
+    // Aligned by hand, since glibc before 2.38 does not reuse a freed aligned block for the next one of its size.
+    auto* memory = static_cast<std::byte*>(::operator new(byte_size + buffer_alignment));
+    const std::size_t lead = gap_to_multiple(reinterpret_cast<std::uintptr_t>(memory), buffer_alignment);
+    memory_ = {memory + lead, Free{lead, 0}};
     capacity_ = byte_size;
     if (byte_size > largest_spare_bytes) prefer_huge_pages(memory_.get(), byte_size);
   }
   size_ = byte_size;
+  return bytes();
+}
+
+MutableBytes Buffer::resize_in_pages(std::size_t byte_size) {
+  if (byte_size <= std::max(capacity_, huge_page)) return resize(byte_size);
+  *this = Buffer();
+  const std::size_t mapped_bytes = byte_size + huge_page;
+  void* pages = ::mmap(nullptr, mapped_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (pages == MAP_FAILED) throw std::bad_alloc();  // NOLINT(performance-no-int-to-ptr)
+  const std::size_t lead = gap_to_multiple(reinterpret_cast<std::uintptr_t>(pages), huge_page);
+  memory_ = {static_cast<std::byte*>(pages) + lead, Free{lead, mapped_bytes}};
+  size_ = capacity_ = byte_size;
+  prefer_huge_pages(memory_.get(), byte_size);
   return bytes();
 }
 

@@ -16,11 +16,19 @@ class Buffer {
  public:
   /// Earlier content may be lost.
   MutableBytes resize(std::size_t byte_size);
+  /// The same in pages that go back to the system with the buffer. For large buffers that threads allocate in turns,
+  /// where malloc would keep one for each thread.
+  MutableBytes resize_in_pages(std::size_t byte_size);
   [[nodiscard]] MutableBytes bytes() const { return {memory_.get(), size_}; }
   [[nodiscard]] std::size_t capacity() const { return capacity_; }
 
  private:
   struct Free {
+    /// The bytes that were allocated before the aligned start.
+    std::size_t lead;
+    /// Not 0 where the memory is a mapping.
+    std::size_t mapped_bytes;
+
     void operator()(std::byte* memory) const;
   };
 

@@ -80,6 +80,14 @@ std::vector<std::optional<StorageId>> Checkpoint::storage_ids() const {
   return ids;
 }
 
+void Checkpoint::replace_storage(std::size_t index, StoragePtr storage) {
+  if (index >= tensors_.size() || !storage || !tensors_[index].storage ||
+      tensors_[index].storage->size() != storage->size()) {
+    fail(ErrorCode::invalid_argument, "tensor {} has no storage of the size of its replacement", index);
+  }
+  tensors_[index].storage = std::move(storage);
+}
+
 std::vector<Tensor> Checkpoint::take_tensors() {
   index_.clear();
   return std::exchange(tensors_, {});

@@ -69,6 +69,7 @@ constexpr auto dtype_table = std::to_array<DTypeInfo>({
     {DType::mxfp4, "mxfp4", Kind::block, 32, 17},
     {DType::nvfp4, "nvfp4", Kind::block, 64, 36},
     {DType::q1_0, "q1_0", Kind::block, 128, 18},
+    {DType::q2_0, "q2_0", Kind::block, 64, 18},
 });
 
 constexpr auto dtypes_by_number = [] {

@@ -22,7 +22,12 @@ std::string_view to_string(ErrorCode code) {
   return "unknown";
 }
 
-Error::Error(ErrorCode code, std::string detail) : code_(code), detail_(std::move(detail)) { compose(); }
+Error::Error(ErrorCode code, std::string detail) : Error(code, std::move(detail), 0) {}
+
+Error::Error(ErrorCode code, std::string detail, int error_number)
+    : code_(code), detail_(std::move(detail)), error_number_(error_number) {
+  compose();
+}
 
 void Error::add_file(std::string_view file) {
   if (!file_.empty()) return;
@@ -46,8 +51,9 @@ void Error::compose() {
 void fail_with_errno(std::string_view file, std::string_view action) {
   const int number = errno;
   const ErrorCode code = number == ENOENT ? ErrorCode::not_found : ErrorCode::io;
-  in_file(file, [&] { fail(code, "cannot {}: {}", action, std::generic_category().message(number)); });
-  __builtin_unreachable();
+  Error error(code, text("cannot {}: {}", action, std::generic_category().message(number)), number);
+  error.add_file(file);
+  throw std::move(error);
 }
 
 void fail_cut_off(std::string_view what, std::uint64_t end, std::uint64_t file_size) {

@@ -20,6 +20,8 @@ struct Input {
   /// Its first few KiB.
   std::string head;
   LoadOptions options;
+  /// The user named a folder or a prefix, and this is the file that stands for it.
+  bool stands_for_folder = false;
 
   [[nodiscard]] SourceFile source_file(bool has_checksums) const { return {label, file->size(), has_checksums}; }
   [[nodiscard]] Unread unread(std::string detail, std::uint64_t byte_size) const {
@@ -30,6 +32,10 @@ struct Input {
 /// Throws Error: not_found, io.
 [[nodiscard]] Input open_input(const std::filesystem::path& path, const LoadOptions& options);
 [[nodiscard]] Input make_input(StoragePtr file, std::string label, const LoadOptions& options);
+
+/// For a file that holds one rank's pieces of larger tensors, which must never pass for whole ones. Throws Error
+/// (invalid_argument) with `why`. When salvaging it returns instead, with the entry for Origin::unread.
+[[nodiscard]] Unread refuse_lone_piece(const Input& input, std::string_view why);
 
 struct InputFormat {
   std::string_view name;

@@ -2,11 +2,13 @@
 
 #include "core/fail.h"
 #include "formats/common/diagnose.h"
+#include "formats/common/file_names.h"
 #include "formats/common/model_folder.h"
 #include "formats/common/shard_index.h"
 #include "formats/table.h"
 #include "io/file_source.h"
 #include "io/file_stamp.h"
+#include "io/folder_claim.h"
 
 namespace tensorctl {
 namespace {
@@ -28,12 +30,35 @@ Checkpoint open_recognised(const Input& input, bool may_be_index) {
   return opened;
 }
 
+/// A part of a file that was cut by bytes is sound, however it looks to a format.
+Checkpoint open_unless_cut(const Input& input, bool may_be_index) {
+  try {
+    return open_recognised(input, may_be_index);
+  } catch (const Error& error) {
+    const std::string name = input.path.filename().string();
+    const std::optional<std::string_view> uncut = find_uncut_name(name);
+    if (!uncut || (error.code() != ErrorCode::corrupt && error.code() != ErrorCode::unsupported)) throw;
+    in_file(input.label, [&] {
+      fail(ErrorCode::unsupported,
+           "this is one part of a file that was cut by bytes; join all parts in their order into {} first, as cat does",
+           quote(*uncut));
+    });
+    throw;
+  }
+}
+
+struct EntryRole {
+  bool may_be_index = false;
+  bool stands_for_folder = false;
+};
+
 /// A writer removes a set's entry before it touches the parts. If the entry outlasts our opening them, they are its
 /// own.
-Checkpoint open_entry(const fs::path& path, const LoadOptions& options, bool may_be_index) {
+Checkpoint open_entry(const fs::path& path, const LoadOptions& options, EntryRole role) {
   const std::optional<FileStamp> stamp = find_stamp(path);
-  const Input input = open_input(path, options);
-  Checkpoint checkpoint = open_recognised(input, may_be_index);
+  Input input = open_input(path, options);
+  input.stands_for_folder = role.stands_for_folder;
+  Checkpoint checkpoint = open_unless_cut(input, role.may_be_index);
   if (checkpoint.origin.files.size() > 1 && find_stamp(path) != stamp) {
     in_file(input.label,
             [] { fail(ErrorCode::io, "its files were replaced while they were being opened; try again"); });
@@ -57,21 +82,23 @@ Input open_input(const fs::path& path, const LoadOptions& options) {
   return input;
 }
 
-Checkpoint load(const fs::path& path, const LoadOptions& options) {
+Checkpoint load(const fs::path& path, const LoadOptions& options) try {
   std::error_code ignored;
   const fs::file_type type = path == standard_stream_path ? fs::file_type::fifo : fs::status(path, ignored).type();
   if (type == fs::file_type::directory || type == fs::file_type::not_found) {
     if (const auto entry = in_file(path.string(), [&] { return find_entry(path); })) {
-      return open_entry(*entry, options, false);
+      return open_entry(*entry, options, {.stands_for_folder = true});
     }
   }
-  if (type != fs::file_type::directory) return open_entry(path, options, true);
+  if (type != fs::file_type::directory) return open_entry(path, options, {.may_be_index = true});
 
   const FolderEntry entry = in_file(path.string(), [&] { return find_model_entry(path); });
-  Checkpoint checkpoint = open_entry(entry.path, options, true);
+  Checkpoint checkpoint = open_entry(entry.path, options, {.may_be_index = true});
   checkpoint.origin.folder = path.string();
   if (!entry.note.empty()) checkpoint.origin.notes.push_back(entry.note);
   return checkpoint;
+} catch (const Error& error) {
+  throw with_unfinished_save(error, path);
 }
 
 Checkpoint load(StoragePtr file, const std::string& label, const LoadOptions& options) {

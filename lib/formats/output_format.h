@@ -37,6 +37,9 @@ struct OutputFormat {
   SaveReport (*write)(const Checkpoint& checkpoint, const Output& output);
   /// True for a view or a sparse tensor that is written as it is stored, and not value by value. May be null.
   bool (*keeps_layout)(const Tensor& tensor) = nullptr;
+  /// Why the program that reads this format needs the tensor in the dtype that it has, so that a cast must leave it.
+  /// Empty if it does not. `metadata` is the checkpoint's. May be null.
+  std::string_view (*why_not_cast)(const Tensor& tensor, const Value& metadata) = nullptr;
 };
 
 [[nodiscard]] std::span<const OutputFormat* const> all_output_formats();

@@ -7,8 +7,11 @@
 #include "formats/gguf/gguf_reader.h"
 #include "formats/numpy/numpy_reader.h"
 #include "formats/onnx/onnx_reader.h"
+#include "formats/pytorch/distributed.h"
 #include "formats/pytorch/pytorch_reader.h"
+#include "formats/rank_set/lone_rank_file.h"
 #include "formats/rank_set/set_reader.h"
+#include "formats/safetensors/piece_set.h"
 #include "formats/safetensors/safetensors_reader.h"
 #include "formats/tensorflow/tensorflow_reader.h"
 #include "native/reader.h"
@@ -16,12 +19,27 @@
 namespace tensorctl {
 namespace {
 
+/// One rank's piece is refused where a user names it, but what was stored against one must still open.
+Checkpoint load_base(const std::filesystem::path& path, const LoadOptions& options) {
+  try {
+    return load(path, options);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::invalid_argument) throw;
+    LoadOptions lenient = options;
+    lenient.salvage = true;
+    return load(path, lenient);
+  }
+}
+
 constexpr InputFormat native_input{
     .name = "tckpt",
     .probe = [](const Input& input) { return native::starts_as_native(as_bytes(input.head)); },
     .open =
         [](const Input& input) {
-          return native::read_checkpoint(input.file, input.label, input.options, {input.path, load});
+          Checkpoint checkpoint =
+              native::read_checkpoint(input.file, input.label, input.options, {input.path, load_base});
+          rank_set::check_not_lone_rank_file(input, checkpoint);
+          return checkpoint;
         },
 };
 
@@ -36,7 +54,9 @@ constexpr std::array input_table = {
     &tensorflow::bundle_format,
     &native_input,
     &rank_set::input_format,
+    &pytorch::rank_file_format,
     &gguf::input_format,
+    &safetensors::piece_set_format,
     &safetensors::input_format,
     &numpy::npy_input,
     &numpy::npz_input,

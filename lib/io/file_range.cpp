@@ -1,7 +1,9 @@
 #include "io/file_range.h"
 
 #include <sys/mman.h>
+#include <sys/resource.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
 
@@ -86,11 +88,23 @@ StoragePtr map_range(Descriptor file, std::uint64_t offset, std::size_t byte_siz
   void* address = ::mmap(nullptr, length, PROT_READ, MAP_PRIVATE, file.get(), static_cast<off_t>(offset - lead));
   if (address == MAP_FAILED) fail_with_errno(label, "map the file");  // NOLINT(performance-no-int-to-ptr)
   std::shared_ptr<void> mapping(address, [length](void* start) { ::munmap(start, length); });
-  if (recorded_mappings != nullptr) recorded_mappings->push_back({mapping, length, std::move(file), offset - lead});
+  if (recorded_mappings != nullptr) {
+    Descriptor kept = are_descriptors_scarce(file) ? Descriptor() : std::move(file);
+    recorded_mappings->push_back({mapping, length, std::move(kept), offset - lead});
+  }
   return borrow_storage({static_cast<const std::byte*>(address) + lead, byte_size}, std::move(mapping));
 }
 
 }  // namespace
+
+// A new descriptor is the lowest that is free, so its number says how many are in use.
+bool are_descriptors_scarce(const Descriptor& newest) {
+  constexpr rlim_t wanted_spare = 64;
+  rlimit files{};
+  if (::getrlimit(RLIMIT_NOFILE, &files) != 0) return false;
+  const rlim_t spare = std::max(files.rlim_cur / 4, std::min(files.rlim_cur / 2, wanted_spare));
+  return static_cast<rlim_t>(newest.get()) >= files.rlim_cur - spare;
+}
 
 StoragePtr open_file_range(Descriptor file, std::uint64_t offset, std::uint64_t byte_size, bool map,
                            const std::string& label) {

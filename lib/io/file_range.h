@@ -10,6 +10,9 @@
 
 namespace tensorctl {
 
+/// True where keeping this descriptor, which was just opened, would leave the process too few.
+[[nodiscard]] bool are_descriptors_scarce(const Descriptor& newest);
+
 /// A range of a regular file, at any offset. The caller has checked that it lies inside. Throws Error: io.
 [[nodiscard]] StoragePtr open_file_range(Descriptor file, std::uint64_t offset, std::uint64_t byte_size, bool map,
                                          const std::string& label);
@@ -19,6 +22,7 @@ struct FileMapping {
   /// Expires when the file is unmapped.
   std::weak_ptr<void> pages;
   std::size_t byte_size = 0;
+  /// Closed where descriptors were scarce. The pages then cannot be mapped again.
   Descriptor file;
   std::uint64_t file_offset = 0;
 };

@@ -40,7 +40,19 @@ void FileSink::reserve([[maybe_unused]] std::uint64_t byte_size) {
 void FileSink::flush() {
   write_through(as_bytes(pending_));
   pending_.clear();
-  if (kind_ == Kind::durable_file && file_system_.sync(file_.get()) != 0) fail_with_errno(label_, "sync");
+  if (kind_ == Kind::durable_file && uninterrupted([&] { return file_system_.sync(file_.get()); }) != 0)
+    fail_with_errno(label_, "sync");
+}
+
+void FileSink::copy_from(int descriptor) {
+  std::string buffer(std::size_t{1} << 20, '\0');
+  for (off_t offset = 0;;) {
+    const ssize_t count = uninterrupted([&] { return ::pread(descriptor, buffer.data(), buffer.size(), offset); });
+    if (count < 0) fail_with_errno(label_, "read the temporary file");
+    if (count == 0) return;
+    write(as_bytes(buffer).first(static_cast<std::size_t>(count)));
+    offset += count;
+  }
 }
 
 void FileSink::close() {

@@ -19,6 +19,9 @@ class FileSink final : public Sink {
   void write(Bytes bytes) override;
   void reserve(std::uint64_t byte_size) override;
 
+  /// Writes all that another open file holds.
+  void copy_from(int descriptor);
+
   /// Hands over everything, and for a durable file waits until it is on disk.
   void flush();
   void close();

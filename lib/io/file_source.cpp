@@ -1,7 +1,7 @@
 #include "io/file_source.h"
 
 #include <fcntl.h>
-#include <sys/resource.h>
+#include <poll.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -28,7 +28,7 @@ class ReopenedFile final : public Storage {
 
  private:
   void do_read(std::uint64_t offset, MutableBytes into) const override {
-    Descriptor file(::open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+    Descriptor file(uninterrupted([&] { return ::open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK); }));
     if (!file.is_open()) fail_with_errno(label_, "open");
     const int descriptor = file.get();
     const StoragePtr bytes = open_file_range(std::move(file), 0, size(), false, label_);
@@ -42,15 +42,6 @@ class ReopenedFile final : public Storage {
   std::filesystem::path path_;
   FileStamp stamp_;
 };
-
-/// A new descriptor is the lowest that is free, so its number says how many are in use.
-bool are_descriptors_scarce(const Descriptor& newest) {
-  constexpr rlim_t wanted_spare = 64;
-  rlimit files{};
-  if (::getrlimit(RLIMIT_NOFILE, &files) != 0) return false;
-  const rlim_t spare = std::max(files.rlim_cur / 4, std::min(files.rlim_cur / 2, wanted_spare));
-  return static_cast<rlim_t>(newest.get()) >= files.rlim_cur - spare;
-}
 
 Descriptor spool(const Descriptor& pipe, const std::string& label) {
   const char* configured = std::getenv("TMPDIR");  // NOLINT(concurrency-mt-unsafe): we never change the environment
@@ -66,6 +57,12 @@ Descriptor spool(const Descriptor& pipe, const std::string& label) {
     const ssize_t count = ::read(pipe.get(), buffer.data(), buffer.size());
     if (count == 0) return copy;
     if (count < 0 && errno == EINTR) continue;
+    if (count < 0 && errno == EAGAIN) {
+      // Whoever made our standard input may have made it non-blocking.
+      pollfd readable{.fd = pipe.get(), .events = POLLIN, .revents = 0};
+      ::poll(&readable, 1, -1);
+      continue;
+    }
     if (count < 0) fail_with_errno(label, "read");
     if (!write_all(real_file_system(), copy.get(), buffer.first(static_cast<std::size_t>(count)))) {
       fail_with_errno(folder, "keep a copy of the input (set TMPDIR)");
@@ -77,8 +74,9 @@ Descriptor spool(const Descriptor& pipe, const std::string& label) {
 
 StoragePtr open_file(const std::string& path, bool map) {
   const std::string label = input_label(path);
-  Descriptor file(path == standard_stream_path ? ::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
-                                               : ::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  Descriptor file(path == standard_stream_path ? ::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : uninterrupted([&] {
+    return ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  }));
   struct stat status {};
   if (!file.is_open() || ::fstat(file.get(), &status) != 0) fail_with_errno(label, "open");
   if (S_ISCHR(status.st_mode) || S_ISDIR(status.st_mode)) {

@@ -13,8 +13,8 @@ namespace tensorctl {
 
 int FileSystem::create_unnamed([[maybe_unused]] const std::string& folder) {
 #ifdef O_TMPFILE
-  // give_name() needs /proc.
-  if (::access("/proc/self/fd", X_OK) == 0) return ::open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+  // give_name() needs /proc. The file is readable so that it can be copied where give_name() is refused.
+  if (::access("/proc/self/fd", X_OK) == 0) return ::open(folder.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0666);
 #endif
   errno = ENOTSUP;
   return -1;
@@ -28,6 +28,8 @@ int FileSystem::give_name(int descriptor, const std::string& path) {
 int FileSystem::create(const std::string& path) {
   return ::open(path.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
 }
+
+int FileSystem::open_existing(const std::string& path) { return ::open(path.c_str(), O_WRONLY | O_CLOEXEC); }
 
 int FileSystem::create_folder(const std::string& path) { return ::mkdir(path.c_str(), 0777); }
 

@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <cerrno>
 #include <string>
 
 #include "tensorctl/storage.h"
@@ -22,6 +23,8 @@ class FileSystem {
   virtual int give_name(int descriptor, const std::string& path);
   /// Fails if the path exists.
   virtual int create(const std::string& path);
+  /// For a file that can only be rewritten in place.
+  virtual int open_existing(const std::string& path);
   virtual int create_folder(const std::string& path);
   virtual ssize_t write(int descriptor, Bytes bytes);
   virtual int sync(int descriptor);
@@ -35,6 +38,15 @@ class FileSystem {
 };
 
 [[nodiscard]] FileSystem& real_file_system();
+
+/// Repeats a call for as long as a signal interrupts it, as one can on FUSE and network file systems.
+template <class Call>
+auto uninterrupted(const Call& call) {
+  for (;;) {
+    const auto result = call();
+    if (result >= 0 || errno != EINTR) return result;
+  }
+}
 
 /// Retries short and interrupted writes. On false, errno has the reason.
 [[nodiscard]] bool write_all(FileSystem& file_system, int descriptor, Bytes bytes);

@@ -16,7 +16,9 @@
 #include <thread>
 
 #include "core/format.h"
+#include "io/file_set.h"
 #include "io/file_system.h"
+#include "tensorctl/text.h"
 
 namespace tensorctl {
 namespace {
@@ -108,7 +110,7 @@ std::optional<TemporaryName> parse_temporary_name(std::string_view name) {
 
 FolderClaim::FolderClaim(std::filesystem::path folder)
     : folder_(std::move(folder)),
-      descriptor_(::open(folder_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)),
+      descriptor_(uninterrupted([&] { return ::open(folder_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC); })),
       token_(std::random_device()()) {
   set_lock(descriptor_, token_, true);
 }
@@ -153,6 +155,30 @@ std::vector<std::filesystem::path> FolderClaim::find_leftovers(std::span<const s
       leftovers.push_back(entry->path());
   }
   return leftovers;
+}
+
+bool is_temporary_name(std::string_view name) { return parse_temporary_name(name).has_value(); }
+
+Error with_unfinished_save(const Error& error, const std::filesystem::path& path) {
+  if (error.code() != ErrorCode::not_found) return error;
+  std::error_code code;
+  const bool is_whole_folder = std::filesystem::is_directory(path, code);
+  const std::string family = family_of(path.filename().string().substr(0, longest_stem));
+  std::set<std::string> hidden;
+  std::size_t seen = 0;
+  for (std::filesystem::directory_iterator entry(is_whole_folder ? path : folder_of(path), code), end;
+       !code && entry != end && seen++ < most_other_entries; entry.increment(code)) {
+    const std::optional<TemporaryName> name = parse_temporary_name(entry->path().filename().native());
+    if (name && (is_whole_folder || family_of(name->stem) == family)) hidden.insert(entry->path().filename());
+  }
+  if (hidden.empty()) return error;
+  Error explained(
+      error.code(),
+      text("{}; a save was interrupted or is still running, and has {} here, such as {}. If its index is "
+           "among them, rename each .NAME.NUMBER{} to NAME, the index last; or save again",
+           error.detail(), count_text(hidden.size(), "hidden file"), quote(*hidden.begin()), temporary_ending));
+  explained.add_file(error.file());
+  return explained;
 }
 
 }  // namespace tensorctl

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "io/descriptor.h"
+#include "tensorctl/error.h"
 
 namespace tensorctl {
 
@@ -22,7 +23,7 @@ class FolderClaim {
   /// A hidden name beside `target`, which must lie in the folder.
   [[nodiscard]] std::string temporary_for(const std::filesystem::path& target);
 
-  /// Waits until no other writer on this machine is putting a set in place here, and makes the others wait until this
+  /// Waits until no other writer on this machine is replacing files here, and makes the others wait until this
   /// claim is destroyed.
   void take_turn();
 
@@ -36,5 +37,11 @@ class FolderClaim {
   std::uint32_t token_;
   std::uint32_t names_given_ = 0;
 };
+
+[[nodiscard]] bool is_temporary_name(std::string_view name);
+
+/// `error`, which came from opening `path`. If something is not found and a save left its temporary files there, the
+/// message also says how to recover them.
+[[nodiscard]] Error with_unfinished_save(const Error& error, const std::filesystem::path& path);
 
 }  // namespace tensorctl

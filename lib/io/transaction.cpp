@@ -3,11 +3,14 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <array>
 #include <cerrno>
 #include <set>
+#include <tuple>
 
 #include "core/checked.h"
 #include "io/file_source.h"
+#include "io/file_stamp.h"
 #include "tensorctl/outputs.h"
 
 namespace tensorctl {
@@ -15,7 +18,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string folder_of(const fs::path& path) { return path.has_parent_path() ? path.parent_path().string() : "."; }
+/// How file systems and sandboxes say that they lack a call, or one of its flags.
+bool means_not_offered(int number) { return number == EOPNOTSUPP || number == EPERM || number == ENOSYS; }
 
 [[noreturn]] void fail_exists(const fs::path& target) {
   in_file(target.string(), [] { fail(ErrorCode::exists, "the output already exists (--force replaces it)"); });
@@ -99,9 +103,9 @@ Sink& Transaction::create(const fs::path& target) {
   if (options_.dry_run || is_stream_path(target)) {
     const bool is_stdout = target == standard_stream_path && !options_.dry_run;
     const std::string label = is_stdout ? "<stdout>" : target.string();
-    Descriptor stream(is_stdout
-                          ? ::fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
-                          : ::open(options_.dry_run ? "/dev/null" : target.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));
+    Descriptor stream(is_stdout ? ::fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0) : uninterrupted([&] {
+      return ::open(options_.dry_run ? "/dev/null" : target.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC);
+    }));
     if (!stream.is_open()) fail_with_errno(label, "open");
     auto sink = std::make_unique<FileSink>(file_system_, std::move(stream), label, FileSink::Kind::stream);
     const std::lock_guard lock(mutex_);
@@ -117,17 +121,73 @@ Sink& Transaction::create(const fs::path& target) {
 
   const std::lock_guard lock(mutex_);
   Staged staged{.target = target, .temporary = claim_beside(target).temporary_for(target)};
-  Descriptor file(file_system_.create_unnamed(folder_of(target)));
-  if (!file.is_open()) {
-    file = Descriptor(file_system_.create(staged.temporary));
-    if (!file.is_open()) fail_with_errno(target.string(), "create a file in " + quote(folder_of(target)));
-    staged.has_name = true;
-  }
-  // File systems without modes refuse this, and then there is no mode to keep.
-  if (replaces) ::fchmod(file.get(), old.st_mode & 0777);
-  staged.sink = std::make_unique<FileSink>(file_system_, std::move(file), target.string(),
-                                           options_.sync ? FileSink::Kind::durable_file : FileSink::Kind::file);
+  if (replaces) staged.old = old;
+  Descriptor file(can_link_ ? uninterrupted([&] { return file_system_.create_unnamed(folder_of(target)); }) : -1);
+  if (!file.is_open()) file = create_named(staged);
+  pass_on_access(staged, file);
+  staged.sink = sink_for(staged, std::move(file));
   return *files_.emplace_back(std::move(staged)).sink;
+}
+
+Descriptor Transaction::create_named(Staged& file) {
+  Descriptor named(uninterrupted([&] { return file_system_.create(file.temporary); }));
+  if (!named.is_open())
+    fail_with_errno(file.target.string(), "create a file in " + quote(folder_of(file.target).string()));
+  file.has_name = true;
+  return named;
+}
+
+std::unique_ptr<FileSink> Transaction::sink_for(const Staged& file, Descriptor descriptor) const {
+  return std::make_unique<FileSink>(file_system_, std::move(descriptor), file.target.string(),
+                                    options_.sync ? FileSink::Kind::durable_file : FileSink::Kind::file);
+}
+
+// File systems without modes refuse these calls, and then there is no mode to keep.
+void Transaction::pass_on_access(const Staged& file, const Descriptor& descriptor) const {
+  if (file.old) {
+    if (options_.keeps_owner_and_time && ::fchown(descriptor.get(), file.old->st_uid, file.old->st_gid) != 0)
+      std::ignore = ::fchown(descriptor.get(), static_cast<uid_t>(-1), file.old->st_gid);
+    ::fchmod(descriptor.get(), file.old->st_mode & 0777);
+  } else if (struct stat fresh{}; withheld_access_ != 0 && ::fstat(descriptor.get(), &fresh) == 0) {
+    ::fchmod(descriptor.get(), fresh.st_mode & 0777 & ~withheld_access_);
+  }
+}
+
+void Transaction::remove_on_commit(const fs::path& stale) {
+  stale_.push_back(stale);
+  if (struct stat old{}; ::stat(stale.c_str(), &old) == 0) withheld_access_ |= ~old.st_mode & (S_IRWXG | S_IRWXO);
+}
+
+Sink& Transaction::restart_entry() {
+  const fs::path target = entry();
+  {
+    const std::lock_guard lock(mutex_);
+    if (files_.back().has_name) file_system_.remove(files_.back().temporary);
+    files_.pop_back();
+  }
+  return create(target);
+}
+
+bool Transaction::finish_entry() {
+  if (files_.empty()) return false;
+  finish(files_.back());
+  return options_.dry_run ? !is_stream_path(entry()) : !files_.back().temporary.empty();
+}
+
+void Transaction::take_turns(std::vector<fs::path> folders) {
+  turns_.clear();
+  if (options_.dry_run) return;
+  folders.push_back(folder_of(entry()));
+  for (const fs::path& folder : folders) {
+    if (const std::optional<FileId> id = find_id(folder)) turns_.try_emplace(*id, folder);
+  }
+  // Every writer takes them in the same order, so no two wait for each other.
+  for (auto& [id, claim] : turns_) claim.take_turn();
+}
+
+bool Transaction::has_turn(const fs::path& folder) const {
+  const std::optional<FileId> id = find_id(folder);
+  return options_.dry_run || !id || turns_.contains(*id);
 }
 
 void Transaction::create_folder(const fs::path& folder) {
@@ -166,11 +226,12 @@ void Transaction::commit() {
   finish(entry);
   if (options_.dry_run) return;
   // Before the mutex, so that a signal is served while we wait.
-  if (!entry.temporary.empty() && (files_.size() > 1 || stale_.size() > 1)) claim_beside(entry.target).take_turn();
+  if (turns_.empty() && !entry.temporary.empty() && (is_set() || stale_.size() > 1)) take_turns({});
   const std::lock_guard lock(mutex_);
   remove_preview();
-  files_.size() > 1 ? replace_set() : replace_one();
+  is_set() ? replace_set() : replace_one();
   keep_staged_ = true;
+  turns_.clear();
   sync_folders();
   // Only now, since after a crash they may have been the one whole copy.
   remove_leftovers();
@@ -193,7 +254,10 @@ void Transaction::replace_set() {
 
 void Transaction::replace_one() {
   put_in_place(files_.back());
-  std::erase(stale_, files_.back().target);
+  // The folder may list the target in another letter case.
+  FileSet written;
+  if (!stale_.empty()) written.add(entry());
+  std::erase_if(stale_, [&](const fs::path& stale) { return stale == entry() || written.contains(stale); });
   // Or a power cut could keep the removals and lose the rename.
   if (!stale_.empty()) sync_folders();
   for (const fs::path& stale : stale_) remove_old(stale);
@@ -227,6 +291,18 @@ std::vector<std::string> Transaction::removals() const {
   return removed;
 }
 
+std::vector<fs::path> Transaction::old_files() const {
+  std::set<fs::path> paths(stale_.begin(), stale_.end());
+  for (const Staged& file : files_) {
+    if (options_.overwrite) paths.insert(file.target);
+  }
+  std::vector<fs::path> old;
+  for (const fs::path& path : paths) {
+    if (struct stat status{}; ::lstat(path.c_str(), &status) == 0 && !is_stream_path(path)) old.push_back(path);
+  }
+  return old;
+}
+
 std::uint64_t Transaction::bytes_written() const {
   std::uint64_t total = 0;
   for (const Staged& file : files_) total += file.sink->size();
@@ -236,19 +312,43 @@ std::uint64_t Transaction::bytes_written() const {
 void Transaction::finish(Staged& file) {
   if (!file.sink->is_open()) return;
   file.sink->flush();
-  if (!file.temporary.empty() && !file.has_name) {
-    const std::lock_guard lock(mutex_);
-    if (file_system_.give_name(file.sink->descriptor(), file.temporary) != 0) {
-      fail_with_errno(file.target.string(), "name the temporary file");
-    }
-    file.has_name = true;
+  if (!file.temporary.empty() && !file.has_name) give_name(file);
+  if (options_.keeps_owner_and_time && file.old) {
+    const FileStamp stamp(*file.old);
+    const std::array<timespec, 2> times = {timespec{0, UTIME_OMIT}, timespec{stamp.seconds, stamp.nanoseconds}};
+    ::futimens(file.sink->descriptor(), times.data());
   }
   file.sink->close();
 }
 
+void Transaction::give_name(Staged& file) {
+  const std::lock_guard lock(mutex_);
+  if (uninterrupted([&] { return file_system_.give_name(file.sink->descriptor(), file.temporary); }) == 0) {
+    file.has_name = true;
+    return;
+  }
+  if (!means_not_offered(errno) && errno != EXDEV) fail_with_errno(file.target.string(), "name the temporary file");
+  can_link_ = false;
+  Descriptor named = create_named(file);
+  pass_on_access(file, named);
+  std::unique_ptr<FileSink> copy = sink_for(file, std::move(named));
+  copy->copy_from(file.sink->descriptor());
+  copy->flush();
+  file.sink = std::move(copy);
+}
+
 void Transaction::put_in_place(Staged& file) {
   if (file.temporary.empty()) return;
-  if (file_system_.rename(file.temporary, file.target, options_.overwrite) != 0) {
+  const auto rename = [&](bool replace) {
+    return uninterrupted([&] { return file_system_.rename(file.temporary, file.target, replace); }) == 0;
+  };
+  bool is_done = rename(options_.overwrite);
+  if (!is_done && !options_.overwrite && means_not_offered(errno)) {
+    require_absent(file.target);
+    is_done = rename(true);
+  }
+  if (!is_done && errno == EBUSY && file.old && !is_set()) return write_over_mount(file);
+  if (!is_done) {
     if (errno == EEXIST) fail_exists(file.target);
     fail_with_errno(file.target.string(), keep_staged_
                                               ? "rename the new file, which is kept as " + quote(file.temporary)
@@ -257,8 +357,32 @@ void Transaction::put_in_place(Staged& file) {
   file.has_name = false;
 }
 
+// A file that is mounted by itself, as containers do, cannot be renamed over. The staged file is the whole copy until
+// the target is one again.
+void Transaction::write_over_mount(Staged& file) {
+  const Descriptor staged(uninterrupted([&] { return ::open(file.temporary.c_str(), O_RDONLY | O_CLOEXEC); }));
+  if (!staged.is_open()) fail_with_errno(file.target.string(), "read the temporary file");
+  Descriptor target(uninterrupted([&] { return file_system_.open_existing(file.target); }));
+  if (!target.is_open()) fail_with_errno(file.target.string(), "write to the mounted file");
+  sync_folders();
+  keep_staged_ = true;
+  try {
+    // Emptied first, so that a crash leaves a file that is cut off, and not a mix of old and new.
+    if (uninterrupted([&] { return ::ftruncate(target.get(), 0); }) != 0) fail_with_errno("", "empty it");
+    const std::unique_ptr<FileSink> sink = sink_for(file, std::move(target));
+    sink->copy_from(staged.get());
+    sink->flush();
+    sink->close();
+  } catch (const Error& error) {
+    in_file(file.target.string(),
+            [&] { fail(error.code(), "{}; the new file is kept as {}", error.detail(), quote(file.temporary)); });
+  }
+  file_system_.remove(file.temporary);
+  file.has_name = false;
+}
+
 void Transaction::remove_old(const fs::path& path) {
-  if (file_system_.remove(path) == 0) {
+  if (uninterrupted([&] { return file_system_.remove(path); }) == 0) {
     // The old set is no longer whole, so the staged files must outlive a failure.
     keep_staged_ = true;
   } else if (errno != ENOENT) {
@@ -274,7 +398,8 @@ void Transaction::sync_folders() {
   }
   for (const fs::path& folder : new_folders_) folders.insert(folder_of(folder));
   for (const std::string& folder : folders) {
-    if (file_system_.sync_folder(folder) != 0) fail_with_errno(folder, "sync the folder");
+    if (uninterrupted([&] { return file_system_.sync_folder(folder); }) != 0)
+      fail_with_errno(folder, "sync the folder");
   }
 }
 

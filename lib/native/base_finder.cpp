@@ -9,21 +9,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Opening a pipe or a device could block, or do worse.
-bool is_file_or_folder(const fs::path& path) {
-  std::error_code ignored;
-  return fs::is_regular_file(path, ignored) || fs::is_directory(path, ignored);
-}
-
-/// A link such as "latest" may stand in another folder than the file, and then the base is beside the file.
-fs::path recorded_place(const fs::path& file, const fs::path& relative) {
-  if (std::error_code error; fs::is_symlink(file, error)) {
-    fs::path beside_target = fs::canonical(file, error).parent_path() / relative;
-    if (!error && is_file_or_folder(beside_target)) return beside_target;
-  }
-  return file.parent_path() / (file.has_parent_path() || relative != "-" ? relative : "./-");
-}
-
 OpenedBase absent_base(const std::string& path, std::string_view why) {
   return {.path = path,
           .problem = Error(ErrorCode::not_found,
@@ -51,7 +36,7 @@ OpenedBase open_recorded(const std::string& relative, const BaseFinder& finder, 
   if (finder.path.empty()) return absent_base(relative, "and has no folder to look in");
   if (!is_within_reach(relative))
     return absent_base(relative, "which lies outside the folders that a checkpoint may name");
-  return open_at(recorded_place(finder.path, relative), finder, options);
+  return open_at(place_beside(anchor_of(finder.path, relative), relative), finder, options);
 }
 
 bool has_broken_chain(const Checkpoint& base) {
@@ -59,6 +44,7 @@ bool has_broken_chain(const Checkpoint& base) {
 }
 
 OpenedBase find_base(const std::string& relative, const BaseFinder& finder, const LoadOptions& options) {
+  if (finder.open_already != nullptr) return {relative, *finder.open_already};
   LoadOptions plain = options;
   plain.moved_base.clear();
   OpenedBase base = open_recorded(relative, finder, plain);
@@ -74,6 +60,34 @@ OpenedBase find_base(const std::string& relative, const BaseFinder& finder, cons
 bool is_within_reach(const fs::path& relative) {
   if (relative.empty() || relative.is_absolute() || relative.native().find('\0') != std::string::npos) return false;
   return std::find(std::next(relative.begin()), relative.end(), "..") == relative.end();
+}
+
+bool is_file_or_folder(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_regular_file(path, ignored) || fs::is_directory(path, ignored);
+}
+
+fs::path anchor_of(const fs::path& file, const fs::path& relative) {
+  if (std::error_code error; fs::is_symlink(file, error)) {
+    fs::path target = fs::canonical(file, error);
+    if (!error && is_file_or_folder(target.parent_path() / relative)) return target;
+  }
+  return file;
+}
+
+fs::path place_beside(const fs::path& anchor, const fs::path& relative) {
+  fs::path folder = anchor.parent_path();
+  // With an empty folder, a file that is called "-" would be taken for standard input.
+  if (*relative.begin() != "..") return folder / (folder.empty() && relative == "-" ? "./-" : relative);
+  // ".." undoes the last step of a path only if that step is a real folder.
+  if (std::error_code error; fs::is_symlink(folder, error)) {
+    folder = fs::canonical(folder, error);
+    if (error) return anchor.parent_path() / relative;
+  }
+  if (!folder.has_filename() || folder.filename() == "." || folder.filename() == "..") return folder / relative;
+  fs::path place = folder.parent_path();
+  for (auto step = std::next(relative.begin()); step != relative.end(); ++step) place /= *step;
+  return place.empty() || place == "-" ? "." / place : place;
 }
 
 OpenedBase open_base(const std::string& relative, const BaseFinder& finder, const LoadOptions& options,

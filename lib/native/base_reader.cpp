@@ -45,19 +45,41 @@ StoragePtr reference_bytes(const Checkpoint& base, std::span<const BaseRange> ra
   return join_storages(std::move(parts), byte_size);
 }
 
-BaseReader::BaseReader(const OpenedBase& base, std::span<const Stream> streams)
-    : path_(base.path), references_(streams.size()) {
+BaseReader::BaseReader(const OpenedBase& base, std::span<const Stream> streams,
+                       std::function<Checkpoint()> open_as_first_release)
+    : path_(base.path), open_as_first_release_(std::move(open_as_first_release)), references_(streams.size()) {
   for (std::size_t index = 0; index < streams.size(); ++index) {
     Reference& reference = references_[index];
     const std::uint64_t size = streams[index].size;
+    if (open_as_first_release_) reference.ranges = streams[index].base_ranges;
     try {
       reference.bytes = base.problem ? unreadable_storage(size, *base.problem)
                                      : reference_bytes(base.checkpoint, streams[index].base_ranges, size);
     } catch (const Error& error) {
-      reference.bytes = unreadable_storage(size, changed(error.detail()));
+      reference.bytes = find_first_release_bytes(reference, size);
+      if (!reference.bytes) reference.bytes = unreadable_storage(size, changed(error.detail()));
     }
     reference.is_sequential = reference.bytes->is_sequential();
   }
+}
+
+StoragePtr BaseReader::find_first_release_bytes(const Reference& reference, std::uint64_t byte_size) const {
+  if (!open_as_first_release_) return nullptr;
+  // The caller reports what is wrong with the base as it reads today, so these errors are dropped.
+  const auto base = first_release_base_.get([&] {
+    try {
+      return open_as_first_release_();
+    } catch (const Error&) {
+      return Checkpoint();
+    }
+  });
+  return *reference.first_release_bytes.get([&] {
+    try {
+      return reference_bytes(*base, reference.ranges, byte_size);
+    } catch (const Error&) {
+      return StoragePtr();
+    }
+  });
 }
 
 Error BaseReader::changed(std::string_view how) const {
@@ -68,14 +90,23 @@ Error BaseReader::changed(std::string_view how) const {
 
 void BaseReader::read(std::size_t stream, std::uint64_t offset, std::uint64_t expected_checksum,
                       MutableBytes into) const {
-  references_[stream].was_read = true;
-  references_[stream].bytes->read(offset, into);
+  const Reference& reference = references_[stream];
+  reference.was_read = true;
   // Even a caller who skips checksums must not get values from the wrong file.
-  if (checksum(into) != expected_checksum) throw changed("the values differ");
+  const auto holds_them = [&](const StoragePtr& bytes) {
+    if (bytes) bytes->read(offset, into);
+    return bytes && checksum(into) == expected_checksum;
+  };
+  if (holds_them(reference.bytes)) return;
+  if (!holds_them(find_first_release_bytes(reference, reference.bytes->size()))) throw changed("the values differ");
+  reference.needs_first_release = true;
 }
 
 void BaseReader::release_caches(std::size_t stream) const {
-  if (references_[stream].was_read.exchange(false)) references_[stream].bytes->release_caches();
+  const Reference& reference = references_[stream];
+  if (!reference.was_read.exchange(false)) return;
+  reference.bytes->release_caches();
+  if (reference.needs_first_release) find_first_release_bytes(reference, reference.bytes->size())->release_caches();
 }
 
 }  // namespace tensorctl::native

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <span>
 #include <vector>
 
+#include "codec/lazy_cache.h"
 #include "native/base_finder.h"
 #include "native/layout.h"
 
@@ -17,7 +19,10 @@ namespace tensorctl::native {
 /// Reads those bytes for each stream of a file. Safe to use from many threads.
 class BaseReader {
  public:
-  BaseReader(const OpenedBase& base, std::span<const Stream> streams);
+  /// A file of the first release means the tensors of its base as that release read them. Where today's lack a name or
+  /// fail a checksum, `open_as_first_release` is called, once. It may be empty.
+  BaseReader(const OpenedBase& base, std::span<const Stream> streams,
+             std::function<Checkpoint()> open_as_first_release);
 
   /// Throws Error: corrupt (the base has changed), not_found, and what reading the base throws.
   void read(std::size_t stream, std::uint64_t offset, std::uint64_t expected_checksum, MutableBytes into) const;
@@ -30,11 +35,19 @@ class BaseReader {
     StoragePtr bytes;
     bool is_sequential = false;
     mutable std::atomic<bool> was_read = false;
+    /// Kept only where the base can be opened as the first release did.
+    std::vector<BaseRange> ranges;
+    LazyCache<StoragePtr> first_release_bytes;
+    mutable std::atomic<bool> needs_first_release = false;
   };
 
   [[nodiscard]] Error changed(std::string_view how) const;
+  /// Null where the first release would not have found them either.
+  [[nodiscard]] StoragePtr find_first_release_bytes(const Reference& reference, std::uint64_t byte_size) const;
 
   std::string path_;
+  std::function<Checkpoint()> open_as_first_release_;
+  LazyCache<Checkpoint> first_release_base_;
   std::vector<Reference> references_;
 };
 

@@ -90,26 +90,11 @@ double saving(std::span<const ScanItem> items, std::uint64_t thinning,
 
 }  // namespace
 
-void require_not_in_base(const fs::path& path, const Origin& base) {
-  std::vector<std::string> files;
-  for (const SourceFile& file : base.files) files.push_back(file.path);
-  for (const BaseLink& link : base.bases) {
-    files.push_back(link.path);
-    files.insert(files.end(), link.files.begin(), link.files.end());
-  }
-  for (const std::string& file : files) {
-    if (std::error_code ignored; !fs::equivalent(path, file, ignored)) continue;
-    in_file(path.string(),
-            [] { fail(ErrorCode::invalid_argument, "the output would replace this file, which it needs as a base"); });
-  }
-}
-
 BaseWriter::BaseWriter(const fs::path& base, const fs::path& output, OpenCheckpoint open) {
   if (base.empty()) return;
-  if (std::error_code error; base == "-" || fs::is_other(base, error))
-    fail(ErrorCode::invalid_argument, "a base must be a file or a folder, not a pipe");
-  Checkpoint opened = open(base, {});
-  require_not_in_base(output, opened.origin);
+  PinnedBase pinned(base, open);
+  pinned.require_not_among_files(output);
+  const Checkpoint& opened = pinned.checkpoint();
   if (!opened.origin.bases.empty() && opened.origin.bases.back().format.empty()) {
     in_file(base.string(), [&] {
       fail(ErrorCode::not_found, "it needs its base {}, which does not open", quote(opened.origin.bases.back().path));
@@ -131,7 +116,7 @@ BaseWriter::BaseWriter(const fs::path& base, const fs::path& output, OpenCheckpo
   } else if (opened.origin.bases.size() >= Limits().max_bases) {
     why_unused_ = text("a chain may have {} bases", Limits().max_bases);
   } else {
-    base_ = std::move(opened);
+    base_ = std::move(pinned);
     relative_path_ = relative->string();
     why_unused_ = "no tensor has the name, dtype and shape of one in the base";
   }
@@ -144,7 +129,7 @@ void BaseWriter::find_ranges(const StoragePlan& plan, const PlannedStorage& stor
   std::vector<BaseRange> found;
   for (const std::size_t user : storage.users) {
     const Tensor& tensor = plan.tensors[user];
-    const Tensor* old = base_->find(tensor.name);
+    const Tensor* old = base_->checkpoint().find(tensor.name);
     if (old == nullptr || !is_earlier_form(*old, tensor)) continue;
     const auto axes = memory_order(tensor);
     if (!axes) continue;
@@ -170,7 +155,8 @@ bool BaseWriter::attach(std::span<ScanItem> items,
   for (std::size_t index = 0; index < items.size(); ++index) {
     total_bytes += items[index].first.bytes->size();
     if (ranges_of(index).empty()) continue;
-    items[index].second.bytes = reference_bytes(*base_, ranges_of(index), items[index].first.bytes->size());
+    items[index].second.bytes =
+        reference_bytes(base_->checkpoint(), ranges_of(index), items[index].first.bytes->size());
     has_reference = true;
   }
   if (!has_reference) return false;

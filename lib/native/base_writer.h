@@ -7,12 +7,10 @@
 #include "io/scan.h"
 #include "native/base_finder.h"
 #include "native/chunk_encoder.h"
+#include "native/pinned_base.h"
 #include "tensorctl/storage_manager.h"
 
 namespace tensorctl::native {
-
-/// Throws Error (invalid_argument) if `path` is a file of the base or of its chain.
-void require_not_in_base(const std::filesystem::path& path, const Origin& base);
 
 /// Lines what is being saved up with a base, and decides whether that pays.
 class BaseWriter {
@@ -28,12 +26,14 @@ class BaseWriter {
   bool attach(std::span<ScanItem> items, const std::function<std::span<const BaseRange>(std::size_t)>& ranges_of,
               const std::function<ChunkOptions(std::size_t)>& options_of, unsigned threads);
 
+  /// Null where no base can be used.
+  [[nodiscard]] const PinnedBase* pinned() const { return base_ ? &*base_ : nullptr; }
   [[nodiscard]] const std::string& relative_path() const { return relative_path_; }
   /// Empty where no base was given.
   [[nodiscard]] const std::string& why_unused() const { return why_unused_; }
 
  private:
-  std::optional<Checkpoint> base_;
+  std::optional<PinnedBase> base_;
   std::string relative_path_;
   std::string why_unused_;
 };

@@ -1,10 +1,12 @@
 #include "native/chunk_reader.h"
 
 #include <algorithm>
+#include <deque>
 
 #include "codec/checksum.h"
 #include "codec/views.h"
 #include "core/checked.h"
+#include "core/keep_alive.h"
 #include "core/storages.h"
 #include "native/framing.h"
 
@@ -12,17 +14,13 @@ namespace tensorctl::native {
 namespace {
 
 constexpr std::size_t recent_chunks = 12;
-// Each level of a chain has a cache, so the levels keep less once they hold this much together.
-constexpr std::uint64_t chain_cache_bytes = std::uint64_t{48} << 20;
-constexpr std::size_t recent_chunks_when_short = 1;
-std::atomic<std::uint64_t> bytes_cached_in_chains = 0;
+// For all open files together, with each level of their chains.
+constexpr std::uint64_t recent_chunk_bytes = std::uint64_t{48} << 20;
 
-std::shared_ptr<Buffer> counted_buffer(std::uint64_t byte_size) {
-  bytes_cached_in_chains += byte_size;
-  return {new Buffer, [byte_size](const Buffer* buffer) {
-            bytes_cached_in_chains -= byte_size;
-            delete buffer;
-          }};
+// Never destroyed, since a checkpoint may outlive the statics.
+KeepAlive& kept_chunks() {
+  static auto* const kept = new KeepAlive(recent_chunk_bytes, recent_chunks);
+  return *kept;
 }
 
 class StreamRange final : public Storage {
@@ -65,6 +63,10 @@ ChunkReader::ChunkReader(StoragePtr file, std::string label, Layout layout, bool
       verifies_(verifies),
       base_(std::move(base)),
       is_verified_(layout_.chunks.size()) {}
+
+ChunkReader::~ChunkReader() {
+  if (!recent_.empty()) kept_chunks().forget(this);
+}
 
 void ChunkReader::read(const Stream& stream, std::uint64_t offset, MutableBytes into) const {
   in_file(label_, [&] {
@@ -151,22 +153,25 @@ void ChunkReader::read_part(const Stream& stream, std::size_t index, std::uint64
   std::memcpy(into.data(), decoded(stream, index)->bytes().data() + offset, into.size());
 }
 
-std::shared_ptr<const Buffer> ChunkReader::decoded(const Stream& stream, std::size_t index) const {
-  {
-    const std::lock_guard lock(recent_mutex_);
-    const auto found =
-        std::find_if(recent_.begin(), recent_.end(), [&](const auto& each) { return each.first == index; });
-    if (found != recent_.end()) {
-      std::rotate(recent_.begin(), found, found + 1);
-      return recent_.front().second;
-    }
-  }
-  auto buffer = base_ ? counted_buffer(layout_.chunks[index].decoded_size) : std::make_shared<Buffer>();
-  read_whole(stream, index, buffer->resize(layout_.chunks[index].decoded_size));
+std::shared_ptr<const Buffer> ChunkReader::find_recent(std::size_t index) const {
   const std::lock_guard lock(recent_mutex_);
-  recent_.emplace_front(index, buffer);
-  const bool is_short = base_ && bytes_cached_in_chains > chain_cache_bytes;
-  while (recent_.size() > (is_short ? recent_chunks_when_short : recent_chunks)) recent_.pop_back();
+  for (const auto& [known, weak] : recent_) {
+    if (std::shared_ptr<const Buffer> buffer = known == index ? weak.lock() : nullptr) return buffer;
+  }
+  return nullptr;
+}
+
+std::shared_ptr<const Buffer> ChunkReader::decoded(const Stream& stream, std::size_t index) const {
+  std::shared_ptr<const Buffer> buffer = find_recent(index);
+  if (!buffer) {
+    auto fresh = std::make_shared<Buffer>();
+    read_whole(stream, index, fresh->resize(layout_.chunks[index].decoded_size));
+    buffer = std::move(fresh);
+    const std::lock_guard lock(recent_mutex_);
+    std::erase_if(recent_, [](const auto& each) { return each.second.expired(); });
+    recent_.emplace_back(index, buffer);
+  }
+  kept_chunks().keep(this, buffer, buffer->bytes().size());
   return buffer;
 }
 

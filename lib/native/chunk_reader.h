@@ -1,10 +1,10 @@
 #pragma once
 
 #include <atomic>
-#include <deque>
 #include <memory>
 #include <mutex>
 #include <string>
+#include <vector>
 
 #include "core/buffer.h"
 #include "native/base_reader.h"
@@ -17,6 +17,9 @@ class ChunkReader {
  public:
   /// `base` is null for a file that stands alone.
   ChunkReader(StoragePtr file, std::string label, Layout layout, bool verifies, std::unique_ptr<const BaseReader> base);
+  ChunkReader(const ChunkReader&) = delete;
+  ChunkReader& operator=(const ChunkReader&) = delete;
+  ~ChunkReader();
 
   [[nodiscard]] const Layout& layout() const { return layout_; }
 
@@ -33,6 +36,7 @@ class ChunkReader {
  private:
   void read_whole(const Stream& stream, std::size_t index, MutableBytes into) const;
   void read_part(const Stream& stream, std::size_t index, std::uint64_t offset, MutableBytes into) const;
+  [[nodiscard]] std::shared_ptr<const Buffer> find_recent(std::size_t index) const;
   [[nodiscard]] std::shared_ptr<const Buffer> decoded(const Stream& stream, std::size_t index) const;
   /// Null if the file is not mapped.
   [[nodiscard]] const std::byte* map_stored(std::size_t index) const;
@@ -46,9 +50,9 @@ class ChunkReader {
   std::unique_ptr<const BaseReader> base_;
   mutable std::vector<std::atomic<bool>> is_verified_;
 
-  // The chunks that were last read in part, the newest first. The next read usually wants the rest of one.
+  // The chunks that were last read in part. The next read usually wants the rest of one.
   mutable std::mutex recent_mutex_;
-  mutable std::deque<std::pair<std::size_t, std::shared_ptr<const Buffer>>> recent_;
+  mutable std::vector<std::pair<std::size_t, std::weak_ptr<const Buffer>>> recent_;
 };
 
 /// By id, and widened where they are stored in 16 bits.

@@ -24,6 +24,7 @@ Quantization decode_quantization(std::string_view message) {
     if (reader.field() == 1) reader.float64s(quantization.scales);
     if (reader.field() == 2) reader.float64s(quantization.zero_points);
     if (reader.field() == 3) quantization.axis = reader.varint32();
+    if (reader.field() == 4) quantization.has_float_zero_points = reader.varint32() != 0;
   }
   return quantization;
 }

@@ -59,6 +59,7 @@ void fill(const Tensor& tensor, const TensorStorages& storages, v1::Tensor& mess
     add_all(quantization.mutable_scales(), tensor.quantization->scales);
     add_all(quantization.mutable_zero_points(), tensor.quantization->zero_points);
     if (tensor.quantization->axis) quantization.set_axis(*tensor.quantization->axis);
+    quantization.set_has_float_zero_points(tensor.quantization->has_float_zero_points);
   }
   if (tensor.placement) {
     add_all(message.mutable_placement()->mutable_full_shape(), tensor.placement->full_shape);

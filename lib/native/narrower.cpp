@@ -25,7 +25,8 @@ Narrower::Narrower(const SaveOptions& options)
 std::vector<std::optional<Narrowing>> Narrower::narrow(StoragePlan& plan) {
   std::vector<std::optional<Narrowing>> done(plan.storages.size());
   if (!target_) return done;
-  for (const Tensor& tensor : plan.tensors) scales_.notice(tensor);
+  for (const Tensor& tensor : plan.tensors) quantization_.notice(tensor);
+  roles_ = roles_of(plan.tensors);
 
   std::vector<RoundingJob> jobs;
   std::vector<std::size_t> positions;
@@ -78,7 +79,8 @@ std::string Narrower::objection(const PlannedStorage& storage, const StoragePlan
     const Tensor& tensor = plan.tensors[user];
     if (tensor.byte_offset % type.block_bytes != 0) return "its views overlap in the middle of a value";
     if (tensor.shape.empty() || storage.bytes->size() == type.block_bytes) return "it is a scalar";
-    if (scales_.is_scale(tensor.name)) return "it is the scale of a quantized weight";
+    if (std::string reason = quantization_.reason_to_keep(tensor); !reason.empty()) return reason;
+    if (roles_[user] == Role::bookkeeping) return "it is a counter or other bookkeeping";
   }
   return {};
 }

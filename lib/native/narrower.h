@@ -4,8 +4,9 @@
 #include <vector>
 
 #include "codec/rounding.h"
-#include "core/names.h"
+#include "core/quantization_state.h"
 #include "native/layout.h"
+#include "tensorctl/roles.h"
 #include "tensorctl/storage_manager.h"
 #include "tensorctl/writer.h"
 
@@ -32,7 +33,9 @@ class Narrower {
   RoundingMode mode_;
   std::vector<std::string> keep_precision_;
   unsigned threads_;
-  ScaleFinder scales_;
+  QuantizationFinder quantization_;
+  /// Of the tensors of the plan at hand.
+  std::vector<Role> roles_;
   RoundingTotal total_;
   std::vector<KeptTensor> kept_;
 };

@@ -39,6 +39,14 @@ Trailer read_trailer(const Storage& file) {
   return trailer;
 }
 
+/// Empty for a native base, whose names are stored, and so are the same in every release.
+std::function<Checkpoint()> first_release_opener(const OpenedBase& base, const BaseFinder& finder,
+                                                 LoadOptions options) {
+  if (base.problem || base.checkpoint.origin.format == "tckpt") return {};
+  options.as_first_release = true;
+  return [open = finder.open, path = base.path, options = std::move(options)] { return open(path, options); };
+}
+
 }  // namespace
 
 bool starts_as_native(Bytes head) {
@@ -74,8 +82,10 @@ Checkpoint read_checkpoint(const StoragePtr& file, const std::string& label, con
   Layout layout = decode_layout(parts, data_end, options.limits);
   Checkpoint checkpoint;
   std::unique_ptr<const BaseReader> base;
-  if (!layout.base.empty())
-    base = std::make_unique<BaseReader>(open_base(layout.base, finder, options, checkpoint.origin), layout.streams);
+  if (!layout.base.empty()) {
+    const OpenedBase opened = open_base(layout.base, finder, options, checkpoint.origin);
+    base = std::make_unique<BaseReader>(opened, layout.streams, first_release_opener(opened, finder, options));
+  }
   const auto chunks =
       std::make_shared<const ChunkReader>(file, label, std::move(layout), options.verify, std::move(base));
   const std::vector<StoragePtr> storages = open_storages(chunks);

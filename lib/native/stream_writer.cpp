@@ -1,5 +1,6 @@
 #include "native/stream_writer.h"
 
+#include <cstring>
 #include <map>
 
 #include "codec/checksum.h"
@@ -62,23 +63,58 @@ void StreamWriter::write(const StoragePlan& plan, std::span<const std::optional<
       items, [&](std::size_t item) { return std::span(streams[item].base_ranges); }, encoding_of, threads_);
   const bool compresses = uses_base || compression_ != Compression::none;
   if (!compresses) sink_.reserve(raw_end - position_);
+  write_items(items, streams, encoding_of, compresses);
+}
 
-  const auto stored_bytes = [](const Piece& piece, const Chunk& chunk) {
-    return chunk.is_raw() ? piece.first : Bytes(piece.output.first(chunk.stored_size));
-  };
+// Memory that the caller lends could change between taking its checksum and writing it, and the file would be corrupt.
+// So each piece of it is copied once, on the worker threads, and only the copy is used.
+void StreamWriter::write_items(std::span<const ScanItem> items, std::span<PendingStream> streams,
+                               const std::function<ChunkOptions(std::size_t)>& encoding_of, bool compresses) {
+  std::vector<std::optional<std::uint64_t>> first_in_ring(items.size());
+  std::uint64_t pieces_in_ring = 0;
+  for (std::size_t item = 0; item < items.size() && !compresses; ++item) {
+    const Storage& bytes = *items[item].first.bytes;
+    if (bytes.size() <= chunk_bytes || dynamic_cast<const MemoryStorage*>(&bytes) == nullptr) continue;
+    first_in_ring[item] = pieces_in_ring;
+    pieces_in_ring += (bytes.size() + chunk_bytes - 1) / chunk_bytes;
+  }
+  // A place for each piece in flight and for those that are held. In front is room for the held bytes at a wrap.
+  const std::uint64_t places = pipeline_slots(thread_count(threads_)) + huge_page_bytes / chunk_bytes + 1;
+  if (pieces_in_ring != 0) ring_.resize(huge_page_bytes + places * chunk_bytes);
+
   const auto encode = [&](const Piece& piece) {
     const auto size = static_cast<std::uint32_t>(piece.first.size());
-    Chunk chunk = compresses ? encode_chunk(piece.first, piece.second, encoding_of(piece.item), piece.output)
+    const auto copy_to = [](MutableBytes place, Bytes from) -> Bytes {
+      std::memcpy(place.data(), from.data(), from.size());
+      return place.first(from.size());
+    };
+    Scratch scratch;
+    Bytes steady = piece.first;
+    bool is_in_scratch = false;
+    if (const std::optional<std::uint64_t> first = first_in_ring[piece.item]) {
+      steady = copy_to(ring_.bytes().subspan(huge_page_bytes + (*first + piece.index) % places * chunk_bytes), steady);
+    } else if (size != 0 && items[piece.item].first.bytes->find_mapped(piece.index * chunk_bytes, size)) {
+      is_in_scratch = compresses;
+      steady = copy_to(is_in_scratch ? scratch.resize(size) : piece.output, steady);
+    }
+    Chunk chunk = compresses ? encode_chunk(steady, piece.second, encoding_of(piece.item), piece.output)
                              : Chunk{.stored_size = size, .decoded_size = size};
-    if (chunk.stored_size != 0) chunk.checksum = checksum(stored_bytes(piece, chunk));
-    return chunk;
+    if (chunk.is_raw() && is_in_scratch) steady = copy_to(piece.output, steady);
+    const Bytes stored = chunk.is_raw() ? steady : Bytes(piece.output.first(chunk.stored_size));
+    if (!stored.empty()) chunk.checksum = checksum(stored);
+    return std::pair(chunk, stored);
   };
-  scan(items, {.threads = threads_, .wants_output = compresses}, encode, [&](const Piece& piece, const Chunk& chunk) {
-    const bool stays_valid =
-        !compresses && dynamic_cast<const MemoryStorage*>(items[piece.item].first.bytes.get()) != nullptr;
-    write_chunk(chunk, stored_bytes(piece, chunk), streams[piece.item], piece, compresses);
-    write_held(stays_valid && !piece.is_last ? position_ % huge_page_bytes : 0);
-  });
+  scan(items, {.threads = threads_, .wants_output = true}, encode,
+       [&](const Piece& piece, const std::pair<Chunk, Bytes>& encoded) {
+         const auto& [chunk, stored] = encoded;
+         if (!held_.empty() && held_.data() + held_.size() != stored.data()) {
+           const MutableBytes front = ring_.bytes().first(huge_page_bytes).last(held_.size());
+           std::memcpy(front.data(), held_.data(), held_.size());
+           held_ = front;
+         }
+         write_chunk(chunk, stored, streams[piece.item], piece, compresses);
+         write_held(first_in_ring[piece.item] && !piece.is_last ? position_ % huge_page_bytes : 0);
+       });
 }
 
 void StreamWriter::finish(Bytes manifest) {

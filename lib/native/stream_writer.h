@@ -3,6 +3,7 @@
 #include <optional>
 #include <span>
 
+#include "core/buffer.h"
 #include "native/base_writer.h"
 #include "native/layout.h"
 #include "tensorctl/sink.h"
@@ -28,6 +29,8 @@ class StreamWriter {
 
   [[nodiscard]] std::vector<PendingStream> assign_streams(const StoragePlan& plan,
                                                           std::span<const std::optional<Narrowing>> narrowings);
+  void write_items(std::span<const ScanItem> items, std::span<PendingStream> streams,
+                   const std::function<ChunkOptions(std::size_t)>& encoding_of, bool compresses);
   void write_chunk(Chunk chunk, Bytes stored, PendingStream& stream, const Piece& piece, bool compresses);
   void write_held(std::uint64_t bytes_to_keep);
   void put(Bytes bytes);
@@ -37,7 +40,9 @@ class StreamWriter {
   BaseWriter& base_;
   unsigned threads_;
   std::uint64_t position_ = 0;
-  /// Bytes of the caller's memory that `position_` counts, and that the sink has yet to get.
+  /// Copies of the chunks of large streams in the caller's memory, next to each other so that one write can span them.
+  Buffer ring_;
+  /// Bytes that `position_` counts, and that the sink has yet to get. Between chunks they lie in the ring.
   Bytes held_;
   Layout layout_;
 };

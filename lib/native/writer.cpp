@@ -4,11 +4,31 @@
 
 #include "core/checked.h"
 #include "io/transaction.h"
+#include "native/manifest_decoder.h"
 #include "native/manifest_encoder.h"
+#include "native/manifest_values.h"
 #include "native/narrower.h"
+#include "native/safe_commit.h"
 #include "native/stream_writer.h"
 
 namespace tensorctl {
+namespace {
+
+/// Ends every name under which a native file stands for its folder.
+constexpr std::string_view folder_entry_ending = "model.tckpt";
+
+/// Applies the reader's own counts. Whatever they count takes a byte at least, so a short manifest needs no look.
+void require_default_limits(std::string_view manifest) {
+  constexpr Limits limits;
+  if (manifest.size() <= std::min(limits.max_values, limits.max_tensors)) return;
+  try {
+    static_cast<void>(native::decode_graphs(native::split_manifest(manifest, limits).graphs, limits));
+  } catch (const Error& error) {
+    fail(error.code(), "the file would not load, so it is not saved: {}", error.detail());
+  }
+}
+
+}  // namespace
 
 class Writer::State {
  public:
@@ -42,7 +62,7 @@ class Writer::State {
       validate(tensor);
       add_unique(tensor);
     }
-    return commit();
+    return commit(&checkpoint.origin);
   }
 
   void add_unique(Tensor tensor) {
@@ -86,14 +106,21 @@ class Writer::State {
     }
   }
 
-  SaveReport commit() {
+  SaveReport commit(const Origin* input = nullptr) {
     flush();
-    streams_.finish(as_bytes(manifest.encode(streams_.layout())));
-    transaction_.commit();
+    const std::string encoded = manifest.encode(streams_.layout());
+    require_default_limits(encoded);
+    streams_.finish(as_bytes(encoded));
     SaveReport report{.tensors = tensor_count_, .file_bytes = streams_.position()};
     narrower_.fill_in(report);
     report.base = streams_.layout().base;
     if (report.base.empty()) report.why_standalone = base_.why_unused();
+    native::SafeCommit{.open = load,
+                       .threads = threads_,
+                       .input = input,
+                       .base = base_.pinned(),
+                       .may_take_over_folder = transaction_.entry().native().ends_with(folder_entry_ending)}
+        .run(transaction_, report);
     return report;
   }
 

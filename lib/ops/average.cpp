@@ -5,8 +5,11 @@
 #include <numeric>
 #include <unordered_set>
 
+#include "codec/bands.h"
+#include "codec/gathered.h"
 #include "codec/numbers.h"
 #include "codec/real_parts.h"
+#include "codec/views.h"
 #include "codec/weighted_mean.h"
 #include "core/fail.h"
 #include "core/names.h"
@@ -112,15 +115,73 @@ std::vector<std::size_t> common_ties(std::span<const Checkpoint> checkpoints, un
   return leaders;
 }
 
+/// True for a view that has each value of its range once, in whatever order.
+bool is_permutation_of_its_range(const Tensor& tensor) {
+  if (tensor.sparse || tensor.conjugate || tensor.negate || tensor.strides.empty()) return false;
+  std::vector<std::pair<std::int64_t, std::int64_t>> strides_and_sizes;
+  for (std::size_t axis = 0; axis < tensor.shape.size(); ++axis) {
+    if (tensor.shape[axis] != 1) strides_and_sizes.emplace_back(tensor.strides[axis], tensor.shape[axis]);
+  }
+  std::sort(strides_and_sizes.begin(), strides_and_sizes.end());
+  std::int64_t inner_elements = 1;
+  for (const auto& [stride, size] : strides_and_sizes) {
+    if (stride != inner_elements) return false;
+    inner_elements *= size;
+  }
+  return true;
+}
+
 StoragePtr mean_of(const Tensor& first, std::span<const Checkpoint> checkpoints, std::span<const double> weights) {
+  std::vector<const Tensor*> inputs;
   std::vector<MeanTerm> terms;
   for (std::size_t index = 0; index < checkpoints.size(); ++index) {
     // Skipped rather than multiplied, since zero times an infinity is NaN.
     if (weights[index] == 0) continue;
-    const Tensor& tensor = checkpoints[index].at(first.name);
-    terms.push_back({content_of(tensor), real_part_of(tensor.dtype), weights[index]});
+    inputs.push_back(&checkpoints[index].at(first.name));
+    terms.push_back({nullptr, real_part_of(inputs.back()->dtype), weights[index]});
   }
-  return weighted_mean(terms, real_part_of(first.dtype), first.element_count() * real_parts_in(first.dtype));
+
+  // Inputs with one layout are summed as they are stored, so that only the mean is transposed.
+  const bool share_layout = std::all_of(inputs.begin(), inputs.end(), [&](const Tensor* input) {
+    return input->strides == inputs.front()->strides && is_permutation_of_its_range(*input);
+  });
+  // Otherwise the transposed ones are read side by side, and divide one band's memory among them.
+  const auto permuted =
+      std::count_if(inputs.begin(), inputs.end(), [](const Tensor* input) { return is_widely_permuted(*input); });
+  for (std::size_t index = 0; index < inputs.size(); ++index) {
+    const Tensor& input = *inputs[index];
+    if (share_layout) {
+      terms[index].values = slice_storage(input.storage, input.byte_offset, input.byte_size());
+    } else if (is_widely_permuted(input)) {
+      terms[index].values =
+          sign_flipped(gathered_within(input, usual_band_bytes / permuted), input.dtype, input.conjugate, input.negate);
+    } else {
+      terms[index].values = content_of(input);
+    }
+  }
+  StoragePtr mean = weighted_mean(terms, real_part_of(first.dtype), first.element_count() * real_parts_in(first.dtype));
+  if (!share_layout) return mean;
+  return gathered(
+      {.dtype = first.dtype, .shape = first.shape, .storage = std::move(mean), .strides = inputs.front()->strides});
+}
+
+/// An adapter's update is the product of two factors, and the product of their means is not the mean of the products.
+void warn_of_lora_factors(std::span<const Tensor> tensors, std::vector<std::string>& warnings) {
+  const auto names_with = [&](std::initializer_list<std::string_view> marks) {
+    std::vector<std::string> names;
+    for (const Tensor& tensor : tensors) {
+      if (std::any_of(marks.begin(), marks.end(),
+                      [&](std::string_view mark) { return tensor.name.find(mark) != std::string::npos; }))
+        names.push_back(tensor.name);
+    }
+    return names;
+  };
+  const std::vector<std::string> down = names_with({"lora_A", "lora_a", "lora_embedding_A", "lora_down", "lora.down"});
+  if (down.empty() || names_with({"lora_B", "lora_b", "lora_embedding_B", "lora_up", "lora.up"}).empty()) return;
+  warnings.push_back(
+      "the mean of LoRA factors is not the mean of the updates that they stand for, so merge each adapter into its "
+      "model and average those: " +
+      name_list(down));
 }
 
 }  // namespace
@@ -170,6 +231,8 @@ Checkpoint average(std::vector<Checkpoint> checkpoints, const AverageOptions& op
     origin.files.insert(origin.files.end(), other.origin.files.begin(), other.origin.files.end());
     origin.unread.insert(origin.unread.end(), other.origin.unread.begin(), other.origin.unread.end());
   }
+  if (std::count(weights.begin(), weights.end(), 0.0) + 1 < std::ssize(weights))
+    warn_of_lora_factors(mean.tensors(), origin.warnings);
   if (!copied.empty()) origin.notes.push_back("not floats, so taken from the first checkpoint: " + name_list(copied));
   if (!parted.empty()) origin.notes.push_back("no longer sharing memory with another tensor: " + name_list(parted));
   return mean;

@@ -1,5 +1,6 @@
 #include "ops/cast.h"
 
+#include <algorithm>
 #include <map>
 #include <unordered_map>
 #include <unordered_set>
@@ -9,7 +10,9 @@
 #include "codec/views.h"
 #include "core/fail.h"
 #include "core/names.h"
+#include "core/quantization_state.h"
 #include "ops/ties.h"
+#include "tensorctl/roles.h"
 
 namespace tensorctl {
 namespace {
@@ -23,16 +26,26 @@ bool is_castable(DType dtype) {
   return is_wide_float(dtype) || (info(dtype).kind == DTypeKind::block && decodes_to_f32(dtype));
 }
 
+/// Rounding the rest would spoil a training that is resumed. Where there are no weights, the optimizer must be meant.
+std::string reason_to_keep_role(Role role, bool has_weights) {
+  if (role == Role::bookkeeping) return "it is a counter or other bookkeeping";
+  return role == Role::optimizer && has_weights ? "it is optimizer state" : "";
+}
+
 class Caster {
  public:
   Caster(std::vector<Tensor> tensors, DType target, RoundingMode mode)
-      : tensors_(std::move(tensors)), target_(target), mode_(mode) {}
+      : tensors_(std::move(tensors)), target_(target), mode_(mode) {
+    for (const Tensor& tensor : tensors_) quantization_.notice(tensor);
+  }
 
   /// A tensor that must keep its precision protects its whole storage, or its ties would break.
-  void choose(const std::vector<std::string>& keep_precision, std::vector<KeptTensor>& kept) {
-    ScaleFinder scales;
-    for (const Tensor& tensor : tensors_) scales.notice(tensor);
+  void choose(const std::vector<std::string>& keep_precision, const OutputFormat& format, const Value& metadata,
+              std::vector<KeptTensor>& kept) {
+    const std::vector<Role> roles = roles_of(tensors_, metadata);
+    const bool has_weights = std::find(roles.begin(), roles.end(), Role::weights) != roles.end();
     std::unordered_set<const Storage*> protected_storages;
+    std::unordered_set<const Storage*> protected_unasked;
     std::vector<Tensor*> candidates;
     for (Tensor& tensor : tensors_) {
       if (info(tensor.dtype).kind == DTypeKind::block && !is_castable(tensor.dtype) &&
@@ -43,17 +56,38 @@ class Caster {
         });
       }
       if (!is_castable(tensor.dtype) || tensor.dtype == target_) continue;
-      const bool is_scale = scales.is_scale(tensor.name);
-      if (is_scale) kept.push_back({tensor.name, "it is the scale of a quantized weight"});
-      if (!is_scale && !matches_any_glob(keep_precision, tensor.name)) {
+      std::string reason = quantization_.reason_to_keep(tensor);
+      if (reason.empty())
+        reason = reason_to_keep_role(roles[static_cast<std::size_t>(&tensor - tensors_.data())], has_weights);
+      if (reason.empty() && format.why_not_cast != nullptr) reason = format.why_not_cast(tensor, metadata);
+      const bool is_asked = matches_any_glob(keep_precision, tensor.name);
+      if (!reason.empty()) kept.push_back({tensor.name, reason});
+      if (reason.empty() && !is_asked) {
         candidates.push_back(&tensor);
       } else if (holder_of(tensor).storage) {
-        protected_storages.insert(holder_of(tensor).storage.get());
+        (is_asked ? protected_storages : protected_unasked).insert(holder_of(tensor).storage.get());
       }
     }
     for (Tensor* tensor : candidates) {
-      if (!protected_storages.contains(holder_of(*tensor).storage.get())) chosen_.push_back(tensor);
+      const Storage* storage = holder_of(*tensor).storage.get();
+      if (protected_unasked.contains(storage)) {
+        kept.push_back({tensor->name, "it shares memory with a tensor that is kept"});
+      } else if (!protected_storages.contains(storage)) {
+        chosen_.push_back(tensor);
+      }
     }
+  }
+
+  void warn_of_quantized_weights(std::vector<std::string>& warnings) const {
+    std::vector<std::string> names;
+    for (const Tensor& tensor : tensors_) {
+      const bool is_as_asked = tensor.dtype == target_ && !is_wide_float(target_);
+      if (!is_as_asked && quantization_.is_codes(tensor)) names.push_back(tensor.name);
+    }
+    if (names.empty()) return;
+    warnings.push_back(text("{} {} quantized, since a cast to {} does not dequantize: {}",
+                            count_text(names.size(), "weight"), names.size() == 1 ? "stays" : "stay",
+                            to_string(target_), name_list(names)));
   }
 
   [[nodiscard]] Rounding measure(unsigned threads) const {
@@ -101,7 +135,8 @@ class Caster {
       if (successors.try_emplace(old_storages[index], now).first->second != now) parted.push_back(tensors_[index].name);
     }
     if (!parted.empty()) {
-      losses.push_back({LossKind::sharing, "the cast parts views of one buffer in two dtypes: " + name_list(parted)});
+      losses.push_back(
+          {LossKind::sharing, "the cast parts views of one buffer in two dtypes or signs: " + name_list(parted)});
     }
     return std::move(tensors_);
   }
@@ -114,11 +149,14 @@ class Caster {
     const std::uint64_t width = info(source).block_bytes;
     const std::uint64_t block_elements = info(source).block_elements;
     const std::uint64_t phase = tensor.byte_offset % width;
-    StoragePtr& successor = converted_[{tensor.storage.get(), source, phase}];
+    // Frameworks cannot negate 8-bit floats, so a pending negation is carried out here.
+    const bool negates = !is_wide_float(target_) && std::exchange(tensor.negate, false);
+    StoragePtr& successor = converted_[{tensor.storage.get(), source, phase, negates}];
     if (!successor) {
       const std::uint64_t blocks = (tensor.storage->size() - phase) / width;
-      successor = converted(slice_storage(tensor.storage, phase, blocks * width), source, target_,
-                            blocks * block_elements, mode_);
+      const StoragePtr values = slice_storage(tensor.storage, phase, blocks * width);
+      successor =
+          converted(sign_flipped(values, source, false, negates), source, target_, blocks * block_elements, mode_);
     }
     tensor.storage = successor;
     tensor.byte_offset = tensor.byte_offset / width * block_elements * info(target_).block_bytes;
@@ -127,19 +165,22 @@ class Caster {
   std::vector<Tensor> tensors_;
   DType target_;
   RoundingMode mode_;
+  QuantizationFinder quantization_;
   std::vector<Tensor*> chosen_;
-  std::map<std::tuple<const Storage*, DType, std::uint64_t>, StoragePtr> converted_;
+  std::map<std::tuple<const Storage*, DType, std::uint64_t, bool>, StoragePtr> converted_;
 };
 
 }  // namespace
 
-void cast_checkpoint(Checkpoint& checkpoint, DType target, const SaveOptions& options, ConvertReport& report) {
+void cast_checkpoint(Checkpoint& checkpoint, DType target, const SaveOptions& options, ConvertReport& report,
+                     const OutputFormat& format) {
   if (!is_cast_target(target)) {
     fail(ErrorCode::invalid_argument,
          "cannot cast to {}: the target must be f64, f32, f16, bf16 or a signed 8-bit float", to_string(target));
   }
   Caster caster(checkpoint.take_tensors(), target, options.rounding);
-  caster.choose(options.keep_precision, report.kept);
+  caster.choose(options.keep_precision, format, checkpoint.metadata, report.kept);
+  caster.warn_of_quantized_weights(report.warnings);
   report.cast_rounding = caster.measure(options.threads);
   for (Tensor& tensor : caster.apply(report.losses)) checkpoint.add(std::move(tensor), no_limits);
 }

@@ -7,12 +7,15 @@
 #include "core/fail.h"
 #include "core/names.h"
 #include "formats/common/file_names.h"
-#include "native/base_writer.h"
+#include "native/safe_commit.h"
 #include "ops/cast.h"
 #include "ops/convert_through.h"
 #include "ops/destination.h"
 #include "ops/expansion.h"
 #include "ops/metadata_paths.h"
+#include "ops/module_attributes.h"
+#include "ops/non_finite.h"
+#include "ops/old_weights.h"
 #include "ops/read_back.h"
 #include "ops/salvage.h"
 #include "tensorctl/indexed_slices.h"
@@ -124,6 +127,44 @@ void refuse_losses(const std::vector<Loss>& losses, const ConvertOptions& option
   }
 }
 
+void give_up_old_file(const std::filesystem::path& old, const Destination& destination, const ConvertOptions& options,
+                      Transaction& transaction) {
+  if (options.save.overwrite) {
+    transaction.remove_on_commit(old);
+  } else if (whole_name(old.filename().string()) != destination.path.filename()) {
+    in_file(old.string(),
+            [] { fail(ErrorCode::exists, "it would be loaded instead of the output (--force removes it)"); });
+  } else {
+    require_absent(old);
+  }
+}
+
+void check_staged_output(Transaction& transaction, const Checkpoint& checkpoint, const OutputFormat& format,
+                         const std::filesystem::path& output, const ConvertOptions& options) {
+  // The native writer holds itself to the limits. Other outputs get those that their input was loaded with.
+  const Limits limits = checkpoint.origin.files.empty() ? Limits() : checkpoint.origin.limits;
+  if (format.name != "tckpt" && may_pass_limits(checkpoint, limits)) {
+    if (const auto written = transaction.preview()) require_within_limits(*written, output, limits);
+  }
+  if (options.check && !options.dry_run) {
+    const std::optional<std::filesystem::path> written = transaction.preview();
+    if (!written) fail(ErrorCode::io, "--check needs links to read a set of files back, and cannot make them here");
+    read_back(*written, output, checkpoint, options.save);
+  } else if (checkpoint.graph && format.name != "tckpt") {
+    // Fields that we do not decode are passed on as they came, and may be malformed.
+    if (const auto written = transaction.preview()) require_it_opens(*written, output, checkpoint.tensors().size());
+  }
+}
+
+void report_dependents(const SaveReport& saved, const ConvertOptions& options, ConvertReport& report) {
+  report.made_standalone = saved.made_standalone;
+  report.warnings.insert(report.warnings.end(), saved.warnings.begin(), saved.warnings.end());
+  for (const std::string& file : saved.made_standalone) {
+    report.notes.push_back(text("{} needs the old output as its base, so it {} rewritten to stand alone", quote(file),
+                                options.dry_run ? "would be" : "was"));
+  }
+}
+
 }  // namespace
 
 std::string_view to_string(LossKind kind) { return loss_names.at(static_cast<std::size_t>(kind)); }
@@ -151,34 +192,32 @@ ConvertReport convert_through(FileSystem& file_system, Checkpoint checkpoint, co
     in_tensor(origin.lost.front().name,
               [&] { fail(ErrorCode::lossy, "it would be lost: {}", origin.lost.front().reason); });
   }
+  if (options.strict && !origin.warnings.empty()) fail(ErrorCode::lossy, "{}", origin.warnings.front());
   for (const Setting& setting : options.set) apply_setting(checkpoint.metadata, setting);
   ConvertReport report{.input_format = origin.format,
                        .output_format = std::string(format.name),
                        .tensors = checkpoint.tensors().size(),
                        .notes = origin.notes,
-                       .lost = origin.lost};
+                       .lost = origin.lost,
+                       .warnings = origin.warnings};
   for (const SourceFile& file : origin.files) report.input_bytes += file.byte_size;
 
   Transaction transaction({.overwrite = options.save.overwrite, .sync = options.save.sync, .dry_run = options.dry_run},
                           file_system);
-  const std::optional<Origin> base =
-      options.save.base.empty() ? std::nullopt : std::optional(load(options.save.base).origin);
-  for (const auto& old : find_old_weights(destination, origin, options.shard_bytes.has_value(), report.notes)) {
-    if (base) native::require_not_in_base(old, *base);
-    if (options.save.overwrite) {
-      transaction.remove_on_commit(old);
-    } else if (whole_name(old.filename().string()) != destination.path.filename()) {
-      in_file(old.string(),
-              [] { fail(ErrorCode::exists, "it would be loaded instead of the output (--force removes it)"); });
-    } else {
-      require_absent(old);
-    }
+  std::optional<native::PinnedBase> base;
+  if (!options.save.base.empty()) base.emplace(options.save.base, native::OpenCheckpoint(load));
+  OwnInputs inputs(origin, destination);
+  for (const auto& old :
+       find_old_weights(destination, origin, options.shard_bytes.has_value(), inputs, report.warnings)) {
+    if (base) base->require_not_among_files(old);
+    give_up_old_file(old, destination, options, transaction);
   }
 
   for (const Unread& part : origin.unread)
     report.losses.push_back({LossKind::unread, text("{}: {}", printable(part.file), part.detail)});
+  leave_out_module_attributes(checkpoint, format, report);
   settle_graph(checkpoint, format, options, report.losses);
-  if (options.cast) cast_checkpoint(checkpoint, *options.cast, options.save, report);
+  if (options.cast) cast_checkpoint(checkpoint, *options.cast, options.save, report, format);
   for (Loss& loss : format.check(checkpoint)) report.losses.push_back(std::move(loss));
   note_lost_devices(checkpoint, format, report.losses);
   refuse_losses(report.losses, options);
@@ -189,21 +228,24 @@ ConvertReport convert_through(FileSystem& file_system, Checkpoint checkpoint, co
     if (options.cast && std::count(report.copied.begin(), report.copied.end(), "config.json") != 0)
       report.notes.emplace_back("\"config.json\" is copied as it is, so a dtype that it names is still the old one");
   }
+  const NonFiniteWatch non_finite(checkpoint);
   const std::uint64_t copied_bytes = transaction.bytes_written();
-  const SaveReport saved = format.write(
+  SaveReport saved = format.write(
       checkpoint, {transaction, destination.path, options.save, options.shard_bytes, destination.folder.has_value()});
-  if (options.check && !options.dry_run) {
-    const std::optional<std::filesystem::path> written = transaction.preview();
-    if (!written) fail(ErrorCode::io, "--check needs links to read a set of files back, and cannot make them here");
-    read_back(*written, output, checkpoint, options.save);
-  } else if (checkpoint.graph && format.name != "tckpt") {
-    // Fields that we do not decode are passed on as they came, and may be malformed.
-    if (const auto written = transaction.preview()) require_it_opens(*written, output, checkpoint.tensors().size());
-  }
+  non_finite.warn(checkpoint, options.save.threads, report.warnings);
+  inputs.require_spared_by(transaction);
+  check_staged_output(transaction, checkpoint, format, output, options);
   report.entry = transaction.entry().string();
   report.removed = transaction.removals();
-  transaction.commit();
+  native::SafeCommit{.open = load,
+                     .threads = options.save.threads,
+                     .input = &origin,
+                     .base = base ? &*base : nullptr,
+                     .may_take_over_folder = stands_for_folder(destination),
+                     .may_rewrite_output = !options.check}
+      .run(transaction, saved);
 
+  report_dependents(saved, options, report);
   report.output_bytes = transaction.bytes_written() - copied_bytes;
   report.base = saved.base;
   if (!saved.why_standalone.empty()) report.notes.push_back("wrote a standalone file: " + saved.why_standalone);

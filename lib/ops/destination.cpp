@@ -113,35 +113,6 @@ Destination choose_destination(const Origin& origin, const fs::path& output, con
   return destination;
 }
 
-std::vector<fs::path> find_old_weights(const Destination& destination, const Origin& origin, bool is_sharded,
-                                       std::vector<std::string>& notes) {
-  if (!destination.folder && !is_sharded) return {destination.path};
-  const fs::path folder = destination.path.parent_path();
-  if (!folder.empty() && !is_folder(folder)) return {};
-  const std::string own_name = destination.path.filename().string();
-
-  std::vector<fs::path> old;
-  for (const std::string& name : list_folder(folder.empty() ? "." : folder)) {
-    const std::string whole = whole_name(name);
-    const bool shadows = destination.folder && is_loaded_instead_of(whole, own_name);
-    const bool is_input = std::any_of(origin.files.begin(), origin.files.end(), [&](const SourceFile& file) {
-      const fs::path source(file.path);
-      return shadows && whole_name(source.filename().string()) == whole &&
-             is_same_file(source.parent_path() / ".", folder);
-    });
-    if (whole == own_name || (shadows && !is_input)) {
-      old.push_back(folder / name);
-    } else if (is_input && (whole == name || name.ends_with(index_suffix))) {
-      notes.push_back(
-          text("kept the input {}, which is loaded from this folder before {}", quote(name), quote(own_name)));
-    }
-  }
-  // An index goes before its shards, so that a crash in between leaves nothing that seems whole.
-  std::stable_partition(old.begin(), old.end(),
-                        [](const fs::path& path) { return path.string().ends_with(index_suffix); });
-  return old;
-}
-
 void copy_other_files(const fs::path& from, const fs::path& to, Transaction& transaction, ConvertReport& report) {
   if (!is_same_file(from, to)) copy_folder(from, to, {}, transaction, report);
 }

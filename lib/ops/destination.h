@@ -19,10 +19,6 @@ struct Destination {
 [[nodiscard]] Destination choose_destination(const Origin& origin, const std::filesystem::path& output,
                                              const ConvertOptions& options);
 
-/// The old files that the new ones replace, or that would be loaded in their place.
-[[nodiscard]] std::vector<std::filesystem::path> find_old_weights(const Destination& destination, const Origin& origin,
-                                                                  bool is_sharded, std::vector<std::string>& notes);
-
 /// Copies what is not weights from one model folder to another. Files that exist there are never replaced.
 void copy_other_files(const std::filesystem::path& from, const std::filesystem::path& to, Transaction& transaction,
                       ConvertReport& report);

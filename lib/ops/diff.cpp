@@ -4,12 +4,15 @@
 #include <array>
 #include <cfloat>
 #include <cmath>
+#include <functional>
 #include <map>
 #include <set>
+#include <tuple>
 #include <unordered_set>
 
 #include "codec/numbers.h"
 #include "core/fail.h"
+#include "ops/coverage.h"
 #include "ops/diff_content.h"
 #include "ops/diff_prefix.h"
 #include "ops/diff_structure.h"
@@ -49,7 +52,7 @@ class Differ {
       find_renamed();
       report_.suggested_rename = find_prefix_rename(a_, b_);
     }
-    if (squared_error_ != 0) report_.relative_l2 = std::sqrt(squared_error_ / squares_b_);
+    sum_up();
     return std::move(report_);
   }
 
@@ -73,19 +76,17 @@ class Differ {
   }
 
   void compare_by_name() {
-    std::vector<TensorPair> pairs;
     for (const Tensor& a : a_.tensors()) {
       const Tensor* b = settled_.contains(&a) ? nullptr : find_namesake(a_, a, b_);
       if (b != nullptr && a.shape == b->shape && (a.dtype == b->dtype || are_comparable(a.dtype, b->dtype)))
-        pairs.push_back({&a, b});
+        pairs_.push_back({&a, b});
     }
-    const std::vector<Difference> differences = compare_pairs(pairs, options_.tolerance, options_.threads);
+    differences_ = compare_pairs(pairs_, options_.tolerance, options_.threads);
     std::size_t next = 0;
     for (const Tensor& a : a_.tensors()) {
       if (settled_.contains(&a)) continue;
-      if (next < pairs.size() && pairs[next].a == &a) {
-        judge(pairs[next], differences[next]);
-        ++next;
+      if (next < pairs_.size() && pairs_[next].a == &a) {
+        judge(next++);
       } else if (const Tensor* b = b_.find(a.name)) {
         report_.tensors.push_back({.name = a.name,
                                    .status = a.shape == b->shape ? DiffStatus::dtype : DiffStatus::shape,
@@ -97,15 +98,9 @@ class Differ {
     }
   }
 
-  void judge(const TensorPair& pair, const Difference& difference) {
-    const auto& [a, b] = pair;
-    report_.compared_elements += a->element_count();
-    report_.mismatched_elements += difference.mismatched;
-    // Counters and indices would drown out the weights.
-    if (!is_integer(b->dtype)) {
-      squared_error_ += difference.squared_error;
-      squares_b_ += difference.squares_b;
-    }
+  void judge(std::size_t pair) {
+    const auto& [a, b] = pairs_[pair];
+    const Difference& difference = differences_[pair];
     const bool dtype_differs = a->dtype != b->dtype && !options_.tolerance;
     std::string remark = difference_in_meaning(*a, *b);
     if (!dtype_differs && difference.mismatched == 0 && remark.empty()) {
@@ -120,14 +115,16 @@ class Differ {
                                                 .a = type_of(*a),
                                                 .b = type_of(*b),
                                                 .mismatched = difference.mismatched,
-                                                .remark = std::move(remark)});
+                                                .remark = std::move(remark),
+                                                .non_finite = difference.non_finite});
     if (are_comparable(a->dtype, b->dtype)) entry.distance = distance_of(difference, a->shape);
     // A square matrix can only have been transposed if its norm is the same, which saves rereading all the others.
-    if (!dtype_differs && entry.distance && entry.distance->cosine < 0.9999 &&
-        std::abs(difference.squares_a - difference.squares_b) <=
-            (options_.tolerance ? 1e-3 : 1e-9) * difference.squares_b) {
-      same_norm_.emplace(a->name, difference);
-    }
+    // The norms leave out the pairs with a NaN, so they say nothing where NaNs have moved.
+    const bool has_same_norm = entry.distance && entry.distance->cosine < 0.9999 &&
+                               std::abs(difference.squares_a - difference.squares_b) <=
+                                   (options_.tolerance ? 1e-3 : 1e-9) * difference.squares_b;
+    const bool have_nans_moved = difference.non_finite.has_new() && difference.non_finite.now_finite != 0;
+    if (!dtype_differs && (has_same_norm || have_nans_moved)) same_norm_.emplace(a->name, pair);
   }
 
   /// Excusing a dtype must not excuse other values than a cast gives.
@@ -163,10 +160,9 @@ class Differ {
     const std::vector<Difference> differences = compare_pairs(pairs, options_.tolerance, options_.threads);
     for (std::size_t index = 0; index < suspects.size(); ++index) {
       if (differences[index].mismatched != 0) continue;
-      if (const auto counted = same_norm_.find(suspects[index]->name); counted != same_norm_.end()) {
-        report_.mismatched_elements -= counted->second.mismatched;
-        if (!is_integer(views[index].dtype)) squared_error_ -= std::min(squared_error_, counted->second.squared_error);
-      }
+      if (const auto counted = same_norm_.find(suspects[index]->name); counted != same_norm_.end())
+        differences_[counted->second] = differences[index];
+      suspects[index]->non_finite = {};
       suspects[index]->status = DiffStatus::transposed;
       suspects[index]->mismatched.reset();
       suspects[index]->distance.reset();
@@ -216,20 +212,85 @@ class Differ {
     std::erase_if(report_.tensors, [&](const TensorDiff& entry) { return new_names.contains(entry.name); });
   }
 
+  /// Adds up the pairs by role, since an optimizer's moments and counters would drown out the weights.
+  void sum_up() {
+    const std::vector<Role> roles_a = roles_of(a_.tensors(), a_.metadata);
+    const std::vector<Role> roles_b = roles_of(b_.tensors(), b_.metadata);
+    // One side may be a flat copy, in which less can be recognised.
+    const auto role_of = [&](const Tensor* a, const Tensor* b) {
+      return std::max(a == nullptr ? Role::weights : roles_a[static_cast<std::size_t>(a - a_.tensors().data())],
+                      b == nullptr ? Role::weights : roles_b[static_cast<std::size_t>(b - b_.tensors().data())]);
+    };
+    for (TensorDiff& entry : report_.tensors) {
+      entry.role = role_of(a_.find(entry.name), b_.find(entry.name));
+      entry.is_allowed = allows(options_, entry.status);
+    }
+
+    std::map<Role, Difference> of_floats;
+    for (std::size_t index = 0; index < pairs_.size(); ++index) {
+      const auto& [a, b] = pairs_[index];
+      const Difference& difference = differences_[index];
+      const std::uint64_t elements = a->element_count();
+      if (elements == 0) continue;
+      const Role role = role_of(a, b);
+      DiffTotals& totals = report_.roles[role];
+      totals.compared_elements += elements;
+      totals.mismatched_elements += difference.mismatched;
+      report_.non_finite.add(difference.non_finite);
+      if (is_integer(b->dtype) || !are_comparable(a->dtype, b->dtype)) continue;
+      totals.measured_elements += elements - difference.non_finite_pairs;
+      of_floats[role].append(difference, 0);
+    }
+    for (auto& [role, totals] : report_.roles) {
+      const bool has_no_figure =
+          totals.measured_elements == 0 && (totals.mismatched_elements != 0 || of_floats.contains(role));
+      totals.relative_l2 = has_no_figure ? NAN : relative_l2_of(of_floats[role]);
+      report_.compared_elements += totals.compared_elements;
+      report_.mismatched_elements += totals.mismatched_elements;
+    }
+    if (!report_.roles.empty()) report_.relative_l2 = report_.roles.begin()->second.relative_l2;
+  }
+
   const Checkpoint& a_;
   const Checkpoint& b_;
   const DiffOptions& options_;
   DiffReport report_;
-  std::map<std::string, Difference> same_norm_;
+  /// The tensors that were compared by name, and the result for each.
+  std::vector<TensorPair> pairs_;
+  std::vector<Difference> differences_;
+  /// Positions among those, by name.
+  std::map<std::string, std::size_t> same_norm_;
   /// The tensors of either side that their content has paired.
   std::unordered_set<const Tensor*> settled_;
-  double squared_error_ = 0;
-  double squares_b_ = 0;
 };
+
+void give_verdict(const Checkpoint& a, const Checkpoint& b, const DiffOptions& options, DiffReport& report) {
+  // Without tensors the metadata is all that there is, as in a scheduler's state.
+  report.metadata_counts = options.metadata || (a.tensors().empty() && b.tensors().empty());
+  const bool differs =
+      !std::all_of(report.tensors.begin(), report.tensors.end(), std::mem_fn(&TensorDiff::is_allowed)) ||
+      !report.graph_changes.empty() ||
+      (report.metadata_counts && !(report.sharing_changes.empty() && report.metadata_changes.empty()));
+  bool is_incomplete = false;
+  for (const Checkpoint* side : {&a, &b}) {
+    for (Unread& part : unread_parts(side->origin)) report.unread.push_back(std::move(part));
+    const bool has_unread = !side->origin.unread.empty() || !side->origin.lost.empty();
+    if (has_unread && !options.allow_unread && !names_only_read_tensors(options.selection, *side)) is_incomplete = true;
+  }
+  report.verdict = differs ? DiffVerdict::different : is_incomplete ? DiffVerdict::incomplete : DiffVerdict::equal;
+  report.equal = report.verdict == DiffVerdict::equal;
+  if (a.graph.has_value() != b.graph.has_value())
+    report.notes.push_back(text("only {} has a graph, so no graphs were compared", a.graph ? "A" : "B"));
+}
 
 }  // namespace
 
 std::string_view to_string(DiffStatus status) { return status_names.at(static_cast<std::size_t>(status)); }
+
+std::string_view to_string(DiffVerdict verdict) {
+  constexpr std::array<std::string_view, 3> names = {"equal", "different", "incomplete"};
+  return names.at(static_cast<std::size_t>(verdict));
+}
 
 std::optional<DiffStatus> find_diff_status(std::string_view name) {
   const auto* found = std::find(status_names.begin(), status_names.end(), name);
@@ -238,18 +299,18 @@ std::optional<DiffStatus> find_diff_status(std::string_view name) {
 }
 
 std::vector<const TensorDiff*> rank_by_distance(const DiffReport& report) {
-  std::vector<std::pair<double, const TensorDiff*>> scored;
-  for (const TensorDiff& tensor : report.tensors) {
-    if (!tensor.mismatched) continue;
-    const Distance distance = tensor.distance.value_or(Distance());
-    const bool is_finite = std::isfinite(distance.max_abs) && !std::isnan(distance.relative_l2);
-    scored.emplace_back(is_finite ? std::min(distance.relative_l2, DBL_MAX) : HUGE_VAL, &tensor);
-  }
-  std::stable_sort(scored.begin(), scored.end(),
-                   [](const auto& left, const auto& right) { return left.first > right.first; });
   std::vector<const TensorDiff*> ranked;
-  ranked.reserve(scored.size());
-  for (const auto& [score, tensor] : scored) ranked.push_back(tensor);
+  for (const TensorDiff& tensor : report.tensors) {
+    if (tensor.mismatched) ranked.push_back(&tensor);
+  }
+  const auto place_of = [](const TensorDiff* tensor) {
+    const Distance* distance = tensor->distance ? &*tensor->distance : nullptr;
+    double score = distance == nullptr ? 0 : std::min(distance->relative_l2, DBL_MAX);
+    if (std::isnan(score) || (distance != nullptr && !std::isfinite(distance->max_abs))) score = HUGE_VAL;
+    return std::tuple(tensor->is_allowed, !tensor->non_finite.has_new(), tensor->role, -score);
+  };
+  std::stable_sort(ranked.begin(), ranked.end(),
+                   [&](const TensorDiff* left, const TensorDiff* right) { return place_of(left) < place_of(right); });
   return ranked;
 }
 
@@ -262,6 +323,8 @@ DiffReport diff(Checkpoint a, Checkpoint b, const DiffOptions& options) {
   a = selector.apply(std::move(a));
   b = selector.apply(std::move(b));
   selector.require_every_pattern_matched();
+  if (!options.selection.selects_all() && a.tensors().empty() && b.tensors().empty())
+    fail(ErrorCode::not_found, "the selection leaves no tensor to compare");
 
   for (const auto& sides : {std::pair(&a, &b), std::pair(&b, &a)}) {
     // Two indexed slices are compared by the rows that they have.
@@ -275,10 +338,7 @@ DiffReport diff(Checkpoint a, Checkpoint b, const DiffOptions& options) {
   if (a.graph && b.graph) report.graph_changes = diff_graphs(*a.graph, *b.graph);
   report.sharing_changes = diff_sharing(a, b);
   report.metadata_changes = diff_metadata(a.metadata, b.metadata);
-  const auto is_allowed = [&](const TensorDiff& entry) { return allows(options, entry.status); };
-  report.equal = std::all_of(report.tensors.begin(), report.tensors.end(), is_allowed) &&
-                 report.graph_changes.empty() &&
-                 (!options.metadata || (report.sharing_changes.empty() && report.metadata_changes.empty()));
+  give_verdict(a, b, options, report);
   return report;
 }
 

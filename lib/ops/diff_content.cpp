@@ -8,6 +8,7 @@
 
 #include "ops/diff_values.h"
 #include "ops/hashes.h"
+#include "ops/nearest_points.h"
 
 namespace tensorctl {
 namespace {
@@ -60,7 +61,6 @@ class ContentMatcher {
 
  private:
   struct Candidate {
-    double remoteness;
     std::size_t other;
     bool is_transposed;
   };
@@ -110,45 +110,51 @@ class ContentMatcher {
     return (tolerance.atol + tolerance.rtol * largest) / (1 - tolerance.rtol) + 1e-10 * largest;
   }
 
+  static NearestPoints::Place place_of(const Statistics& values) { return {values.mean, values.min, values.max}; }
+
   [[nodiscard]] std::vector<Candidate> candidates_for(const Tensor& tensor, const Statistics& values,
-                                                      const Side& others,
-                                                      const std::multimap<double, std::size_t>& by_mean) const {
+                                                      const Side& others, const NearestPoints& alike) const {
+    const auto may_match_as_is = [&](const Tensor& other) { return options_.tolerance && other.shape == tensor.shape; };
+    const auto may_match_transposed = [&](const Tensor& other) {
+      return tensor.shape.size() == 2 && tensor.shape[0] == other.shape[1];
+    };
+    const auto accepts = [&](std::size_t index) {
+      const Tensor& other = others.views[index];
+      return (may_match_as_is(other) || may_match_transposed(other)) && difference_in_meaning(tensor, other).empty();
+    };
     std::vector<Candidate> found;
-    const double reach = slack(values);
-    for (auto next = by_mean.lower_bound(values.mean - reach);
-         next != by_mean.end() && next->first <= values.mean + reach; ++next) {
-      const Tensor& other = others.views[next->second];
-      const Statistics& its = *others.digests[next->second].statistics;
-      const double ends = std::max(std::abs(its.min - values.min), std::abs(its.max - values.max));
-      if (ends > reach || its.finite != values.finite || (!options_.tolerance && other.dtype != tensor.dtype) ||
-          !difference_in_meaning(tensor, other).empty()) {
-        continue;
-      }
-      const double remoteness = ends + std::abs(its.mean - values.mean);
-      if (options_.tolerance && other.shape == tensor.shape) found.push_back({remoteness, next->second, false});
-      if (tensor.shape.size() == 2 && tensor.shape[0] == other.shape[1])
-        found.push_back({remoteness, next->second, true});
+    if (!options_.tolerance && tensor.shape.size() != 2) return found;
+    for (const std::size_t index : alike.find({place_of(values), slack(values), most_candidates, accepts})) {
+      if (may_match_as_is(others.views[index])) found.push_back({index, false});
+      if (may_match_transposed(others.views[index])) found.push_back({index, true});
     }
-    std::stable_sort(found.begin(), found.end(),
-                     [](const Candidate& left, const Candidate& right) { return left.remoteness < right.remoteness; });
-    return {found.begin(), found.begin() + static_cast<std::ptrdiff_t>(std::min(found.size(), most_candidates))};
+    return found;
   }
 
   void match_similar(const Side& side, const Side& others) {
     const auto has_mean = [](const Digest& digest) {
       return digest.statistics && std::isfinite(digest.statistics->mean);
     };
-    std::map<Shape, std::multimap<double, std::size_t>> index;
+    // What two tensors must have in common exactly.
+    const auto kind_of = [&](const Side& from, std::size_t index) {
+      const Tensor& tensor = from.views[index];
+      return std::tuple(unoriented(tensor.shape), from.digests[index].statistics->finite,
+                        options_.tolerance ? DType::f64 : tensor.dtype);
+    };
+    using Kind = decltype(kind_of(side, 0));
+    std::map<Kind, std::vector<NearestPoints::Point>> points;
     for (std::size_t other = 0; other < others.views.size(); ++other) {
       if (has_mean(others.digests[other]))
-        index[unoriented(others.views[other].shape)].emplace(others.digests[other].statistics->mean, other);
+        points[kind_of(others, other)].push_back({place_of(*others.digests[other].statistics), other});
     }
+    std::map<Kind, NearestPoints> index;
+    for (auto& [kind, of_kind] : points) index.emplace(kind, std::move(of_kind));
+
     std::vector<Seeker> seekers;
     for (std::size_t own = 0; own < side.views.size(); ++own) {
       if (side.is_matched[own] || !has_mean(side.digests[own])) continue;
-      const Tensor& tensor = side.views[own];
-      seekers.push_back(
-          {own, candidates_for(tensor, *side.digests[own].statistics, others, index[unoriented(tensor.shape)])});
+      if (const auto alike = index.find(kind_of(side, own)); alike != index.end())
+        seekers.push_back({own, candidates_for(side.views[own], *side.digests[own].statistics, others, alike->second)});
     }
     for (std::size_t round = 0; !seekers.empty(); ++round) {
       std::erase_if(seekers, [&](const Seeker& seeker) {

@@ -100,15 +100,21 @@ std::optional<Tensor> transposed(const Tensor& tensor) {
   return view;
 }
 
+double relative_l2_of(const Difference& difference) {
+  if (difference.squared_error == 0) return 0;
+  return static_cast<double>(std::sqrt(difference.squared_error / difference.squares_b));
+}
+
 Distance distance_of(const Difference& difference, const Shape& shape) {
-  const double dot_product = (difference.squares_a + difference.squares_b - difference.squared_error) / 2;
-  const double norms = std::sqrt(difference.squares_a) * std::sqrt(difference.squares_b);
+  const SumOfSquares dot_product = (difference.squares_a + difference.squares_b - difference.squared_error) / 2;
+  const SumOfSquares norms = std::sqrt(difference.squares_a) * std::sqrt(difference.squares_b);
+  const bool none_is_finite = difference.non_finite_pairs != 0 && difference.non_finite_pairs == element_count(shape);
   return {.max_abs = difference.max_abs.value,
           .max_abs_at = coordinates(difference.max_abs.index, shape),
-          .max_rel = difference.max_rel.value,
+          .max_rel = none_is_finite ? NAN : difference.max_rel.value,
           .max_rel_at = coordinates(difference.max_rel.index, shape),
-          .relative_l2 = difference.squared_error == 0 ? 0 : std::sqrt(difference.squared_error / difference.squares_b),
-          .cosine = norms == 0 ? NAN : std::clamp(dot_product / norms, -1.0, 1.0)};
+          .relative_l2 = none_is_finite ? NAN : relative_l2_of(difference),
+          .cosine = norms == 0 ? NAN : std::clamp(static_cast<double>(dot_product / norms), -1.0, 1.0)};
 }
 
 }  // namespace tensorctl

@@ -26,6 +26,9 @@ struct TensorPair {
 /// A view of a matrix. Empty for other tensors, and for layouts that cannot have strides.
 [[nodiscard]] std::optional<Tensor> transposed(const Tensor& tensor);
 
+/// Over the pairs in which both values are finite.
+[[nodiscard]] double relative_l2_of(const Difference& difference);
+
 [[nodiscard]] Distance distance_of(const Difference& difference, const Shape& shape);
 
 }  // namespace tensorctl

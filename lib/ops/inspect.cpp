@@ -4,6 +4,7 @@
 #include <map>
 
 #include "core/checked.h"
+#include "ops/coverage.h"
 #include "ops/expansion.h"
 #include "ops/hashes.h"
 #include "ops/ties.h"
@@ -78,13 +79,16 @@ InspectReport inspect(const Checkpoint& checkpoint, const InspectOptions& option
                        .metadata = without_tensors(checkpoint.metadata),
                        .bases = checkpoint.origin.bases,
                        .globals = checkpoint.origin.globals,
-                       .notes = checkpoint.origin.notes};
+                       .notes = checkpoint.origin.notes,
+                       .roles = {{Role::weights, {}}},
+                       .unread = unread_parts(checkpoint.origin)};
   for (const SourceFile& file : checkpoint.origin.files) report.file_bytes += file.byte_size;
   if (checkpoint.graph) report.graph = summarise(*checkpoint.graph);
 
   const std::span<const Tensor> tensors = checkpoint.tensors();
   const std::vector<std::optional<StorageId>> ids = checkpoint.storage_ids();
   const std::vector<std::size_t> leaders = tie_leaders(tensors);
+  const std::vector<Role> roles = roles_of(tensors, checkpoint.metadata);
   std::vector<StorageUse> uses;
   report.tensors.reserve(tensors.size());
   for (std::size_t index = 0; index < tensors.size(); ++index) {
@@ -107,7 +111,9 @@ InspectReport inspect(const Checkpoint& checkpoint, const InspectOptions& option
       use.all_bytes = checked_add(use.all_bytes, holder.byte_size());
       if (!summary.is_tied) use.untied_bytes += holder.byte_size();
     }
+    summary.role = roles[index];
     count_in(report.dtypes[tensor.dtype], summary);
+    count_in(report.roles[summary.role], summary);
   }
 
   for (const auto& [dtype, totals] : report.dtypes)

@@ -5,6 +5,7 @@
 
 #include "core/fail.h"
 #include "formats/common/file_names.h"
+#include "formats/common/typed_text.h"
 #include "formats/common/typed_values.h"
 #include "formats/pytorch/torch_names.h"
 
@@ -58,26 +59,45 @@ void replace_value(Value& value, const Setting& setting) {
   const auto require = [&](bool holds, std::string_view kind) {
     if (!holds) fail(ErrorCode::invalid_argument, "{} is {}, not {}", quote(setting.key), kind, quote(setting.text));
   };
+  const std::string_view trimmed = without_outer_spaces(setting.text);
   if (auto* flag = std::get_if<bool>(&value.data)) {
-    const std::string word = lower_case(setting.text);
+    const std::string word = lower_case(trimmed);
     require(word == "true" || word == "false", "true or false");
     *flag = word == "true";
   } else if (value.get_if<std::int64_t>() != nullptr || value.get_if<BigInteger>() != nullptr) {
     std::int64_t number = 0;
     std::uint64_t large = 0;
-    const bool is_small = parse_whole(setting.text, number);
-    require(is_small || parse_whole(setting.text, large), "an integer");
+    const bool is_small = parse_whole(trimmed, number);
+    require(is_small || parse_whole(trimmed, large), "an integer");
     value.data = (is_small ? Value(number) : Value(large)).data;
   } else if (auto* real = std::get_if<double>(&value.data)) {
-    require(parse_whole(setting.text, *real), "a number");
+    require(parse_whole(trimmed, *real), "a number");
   } else if (auto* blob = std::get_if<Blob>(&value.data)) {
     blob->bytes = setting.text;
   } else if (value.is_null() || value.get_if<std::string>() != nullptr) {
     value = setting.text;
+  } else if (value.get_if<List>() != nullptr && is_value_type_name(value.exact_type)) {
+    std::optional<Value> list = parse_typed_text(setting.text, value.exact_type);
+    require(list.has_value(), text("a list of the type {}", value.exact_type));
+    value = std::move(list).value_or(Value());
   } else {
     fail(ErrorCode::invalid_argument, "cannot set {}: it is {}", quote(setting.key),
          value.get_if<TensorRef>() != nullptr ? "a tensor" : "a collection, so name one of its values");
   }
+}
+
+/// Takes a ":TYPE" off the key, and returns the value in that type. Nothing where the key has none.
+std::optional<Value> take_typed_value(Setting& setting) {
+  const std::size_t colon = setting.key.rfind(':');
+  if (colon == std::string::npos) return std::nullopt;
+  const std::string type(without_outer_spaces(std::string_view(setting.key).substr(colon + 1)));
+  if (!is_value_type_name(type)) return std::nullopt;
+  setting.key = std::string(without_outer_spaces(std::string_view(setting.key).substr(0, colon)));
+  std::optional<Value> value = parse_typed_text(setting.text, type);
+  if (!value)
+    fail(ErrorCode::invalid_argument, "cannot set {}: {} is not a value of the type {}", quote(setting.key),
+         quote(setting.text), type);
+  return value;
 }
 
 Value subtree_at(const Place& place) {
@@ -147,16 +167,29 @@ std::string keep_subtree(Value& tree, const std::string& path) {
   return place.rest.empty() ? path : path.substr(0, path.size() - std::min(path.size(), place.rest.size() + 1));
 }
 
-void apply_setting(Value& tree, const Setting& setting) {
+void apply_setting(Value& tree, const Setting& given) {
+  Setting setting = given;
+  std::optional<Value> typed_value;
+  // A key that is there is meant as it is, whatever it holds.
+  if (!deepest_place(tree, given.key).rest.empty()) {
+    setting.key = without_outer_spaces(given.key);
+    if (!deepest_place(tree, setting.key).rest.empty()) typed_value = take_typed_value(setting);
+  }
   if (setting.key.empty()) fail(ErrorCode::invalid_argument, "a metadata key cannot be empty");
   const Place place = deepest_place(tree, setting.key);
-  if (place.rest.empty()) return replace_value(*place.value, setting);
+  if (place.rest.empty() && (!typed_value || holds_references(*place.value)))
+    return replace_value(*place.value, setting);
+  Value value = std::move(typed_value).value_or(setting.text);
+  if (place.rest.empty()) {
+    *place.value = std::move(value);
+    return;
+  }
   if (!place.value->is_null() && place.value->get_if<Map>() == nullptr)
     fail(ErrorCode::invalid_argument, "cannot set {}: the metadata is not a map", quote(setting.key));
   // As one of a state dict's own keys, it would make load_state_dict fail.
   if (place.value == &tree && is_state_dict(tree))
-    return attach(tree, {{typed(setting.key, pytorch::exact::attached), setting.text}});
-  place.value->set(place.rest, setting.text);
+    return attach(tree, {{typed(setting.key, pytorch::exact::attached), std::move(value)}});
+  place.value->set(place.rest, std::move(value));
 }
 
 }  // namespace tensorctl

@@ -21,7 +21,7 @@ namespace tensorctl {
 /// the attached entries. Returns the old path of the value that held it.
 std::string keep_subtree(Value& tree, const std::string& path);
 
-/// Throws Error: invalid_argument.
-void apply_setting(Value& tree, const Setting& setting);
+/// The key may have spaces around it, and end in ":TYPE". Throws Error: invalid_argument.
+void apply_setting(Value& tree, const Setting& given);
 
 }  // namespace tensorctl

@@ -59,7 +59,56 @@ void require_same_values(const Checkpoint& found, const Checkpoint& expected, co
   throw std::move(explained);
 }
 
+/// What a tree of values adds to an index.
+struct TreeSize {
+  std::uint64_t values = 0;
+  std::uint64_t bytes = 0;
+  std::uint64_t depth = 0;
+
+  void add(const Value& value, std::uint64_t level) {
+    ++values;
+    depth = std::max(depth, level);
+    if (const auto* content = value.get_if<std::string>()) {
+      bytes += content->size();
+    } else if (const auto* blob = value.get_if<Blob>()) {
+      bytes += blob->bytes.size();
+    } else if (const std::vector<Value>* items = value.find_items()) {
+      for (const Value& item : *items) add(item, level + 1);
+    } else if (const auto* map = value.get_if<Map>()) {
+      for (const MapEntry& entry : map->entries) {
+        add(entry.key, level + 1);
+        add(entry.value, level + 1);
+      }
+    } else if (const auto* object = value.get_if<Object>()) {
+      for (const Value& argument : object->arguments) add(argument, level + 1);
+      if (object->state) add(*object->state, level + 1);
+    }
+  }
+};
+
 }  // namespace
+
+bool may_pass_limits(const Checkpoint& checkpoint, const Limits& limits) {
+  // A pickle needs the most: some thirty values for a tensor, and a few values or levels for each one of ours.
+  constexpr std::uint64_t values_per_tensor = 40;
+  constexpr std::uint64_t growth = 4;
+  // JSON escapes a byte in up to six.
+  constexpr std::uint64_t text_growth = 16;
+  TreeSize size;
+  size.add(checkpoint.metadata, 0);
+  for (const Tensor& tensor : checkpoint.tensors()) size.bytes += tensor.name.size();
+  return size.values * growth + checkpoint.tensors().size() * values_per_tensor > limits.max_values ||
+         size.depth * growth > limits.max_nesting || size.bytes * text_growth > limits.max_index_bytes;
+}
+
+void require_within_limits(const std::filesystem::path& written, const std::filesystem::path& output,
+                           const Limits& limits) {
+  try {
+    static_cast<void>(load(written, {.limits = limits}));
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::limit) fail_output(output, "it would not load", error);
+  }
+}
 
 void read_back(const std::filesystem::path& written, const std::filesystem::path& output, const Checkpoint& expected,
                const SaveOptions& options) {

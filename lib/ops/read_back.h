@@ -15,4 +15,10 @@ void read_back(const std::filesystem::path& written, const std::filesystem::path
 void require_it_opens(const std::filesystem::path& written, const std::filesystem::path& output,
                       std::size_t tensor_count);
 
+/// False for every ordinary checkpoint. True where its index could be past one of `limits` in some format.
+[[nodiscard]] bool may_pass_limits(const Checkpoint& checkpoint, const Limits& limits);
+/// Opens it under `limits`. Throws Error: limit.
+void require_within_limits(const std::filesystem::path& written, const std::filesystem::path& output,
+                           const Limits& limits);
+
 }  // namespace tensorctl

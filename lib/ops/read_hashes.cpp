@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <cmath>
+#include <unordered_set>
 
 #include "core/checked.h"
 #include "core/storages.h"
@@ -28,7 +30,7 @@ class HashesHandler final : public JsonHandler {
       if (event.key == "dtype") tensor.dtype = event.string;
       if (event.key == "xxh128") tensor.xxh128 = lower_case(event.string);
     } else if (event.depth == 4 && is_in_shape_) {
-      tensor.shape.push_back(static_cast<std::int64_t>(std::min(event.number, max_size)));
+      tensor.shape.push_back(dimension_of(event));
     }
   }
 
@@ -36,6 +38,16 @@ class HashesHandler final : public JsonHandler {
   bool has_tensors = false;
 
  private:
+  /// A list that has been through another program may say 128.0 for 128.
+  static std::int64_t dimension_of(const JsonEvent& event) {
+    if (event.kind == JsonEvent::Kind::natural_number)
+      return static_cast<std::int64_t>(std::min(event.number, max_size));
+    const double size = event.real.value_or(-1);
+    if (size < 0 || size > 0x1p53 || size != std::floor(size))
+      fail(ErrorCode::invalid_argument, "a shape in the list of hashes has something other than whole numbers");
+    return static_cast<std::int64_t>(size);
+  }
+
   bool is_in_tensors_ = false;
   bool is_in_shape_ = false;
 };
@@ -57,6 +69,11 @@ Hashes read_hashes(const std::filesystem::path& path, const Limits& limits) {
     if (!handler.has_tensors ||
         std::any_of(tensors.begin(), tensors.end(), [](const TensorHash& tensor) { return tensor.xxh128.empty(); })) {
       fail(ErrorCode::invalid_argument, "it has no hashes; make it with `tensorctl inspect --json --hash`");
+    }
+    std::unordered_set<std::string_view> names;
+    for (const TensorHash& tensor : tensors) {
+      if (!names.insert(tensor.name).second)
+        fail(ErrorCode::invalid_argument, "it lists the tensor {} twice", quote(tensor.name));
     }
     return std::move(handler.hashes);
   });

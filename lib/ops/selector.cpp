@@ -6,6 +6,7 @@
 
 #include "core/fail.h"
 #include "core/names.h"
+#include "ops/module_attributes.h"
 #include "ops/renaming.h"
 #include "tensorctl/suggest.h"
 
@@ -110,6 +111,7 @@ void Selector::filter(Checkpoint& checkpoint) {
     }
   }
   keep_tensors(checkpoint, [&](const std::string& name) { return passes_globs(selection_, name); });
+  if (!selection_.include.empty()) keep_module_attributes(checkpoint);
 }
 
 void Selector::rename(Checkpoint& checkpoint) {

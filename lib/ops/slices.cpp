@@ -6,15 +6,17 @@
 #include <string>
 
 #include "core/fail.h"
+#include "formats/common/typed_text.h"
 
 namespace tensorctl {
 namespace {
 
+/// Spaces may stand around the parts. One inside a number stays, so that "1 2" is not read as 12.
 std::vector<std::string_view> split_at(std::string_view whole, char separator) {
   std::vector<std::string_view> parts;
   for (std::size_t start = 0; start <= whole.size();) {
     const std::size_t end = std::min(whole.find(separator, start), whole.size());
-    parts.push_back(whole.substr(start, end - start));
+    parts.push_back(without_outer_spaces(whole.substr(start, end - start)));
     start = end + 1;
   }
   return parts;
@@ -56,8 +58,7 @@ AxisSlice parse_axis(std::string_view part, std::int64_t size, std::size_t axis)
 }  // namespace
 
 std::vector<AxisSlice> parse_slices(std::string_view slices, const Shape& shape) {
-  std::string compact(slices);
-  std::erase(compact, ' ');
+  std::string_view compact = without_outer_spaces(slices);
   if (compact.starts_with('[') && compact.ends_with(']')) compact = compact.substr(1, compact.size() - 2);
   std::vector<std::string_view> parts = split_at(compact, ',');
   if (parts.back().empty()) parts.pop_back();

@@ -2,13 +2,16 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <unordered_map>
 #include <unordered_set>
 
 #include "codec/views.h"
 #include "core/fail.h"
+#include "core/names.h"
 #include "io/file_source.h"
 #include "io/scan.h"
+#include "ops/coverage.h"
 #include "ops/expansion.h"
 #include "ops/hashes.h"
 #include "ops/selector.h"
@@ -32,6 +35,15 @@ std::string name_in_json(std::string_view name) {
     spelled += is_valid ? std::string(taken) : printable(taken);
   }
   return spelled;
+}
+
+/// The integers of a quantized tensor are always finite, but what they stand for need not be.
+void count_non_finite(const Quantization& quantization, NonFiniteTensor& found) {
+  for (const std::vector<double>* numbers : {&quantization.scales, &quantization.zero_points}) {
+    for (const double number : *numbers) {
+      if (!std::isfinite(number)) ++(std::isnan(number) ? found.nans : found.infinities);
+    }
+  }
 }
 
 class Verifier {
@@ -105,17 +117,44 @@ class Verifier {
   }
 
   void require_finite(std::span<const Digest> digests) {
+    const std::vector<Role> roles = roles_of(tensors_, checkpoint_.metadata);
     std::vector<std::string> undecoded;
+    std::uint64_t undecoded_bytes = 0;
     for (std::size_t index = 0; index < tensors_.size(); ++index) {
       const Tensor& tensor = tensors_[index];
-      const Statistics* found = digests[index].statistics.get();
-      if (found == nullptr && tensor.dtype != DType::string) undecoded.push_back(tensor.name);
-      if (found == nullptr || found->nans + found->infinities == 0) continue;
-      blame(tensor.name, text("it is not finite: {} and {}", count_text(found->nans, "NaN"),
-                              count_text(found->infinities, "infinite value")));
+      if (tensor.dtype == DType::string || tensor.element_count() == 0 || blamed_.contains(tensor.name)) continue;
+      const Statistics* values = digests[index].statistics.get();
+      if (values == nullptr) {
+        undecoded.push_back(tensor.name);
+        undecoded_bytes += tensor.byte_size();
+        continue;
+      }
+      NonFiniteTensor found{.role = roles[index], .nans = values->nans, .infinities = values->infinities};
+      if (tensor.quantization) count_non_finite(*tensor.quantization, found);
+      if (found.nans + found.infinities == 0) continue;
+      found.name = tensor.name;
+      if (found.is_damage()) {
+        blame(tensor.name, text("it is not finite: {} and {}", count_text(found.nans, "NaN"),
+                                count_text(found.infinities, "infinite value")));
+      }
+      report_.non_finite.push_back(std::move(found));
     }
-    if (!undecoded.empty())
-      report_.notes.push_back("not checked for NaNs, since their dtype cannot be decoded: " + name_list(undecoded));
+    if (undecoded.empty()) return;
+    report_.notes.push_back("not checked for NaNs, since their dtype cannot be decoded: " + name_list(undecoded));
+    report_.unread.push_back({report_.path, report_.notes.back(), undecoded_bytes});
+  }
+
+  /// The hashes have the names after the renames, while the globs choose among those before them.
+  [[nodiscard]] std::unordered_set<std::string> new_names_of_left_out() const {
+    const Selection renames{.renames = options_.selection.renames};
+    Selector renamer(renames);
+    std::unordered_set<std::string> names;
+    for (const std::string& name : checkpoint_.origin.left_out) {
+      Checkpoint lone;
+      lone.add({.name = name, .shape = {0}}, no_limits);
+      names.insert(name_in_json(renamer.apply(std::move(lone)).tensors().front().name));
+    }
+    return names;
   }
 
   void require_hashes(std::span<const Digest> digests, const Hashes& hashes) {
@@ -134,8 +173,15 @@ class Verifier {
         blame(tensor.name, text("its hash is {}, but should be {}", digests[index].hash, printable(listed.xxh128, 40)));
       }
     }
+    const Selection& selection = options_.selection;
+    const bool renames = !selection.renames.empty() && !unseen.empty();
+    const auto left_out = renames ? new_names_of_left_out() : std::unordered_set<std::string>();
+    const auto is_expected = [&](const std::string& name) {
+      return renames ? !left_out.contains(name) && !matches_any_glob(selection.exclude, name)
+                     : passes_globs(selection, name);
+    };
     for (const TensorHash& listed : hashes.tensors) {
-      if (unseen.contains(listed.name) && passes_globs(options_.selection, listed.name))
+      if (unseen.contains(listed.name) && is_expected(listed.name))
         blame(listed.name, "it is among the hashes, but not in the checkpoint");
     }
     if (report_.problems.empty() && unseen.empty() && !hashes.fingerprint.empty() &&
@@ -162,7 +208,12 @@ VerifyReport verify_one(const std::filesystem::path& path, const VerifyOptions& 
       report.file_bytes += file.byte_size;
       if (!file.has_checksums && !options.against) report.status = VerifyStatus::unchecked;
     }
+    report.left_out = checkpoint.origin.left_out.size();
+    report.unread = unread_parts(checkpoint.origin);
+    const std::size_t beside_selection =
+        names_only_read_tensors(options.selection, checkpoint) ? report.unread.size() : 0;
     Verifier(checkpoint, options, report).run();
+    if (report.unread.size() > beside_selection && !options.allow_unread) report.status = VerifyStatus::incomplete;
   } catch (const Error& error) {
     report.problems.push_back(error);
   }
@@ -173,7 +224,8 @@ VerifyReport verify_one(const std::filesystem::path& path, const VerifyOptions& 
 }  // namespace
 
 std::string_view to_string(VerifyStatus status) {
-  constexpr std::array<std::string_view, 5> names = {"ok", "unchecked", "damaged", "missing", "unreadable"};
+  constexpr std::array<std::string_view, 6> names = {"ok",      "unchecked",  "damaged",
+                                                     "missing", "unreadable", "incomplete"};
   return names.at(static_cast<std::size_t>(status));
 }
 
@@ -185,6 +237,9 @@ std::vector<VerifyReport> verify(std::span<const std::filesystem::path> paths, c
   // A file that did not open might have been the one that a pattern was meant for.
   if (std::none_of(reports.begin(), reports.end(), [](const VerifyReport& report) { return report.format.empty(); })) {
     selector.require_every_pattern_matched();
+    const auto is_idle = [](const VerifyReport& report) { return report.tensors == 0 && report.problems.empty(); };
+    if (!options.selection.selects_all() && std::all_of(reports.begin(), reports.end(), is_idle))
+      fail(ErrorCode::not_found, "the selection leaves no tensor to verify");
   }
   return reports;
 }

@@ -66,5 +66,24 @@ def iterator() -> None:
     tf.train.Checkpoint(numbers=numbers, bias=tf.Variable(counting(2))).write("iterator")
 
 
-for make in (partitioned, frozen, saved_model, iterator):
+def narrow() -> None:
+    """The 4-bit and 2-bit types, as variables and as constants."""
+    values = {
+        "int4": [-8, -1, 0, 7, 3],
+        "uint4": [15, 0, 9],
+        "int2": [-2, -1, 0, 1, 1],
+        "uint2": [3, 0, 2],
+        "float4_e2m1fn": [-6, 0.5, 3],
+    }
+    arrays = {name: np.array(each).astype(tf.as_dtype(name).as_numpy_dtype) for name, each in values.items()}
+    tensors = [tf.constant(array) for array in arrays.values()]
+    tf.raw_ops.SaveV2(prefix="narrow", tensor_names=list(arrays), shape_and_slices=[""] * len(arrays), tensors=tensors)
+    with tf.Graph().as_default() as graph:
+        for name, array in arrays.items():
+            v1.constant(array, name=name)
+        v1.constant(arrays["int4"][1], shape=[3], name="repeated")
+    Path("narrow.pb").write_bytes(graph.as_graph_def().SerializeToString(deterministic=True))
+
+
+for make in (partitioned, frozen, saved_model, iterator, narrow):
     make()

@@ -114,7 +114,9 @@ TEST_CASE_FIXTURE(Demo, "convert: --cast dequantizes blocks, which the other com
 
   write("iq.tckpt", {make_tensor("iq", DType::iq1_s, {256}, mapped(std::string(50, 'a')))});
   check_fails("tensorctl convert iq.tckpt x.tckpt --cast f32", "iq1_s cannot be decoded");
-  CHECK(contains(run("tensorctl verify iq.tckpt --finite").err, "not checked for NaNs"));
+  const auto undecoded = run("tensorctl verify iq.tckpt --finite");
+  CHECK(undecoded.status == 1);
+  CHECK(contains(undecoded.out + undecoded.err, "not checked for NaNs"));
 }
 
 TEST_CASE_FIXTURE(Demo, "convert: a format's extension names a file, also where the input is a folder") {

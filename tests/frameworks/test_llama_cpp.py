@@ -64,3 +64,18 @@ def test_we_dequantize_as_ggml_does(run, tensorctl, kind):
     tensorctl("convert", "q.gguf", "ours.gguf", "--cast", "f32")
     tensorctl("diff", "ours.gguf", "theirs.gguf")
     run("llama-simple", "-m", "ours.gguf", "-n", "1", "Hello")
+
+
+@pytest.mark.parametrize("dtype", ["f16", "bf16"])
+def test_llama_cpp_runs_a_cast_that_is_the_same_as_its_own(run, tensorctl, dtype):
+    tensorctl("convert", "f32.gguf", "ours.gguf", "--cast", dtype)
+    run("llama-quantize", "f32.gguf", "theirs.gguf", dtype.upper())
+    tensorctl("diff", "ours.gguf", "theirs.gguf")
+    run("llama-simple", "-m", "ours.gguf", "-n", "2", "Hello")
+
+
+def test_llama_cpp_takes_the_keys_that_we_set(run, tensorctl):
+    settings = ["llama.rope.freq_base=3", "llama.attention.head_count_kv=4", "tokenizer.ggml.add_bos_token=false"]
+    tensorctl("convert", "f32.gguf", "set.gguf", *(word for each in settings for word in ("--set", each)))
+    assert run("llama-simple", "-m", "f32.gguf", "-n", "2", "Hello").startswith("<s>")
+    assert run("llama-simple", "-m", "set.gguf", "-n", "2", "Hello").lstrip().startswith("Hello")

@@ -76,3 +76,17 @@ def test_an_exported_keras_model_has_its_variables_and_keeps_its_graph(tensorctl
         assert dtype == tf.string or found[name] == xxhash.xxh3_128_hexdigest(values)
     tensorctl("convert", "a", "a.tckpt")
     tensorctl("diff", "a", "a.tckpt", "--metadata")
+
+
+def test_tensorflow_restores_our_copy_of_its_narrow_types(tensorctl, root):
+    names = ["int4", "uint4", "int2", "uint2", "float4_e2m1fn"]
+
+    def restored(prefix):
+        tensors = tf.raw_ops.RestoreV2(
+            prefix=str(prefix), tensor_names=names, shape_and_slices=[""] * 5, dtypes=list(map(tf.as_dtype, names))
+        )
+        return [tensor.numpy().astype(np.float32).tolist() for tensor in tensors]
+
+    tensorctl("convert", root / "testdata/tensorflow/narrow", "copy.index", "--strict")
+    assert restored("copy") == restored(root / "testdata/tensorflow/narrow")
+    assert restored("copy")[0] == [-8, -1, 0, 7, 3]

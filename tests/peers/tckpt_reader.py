@@ -25,7 +25,7 @@ PLANE_COUNTS = {RAW: (0,), PLANES: (1, 2, 4, 8), EXPONENT_PLANES: (2, 4)}
 PLANE_COUNTS |= {MAGNITUDE_PLANES: (3, 5), PAIRED_PLANES: (3, 5)}
 BLOCK_BYTES = {
     32: dict(q4_0=18, q4_1=20, q5_0=22, q5_1=24, q8_0=34, q8_1=36, iq4_nl=18, mxfp4=17),
-    64: dict(nvfp4=36),
+    64: dict(nvfp4=36, q2_0=18),
     128: dict(q1_0=18),
     256: dict(q2_k=84, q3_k=110, q4_k=144, q5_k=176, q6_k=210, q8_k=292, iq4_xs=136, tq1_0=54, tq2_0=66)
     | dict(iq2_xxs=66, iq2_xs=74, iq2_s=82, iq3_xxs=98, iq3_s=110, iq1_s=50, iq1_m=56),

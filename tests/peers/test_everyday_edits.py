@@ -87,7 +87,7 @@ def test_a_loaded_file_can_be_saved_over_by_torch():
     torch.save(tensorctl.load("last.pt") | {"step": 2}, "last.pt")
     assert torch.load("last.pt")["w"].equal(torch.arange(1e6))
     with pytest.warns(UserWarning, match="despite its name"):
-        tensorctl.save({}, "last.safetensors")
+        tensorctl.save({"step": 1}, "last.safetensors")
 
 
 def test_allowing_another_dtype_excuses_a_cast_and_no_other_change():

@@ -227,6 +227,10 @@ TEST_CASE("golden: make the files that are missing" * doctest::skip()) {
   keep("every_feature", every_feature());
   keep("every_dtype", every_dtype(), {.compression = Compression::fast});
   keep("sparse_layouts", sparse_layouts());
+  Tensor table = make_tensor("table", DType::quint8, {2, 2}, mapped("\x01\x02\x03\x04"));
+  table.quantization = std::make_shared<Quantization>(Quantization{{0.5, 0.25}, {1, 2}, 0, true});
+  keep("q2_0_and_float_zero_points",
+       checkpoint_of({make_tensor("q2_0", DType::q2_0, {64}, mapped(random_bytes(18, 1))), table}));
   keep("packed", checkpoint_of({weight, make_tensor("b", {3}, counting(3)), make_tensor<float>("equal", {2}, {1, 2})}));
   const std::vector<float> few = random_weights(8, 5);
   const Checkpoint wide = checkpoint_of({make_tensor("f32", {8}, few), cast(make_tensor("f64", {8}, few), DType::f64)});

@@ -219,7 +219,14 @@ TEST_CASE("properties: --cast and --store-as round each float once, in every for
 
       for (const Tensor& before : original.tensors()) {
         const Tensor& after = output.at(before.name);
-        const bool is_kept = before.dtype != DType::f32 || (stores && !after.storage->encoding().stored_dtype);
+        // GGUF's vectors stay f32, and so do the tensors that share their memory.
+        const bool is_kept_in_gguf =
+            holder.extension == ".gguf" &&
+            std::any_of(original.tensors().begin(), original.tensors().end(), [&](const Tensor& other) {
+              return other.shape.size() <= 1 && other.dtype == DType::f32 && other.storage == before.storage;
+            });
+        const bool is_kept =
+            before.dtype != DType::f32 || is_kept_in_gguf || (stores && !after.storage->encoding().stored_dtype);
         CHECK(after.dtype == (is_kept || stores ? before.dtype : dtype));
         CHECK((before.dtype != DType::f32 ||
                is_kept == std::any_of(report.kept.begin(), report.kept.end(),

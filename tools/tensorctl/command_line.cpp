@@ -55,7 +55,8 @@ std::string overall_footer(const std::vector<Command>& commands) {
   for (const Command& command : commands) {
     if (!command.common_flags.empty()) footer += "  " + command.examples.front() + "\n";
   }
-  return footer + "\nExit status: 0 done or equal, 1 diff found a difference or verify found damage, 2 failed.\n";
+  return footer +
+         "\nExit status: 0 done or equal, 1 diff or verify found a difference, damage or unread data, 2 failed.\n";
 }
 
 const Command& command_named(const std::string& word, const std::vector<Command>& commands) {

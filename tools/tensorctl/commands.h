@@ -13,7 +13,7 @@
 namespace tensorctl::cli {
 
 inline constexpr int exit_done = 0;
-/// diff found a difference, or verify found damage.
+/// diff found a difference, verify found damage, or either of them left data unread.
 inline constexpr int exit_found = 1;
 inline constexpr int exit_failed = 2;
 
@@ -68,6 +68,7 @@ struct VerifyCommand {
   std::vector<std::string> inputs;
   bool finite = false;
   std::string against;
+  bool allow_unread = false;
 };
 
 int run(const InspectCommand& command, const CommonFlags& flags);

@@ -66,6 +66,7 @@ void print_json(const ConvertCommand& command, const std::vector<std::string>& i
   });
   json.member("copied", report.copied);
   json.member("removed", report.removed);
+  json.member("made_standalone", report.made_standalone);
   json.member("notes", report.notes);
   json.member("warnings", report.warnings);
   json.finish();

@@ -120,7 +120,7 @@ Flags with_output_flags(Flags flags, ConvertOptions& options) {
        .hints = {"f16", "bf16"}},
       {.name = "--cast",
        .placeholder = "DTYPE",
-       .help = "Change the dtype of floats and dequantize blocks; overflow is an error",
+       .help = "Change the dtype of weights and dequantize blocks; overflow is an error",
        .use = [&](Word word) { options.cast = parse_dtype("--cast", word); },
        .hints = {"f64", "f32", "f16", "bf16", "f8_e4m3", "f8_e5m2"}},
       {"--rounding", "nearest-even|toward-zero", "How --cast and --store-as round (default: nearest-even)",
@@ -197,10 +197,19 @@ Flags define_flags(DiffCommand& command) {
        [&](Word word) { options.match = word == "content" ? Match::content : Match::name; }},
       {.name = "--allow",
        .placeholder = "KINDS",
-       .help = "Statuses that do not count, such as added,removed",
-       .use = append_each(options.allow, parse_diff_status),
+       .help = "Statuses that do not count, such as added,removed; or unread data",
+       .use =
+           [&](Word list) {
+             for (Word word : split_list(list, ',')) {
+               if (word == "unread") {
+                 options.allow_unread = true;
+               } else {
+                 options.allow.push_back(parse_diff_status(word));
+               }
+             }
+           },
        .repeats = true,
-       .hints = {"changed", "added", "removed", "renamed", "transposed", "dtype", "shape"}},
+       .hints = {"changed", "added", "removed", "renamed", "transposed", "dtype", "shape", "unread"}},
       {"--metadata", "", "Let changes in metadata and sharing count", turn(options.metadata)},
       {"--html", "FILE", "Write a self-contained page with a heat map of change by layer", store_in(command.html)},
       {"--all", "", "List every difference, not only the largest", turn(command.all), 'a'},
@@ -216,6 +225,15 @@ Flags define_flags(VerifyCommand& command) {
        .repeats = true},
       {"--finite", "", "Count a NaN or an infinity as damage", turn(command.finite)},
       {"--against", "FILE", "Check the tensors against the output of inspect --json --hash", store_in(command.against)},
+      {.name = "--allow",
+       .placeholder = "KIND",
+       .help = "With unread: pass on what was read, even if that is not everything",
+       .use =
+           [&](Word word) {
+             require_choice("--allow", word, {"unread"});
+             command.allow_unread = true;
+           },
+       .hints = {"unread"}},
   };
 }
 

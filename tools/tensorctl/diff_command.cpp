@@ -9,18 +9,50 @@
 #include "tensorctl/error.h"
 #include "tensorctl/text.h"
 #include "terminal.h"
+#include "verdict_text.h"
 
 namespace tensorctl::cli {
 namespace {
 
 constexpr std::size_t most_rows = 20;
 
+std::string verdict_text(const DiffReport& report) {
+  if (report.verdict == DiffVerdict::different) return styled("different", Style::bad);
+  if (report.verdict == DiffVerdict::incomplete) return styled("incomplete", Style::warning);
+  return styled(std::string(report.unread.empty() ? "equal" : "equal in what was read") +
+                    (report.tensors.empty() ? "" : " but for allowed differences"),
+                Style::good);
+}
+
+/// True where every tensor is only added, removed or reshaped, so that a pass rests on no value at all.
+bool compared_no_values(const DiffReport& report) {
+  const auto was_compared = [](const TensorDiff& tensor) {
+    return tensor.mismatched || tensor.status == DiffStatus::renamed || tensor.status == DiffStatus::transposed;
+  };
+  return report.matching == 0 && !report.tensors.empty() &&
+         std::none_of(report.tensors.begin(), report.tensors.end(), was_compared);
+}
+
+/// What outweighs any count of tensors. Each part ends in a semicolon.
+std::string leading_findings(const DiffReport& report) {
+  std::string findings;
+  if (report.non_finite.has_new()) {
+    const auto tensors = std::count_if(report.tensors.begin(), report.tensors.end(),
+                                       [](const TensorDiff& tensor) { return tensor.non_finite.has_new(); });
+    findings +=
+        styled(non_finite_text(report.non_finite.new_nans, report.non_finite.new_infinities, "new "), Style::bad) +
+        " in " + count_text(static_cast<std::uint64_t>(tensors), "tensor") + "; ";
+  }
+  if (report.non_finite.now_finite != 0)
+    findings += count_text(report.non_finite.now_finite, "value") + " NaN or infinite only in A; ";
+  if (!report.unread.empty()) findings += unread_summary(report.unread) + "; ";
+  return findings;
+}
+
 std::string verdict_line(const DiffReport& report, const DiffOptions& options) {
   std::map<DiffStatus, std::size_t> counts;
   for (const TensorDiff& tensor : report.tensors) ++counts[tensor.status];
-  std::string line = report.equal ? styled(counts.empty() ? "equal" : "equal but for allowed differences", Style::good)
-                                  : styled("different", Style::bad);
-  line += ": " + count_text(report.matching, "tensor");
+  std::string line = verdict_text(report) + ": " + leading_findings(report) + count_text(report.matching, "tensor");
   if (options.match == Match::content) line += " of A found in B,";
   line += options.tolerance ? " within tolerance" : " identical";
   if (report.matching_max_abs != 0) line += " (largest error " + number_text(report.matching_max_abs) + ")";
@@ -33,15 +65,28 @@ std::string verdict_line(const DiffReport& report, const DiffOptions& options) {
     line.append(", " + std::to_string(count) + (is_noun ? " of another " : " ")).append(to_string(status));
   }
   if (!report.graph_changes.empty()) line += ", " + count_text(report.graph_changes.size(), "graph change");
-  return line + "\n";
+  if (report.metadata_counts && !report.metadata_changes.empty() && report.tensors.empty())
+    line += ", " + count_text(report.metadata_changes.size(), "metadata change");
+  line += "\n" + unread_lines(report.unread);
+  if (report.verdict == DiffVerdict::incomplete) line += "  (--allow unread judges by what was read)\n";
+  return line;
+}
+
+std::string totals_line(const DiffTotals& totals, bool is_all_finite) {
+  const std::string line = percent_text(totals.mismatched_elements, totals.compared_elements) + " of " +
+                           magnitude_text(totals.compared_elements) + " compared elements differ; ";
+  if (totals.measured_elements == 0) return line + "no finite floats to measure\n";
+  return line + (is_all_finite ? "relative L2 over all floats " : "relative L2 over only the finite floats ") +
+         number_text(totals.relative_l2) + "\n";
 }
 
 std::string overall_lines(const DiffReport& report) {
   std::string lines;
   if (report.mismatched_elements != 0) {
-    lines += percent_text(report.mismatched_elements, report.compared_elements) + " of " +
-             magnitude_text(report.compared_elements) + " compared elements differ; relative L2 over all floats " +
-             number_text(report.relative_l2) + "\n";
+    const bool names_roles = report.roles.rbegin()->first != Role::weights;
+    const bool is_all_finite = !report.non_finite.has_new() && report.non_finite.now_finite == 0;
+    for (const auto& [role, totals] : report.roles)
+      lines += (names_roles ? role_text(role) + ": " : "") + totals_line(totals, is_all_finite);
   }
   if (const std::optional<Rename>& rename = report.suggested_rename) {
     std::string word;
@@ -63,6 +108,8 @@ std::string change_remark(const TensorDiff& tensor) {
   if (tensor.a->shape != tensor.b->shape) return type_text(*tensor.a) + " -> " + type_text(*tensor.b);
   if (tensor.a->dtype != tensor.b->dtype)
     return std::string(to_string(tensor.a->dtype)).append(" -> ").append(to_string(tensor.b->dtype));
+  if (tensor.remark.empty() && tensor.non_finite.has_new())
+    return non_finite_text(tensor.non_finite.new_nans, tensor.non_finite.new_infinities, "new ");
   return tensor.remark;
 }
 
@@ -70,10 +117,11 @@ std::string more_line(std::size_t total, std::size_t shown) {
   return total > shown ? "... and " + std::to_string(total - shown) + " more (--all lists them)\n" : "";
 }
 
-std::string distance_table(const DiffReport& report, std::size_t row_limit) {
-  const std::vector<const TensorDiff*> ranked = rank_by_distance(report);
+std::string distance_table(const DiffReport& report, bool of_allowed, std::size_t row_limit) {
+  std::vector<const TensorDiff*> ranked = rank_by_distance(report);
+  std::erase_if(ranked, [&](const TensorDiff* tensor) { return tensor->is_allowed != of_allowed; });
   if (ranked.empty()) return {};
-  Table table({{"CHANGED"},
+  Table table({{of_allowed ? "CHANGED (ALLOWED)" : "CHANGED"},
                {"DIFFER", true},
                {"REL L2", true},
                {"COSINE", true},
@@ -97,13 +145,14 @@ std::string distance_table(const DiffReport& report, std::size_t row_limit) {
 }
 
 /// The tensors whose elements could not be compared. Each status gets its share of the rows.
-std::string structure_table(const DiffReport& report, bool shows_all) {
+std::string structure_table(const DiffReport& report, bool of_allowed, bool shows_all) {
   std::map<DiffStatus, std::vector<Foldable>> rows_of_status;
   for (const TensorDiff& tensor : report.tensors) {
-    if (!tensor.mismatched) rows_of_status[tensor.status].push_back({tensor.name, change_remark(tensor)});
+    if (!tensor.mismatched && tensor.is_allowed == of_allowed)
+      rows_of_status[tensor.status].push_back({tensor.name, change_remark(tensor)});
   }
   if (rows_of_status.empty()) return {};
-  Table table({{"STATUS"}, {"NAME"}, {""}});
+  Table table({{of_allowed ? "ALLOWED" : "STATUS"}, {"NAME"}, {""}});
   std::size_t hidden = 0;
   for (const auto& [status, rows] : rows_of_status) {
     std::size_t room = shows_all ? SIZE_MAX : most_rows / rows_of_status.size();
@@ -128,6 +177,18 @@ std::string section(std::string_view title, const std::vector<std::string>& chan
   return lines + more_line(changes.size(), row_limit);
 }
 
+/// Whatever fails the diff comes before whatever does not.
+std::string listings(const DiffReport& report, bool shows_all) {
+  const std::size_t row_limit = shows_all ? SIZE_MAX : most_rows;
+  const auto tables = [&](bool of_allowed) {
+    return distance_table(report, of_allowed, row_limit) + structure_table(report, of_allowed, shows_all);
+  };
+  const std::string metadata = section("sharing", report.sharing_changes, report.metadata_counts, row_limit) +
+                               section("metadata", report.metadata_changes, report.metadata_counts, row_limit);
+  return tables(false) + section("graph", report.graph_changes, true, row_limit) +
+         (report.metadata_counts ? metadata + tables(true) : tables(true) + metadata);
+}
+
 }  // namespace
 
 int run(const DiffCommand& command, const CommonFlags& flags) {
@@ -150,12 +211,13 @@ int run(const DiffCommand& command, const CommonFlags& flags) {
     write_members(json, report, options.match == Match::content);
     json.finish();
   } else if (!flags.quiet && command.html != "-") {
-    const std::size_t row_limit = command.all ? SIZE_MAX : most_rows;
-    print(verdict_line(report, options) + overall_lines(report) + distance_table(report, row_limit) +
-          structure_table(report, command.all) + section("graph", report.graph_changes, true, row_limit) +
-          section("sharing", report.sharing_changes, options.metadata, row_limit) +
-          section("metadata", report.metadata_changes, options.metadata, row_limit));
+    print(verdict_line(report, options) + overall_lines(report) + listings(report, command.all));
+    print_notes(report.notes);
+  } else {
+    warn_of_unread(report.unread);
   }
+  if (report.equal && compared_no_values(report))
+    print_warning("no values were compared, since no tensor has a counterpart");
   return report.equal ? exit_done : exit_found;
 }
 

@@ -76,17 +76,17 @@ Setting parse_setting(const std::string& word) {
 
 DType parse_dtype(std::string_view flag, const std::string& word) {
   constexpr auto aliases = std::to_array<std::pair<std::string_view, DType>>({
-      {"fp64", DType::f64},
-      {"float64", DType::f64},
       {"double", DType::f64},
-      {"fp32", DType::f32},
-      {"float32", DType::f32},
-      {"fp16", DType::f16},
-      {"float16", DType::f16},
+      {"float", DType::f32},
       {"half", DType::f16},
       {"bfloat16", DType::bf16},
+      {"f8_e4m3fn", DType::f8_e4m3},
   });
-  const std::string name = lower_case(word);
+  // As frameworks spell them: torch.float8_e4m3fn, np.float16, fp32.
+  std::string name = lower_case(word.substr(word.rfind('.') + 1));
+  for (const std::string_view start : {"float", "fp"}) {
+    if (name.starts_with(start) && name != start) name.replace(0, start.size(), "f");
+  }
   for (const auto& [alias, dtype] : aliases) {
     if (alias == name) return dtype;
   }
@@ -138,7 +138,7 @@ LossKind parse_loss_kind(const std::string& word) {
 
 DiffStatus parse_diff_status(const std::string& word) {
   if (const std::optional<DiffStatus> status = find_diff_status(word)) return *status;
-  reject("--allow", word, "changed, added, removed, renamed, transposed, dtype or shape");
+  reject("--allow", word, "changed, added, removed, renamed, transposed, dtype, shape or unread");
 }
 
 }  // namespace tensorctl::cli

@@ -7,6 +7,7 @@
 #include "tensorctl/graph_text.h"
 #include "tensorctl/text.h"
 #include "terminal.h"
+#include "verdict_text.h"
 
 namespace tensorctl::cli {
 namespace {
@@ -59,6 +60,7 @@ int run(const InspectCommand& command, const CommonFlags& flags) {
     print(graph);
   } else if (flags.quiet) {
     print(command.hash ? report.fingerprint + "  " + printable(command.input) + "\n" : headline(command.input, report));
+    warn_of_unread(report.unread);
   } else {
     print(inspect_page(command, report, checkpoint.origin.left_out.empty()));
     print_notes(report.notes);

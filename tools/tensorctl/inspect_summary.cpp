@@ -3,6 +3,7 @@
 #include "inspect_text.h"
 #include "tensorctl/text.h"
 #include "terminal.h"
+#include "verdict_text.h"
 
 namespace tensorctl::cli {
 namespace {
@@ -79,9 +80,11 @@ std::string dtypes_line(const InspectReport& report) {
 
 std::string finiteness_line(const InspectReport& report) {
   bool has_statistics = false;
+  bool is_all_seen = report.unread.empty();
   std::vector<std::string> with_nans;
   std::vector<std::string> with_infinities;
   for (const TensorSummary& tensor : report.tensors) {
+    if (!tensor.statistics && tensor.dtype != DType::string) is_all_seen = false;
     if (!tensor.statistics) continue;
     has_statistics = true;
     if (tensor.statistics->nans != 0) with_nans.push_back(tensor.name);
@@ -91,7 +94,19 @@ std::string finiteness_line(const InspectReport& report) {
   if (!with_nans.empty()) lines += styled("NaNs", Style::bad) + " in " + name_list(with_nans) + "\n";
   if (!with_infinities.empty())
     lines += styled("infinities", Style::warning) + " in " + name_list(with_infinities) + "\n";
-  return has_statistics && lines.empty() ? "no NaNs or infinities found\n" : lines;
+  if (!has_statistics || !lines.empty()) return lines;
+  return is_all_seen ? "no NaNs or infinities found\n" : "no NaNs or infinities found in what could be decoded\n";
+}
+
+std::string parameters_text(const InspectReport& report) {
+  const std::uint64_t count = report.roles.at(Role::weights).parameters;
+  std::string beside;
+  for (const auto& [role, totals] : report.roles) {
+    if (role != Role::weights)
+      beside += (beside.empty() ? "" : ", ") + magnitude_text(totals.parameters) + " of " + role_text(role);
+  }
+  return magnitude_text(count) + (count == 1 ? " parameter" : " parameters") +
+         (beside.empty() ? "" : " (and " + beside + ")");
 }
 
 }  // namespace
@@ -105,8 +120,7 @@ std::string headline(const std::string& input, const InspectReport& report) {
   };
   if (any_tensor([](const TensorSummary& tensor) { return tensor.shares.has_value(); }))
     line += " in " + count_text(report.storage_count, "storage");
-  line += "  " + magnitude_text(report.parameters) + (report.parameters == 1 ? " parameter  " : " parameters  ") +
-          size_text(report.bytes);
+  line += "  " + parameters_text(report) + "  " + size_text(report.bytes);
   if (report.bytes_saved_by_sharing != 0)
     line += " (" + size_text(report.bytes_saved_by_sharing) + " saved by sharing)";
   if (any_tensor(
@@ -114,11 +128,12 @@ std::string headline(const std::string& input, const InspectReport& report) {
     line += "  " + size_text(report.file_bytes) + " on disk";
     if (any_tensor([](const TensorSummary& tensor) { return tensor.encoding.compressed; })) line += ", compressed";
   }
+  if (!report.unread.empty()) line += "  " + styled(unread_summary(report.unread), Style::warning);
   return line + "\n";
 }
 
 std::string summary_lines(const InspectReport& report, bool is_whole) {
-  std::string lines = dtypes_line(report);
+  std::string lines = unread_lines(report.unread) + dtypes_line(report);
   if (is_whole && report.unused_bytes != 0)
     lines +=
         styled(size_text(report.unused_bytes), Style::warning) + " of the storages is unused: no tensor views it\n";

@@ -32,6 +32,7 @@ void write_tensor(JsonWriter& json, const TensorSummary& tensor) {
   json.member("shape", tensor.shape);
   json.member("storage", tensor.storage);
   json.member("bytes", tensor.bytes);
+  if (tensor.role != Role::weights) json.member("role", to_string(tensor.role));
   if (tensor.is_tied) json.member("tied_to", tensor.shares);
   if (tensor.encoding.stored_dtype) json.member("stored_dtype", to_string(*tensor.encoding.stored_dtype));
   if (tensor.encoding.compressed) json.member("compressed", true);
@@ -55,9 +56,31 @@ void write_type(JsonWriter& json, std::string_view side, const std::optional<Ten
   });
 }
 
+void write_non_finite(JsonWriter& json, const NonFiniteChanges& changes) {
+  json.member("new_nans", changes.new_nans);
+  json.member("new_infinities", changes.new_infinities);
+  json.member("now_finite", changes.now_finite);
+}
+
+void write_totals(JsonWriter& json, const DiffTotals& totals) {
+  json.member("compared_elements", totals.compared_elements);
+  json.member("mismatched_elements", totals.mismatched_elements);
+  json.member("measured_elements", totals.measured_elements);
+  json.member("relative_l2", totals.relative_l2);
+}
+
+template <class Sums>
+void write_roles(JsonWriter& json, const std::map<Role, Sums>& roles) {
+  json.key("roles").object([&] {
+    for (const auto& entry : roles) json.key(to_string(entry.first)).object([&] { write_totals(json, entry.second); });
+  });
+}
+
 void write_tensor(JsonWriter& json, const TensorDiff& tensor) {
   json.member("name", tensor.name);
   json.member("status", to_string(tensor.status));
+  if (tensor.is_allowed) json.member("allowed", true);
+  if (tensor.role != Role::weights) json.member("role", to_string(tensor.role));
   if (tensor.new_name) json.member("new_name", *tensor.new_name);
   json.member("mismatched", tensor.mismatched);
   json.member("max_abs", tensor.distance ? std::optional(tensor.distance->max_abs) : std::nullopt);
@@ -67,6 +90,7 @@ void write_tensor(JsonWriter& json, const TensorDiff& tensor) {
     json.member("max_rel_at", tensor.distance->max_rel_at);
     json.member("relative_l2", tensor.distance->relative_l2);
     json.member("cosine", tensor.distance->cosine);
+    write_non_finite(json, tensor.non_finite);
   }
   write_type(json, "a", tensor.a);
   write_type(json, "b", tensor.b);
@@ -74,6 +98,21 @@ void write_tensor(JsonWriter& json, const TensorDiff& tensor) {
 }
 
 }  // namespace
+
+void write_unread(JsonWriter& json, const std::vector<Unread>& parts) {
+  json.objects("unread", parts, [&](const Unread& part) {
+    json.member("file", part.file);
+    json.member("detail", part.detail);
+    json.member("bytes", part.byte_size == 0 ? std::nullopt : std::optional(part.byte_size));
+  });
+}
+
+void write_members(JsonWriter& json, std::string_view code, const Error& error) {
+  json.member("code", code);
+  json.member("file", error.file());
+  json.member("tensor", error.tensor());
+  json.member("message", error.detail());
+}
 
 void write_members(JsonWriter& json, const InspectReport& report) {
   json.member("format", report.format);
@@ -87,6 +126,8 @@ void write_members(JsonWriter& json, const InspectReport& report) {
     for (const auto& entry : report.dtypes)
       json.key(to_string(entry.first)).object([&] { write_totals(json, entry.second); });
   });
+  write_roles(json, report.roles);
+  write_unread(json, report.unread);
   if (!report.fingerprint.empty()) json.member("fingerprint", report.fingerprint);
   json.objects("tensors", report.tensors, [&](const TensorSummary& tensor) { write_tensor(json, tensor); });
   json.member("metadata", report.metadata.is_null() ? Value(Map{}) : report.metadata);
@@ -118,11 +159,15 @@ void write_members(JsonWriter& json, const Module& module) {
 
 void write_members(JsonWriter& json, const DiffReport& report, bool lists_matches) {
   json.member("equal", report.equal);
+  json.member("verdict", to_string(report.verdict));
+  write_unread(json, report.unread);
+  write_non_finite(json, report.non_finite);
   json.member("matching", report.matching);
   json.member("matching_max_abs", report.matching_max_abs);
   json.member("compared_elements", report.compared_elements);
   json.member("mismatched_elements", report.mismatched_elements);
   json.member("relative_l2", report.relative_l2);
+  write_roles(json, report.roles);
   if (const std::optional<Rename>& rename = report.suggested_rename)
     json.member("suggested_rename", rename->pattern + "=" + rename->text);
   json.objects("tensors", report.tensors, [&](const TensorDiff& tensor) { write_tensor(json, tensor); });
@@ -136,6 +181,7 @@ void write_members(JsonWriter& json, const DiffReport& report, bool lists_matche
   json.member("graph", report.graph_changes);
   json.member("sharing", report.sharing_changes);
   json.member("metadata", report.metadata_changes);
+  json.member("notes", report.notes);
 }
 
 }  // namespace tensorctl::cli

@@ -5,6 +5,7 @@
 #include <new>
 
 #include "commands.h"
+#include "json_reports.h"
 #include "tensorctl/error.h"
 #include "tensorctl/text.h"
 #include "terminal.h"
@@ -23,19 +24,44 @@ void prepare_process() {
   }
 }
 
+/// Goes by the words alone, since the failure may be that they could not be parsed.
+bool asks_for_json(const std::vector<std::string>& arguments) {
+  const auto end_of_flags = std::find(arguments.begin(), arguments.end(), "--");
+  return std::find(arguments.begin(), end_of_flags, "--json") != end_of_flags;
+}
+
+void print_json_error(std::string_view code, const tensorctl::Error& error) noexcept {
+  using namespace tensorctl::cli;
+  // A second document would spoil what is there already.
+  if (has_printed()) return;
+  try {
+    JsonWriter json;
+    json.key("error").object([&] { write_members(json, code, error); });
+    json.finish();
+  } catch (const std::exception&) {
+    // Standard error has the failure, and the status tells of it.
+    return;
+  }
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
   using namespace tensorctl;
   prepare_process();
+  const std::vector<std::string> arguments(argv + std::min(argc, 1), argv + argc);
+  const bool is_json = asks_for_json(arguments);
   try {
-    return cli::run_command_line({argv + std::min(argc, 1), argv + argc});
+    return cli::run_command_line(arguments);
   } catch (const Error& error) {
     cli::print_error(to_string(error.code()), error.what() + cli::advice_for(error));
+    if (is_json) print_json_error(to_string(error.code()), error);
   } catch (const std::bad_alloc&) {
     cli::print_error("limit", "out of memory");
+    if (is_json) print_json_error("limit", Error(ErrorCode::limit, "out of memory"));
   } catch (const std::exception& error) {
     cli::print_error("internal error", printable(error.what()));
+    if (is_json) print_json_error("internal", Error(ErrorCode::unsupported, printable(error.what())));
   }
   return cli::exit_failed;
 }

@@ -57,7 +57,7 @@ std::string man_page() {
          flag_entries(commands.front().common_flags) +
          ".SH EXIT STATUS\n"
          ".TP\n0\nDone, or no difference.\n"
-         ".TP\n1\ndiff found a difference, or verify found damage.\n"
+         ".TP\n1\ndiff found a difference, verify found damage, or either left data unread.\n"
          ".TP\n2\nThe command could not do its job; a line on standard error says why.\n"
          ".SH ENVIRONMENT\n"
          ".TP\n.B NO_COLOR\nTurns colour off.\n"

@@ -17,6 +17,8 @@
 namespace tensorctl::cli {
 namespace {
 
+bool is_output_started = false;  // NOLINT(cppcoreguidelines-avoid-non-const-global-variables): as global as stdout
+
 std::string_view environment(const char* name) {
   const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): we never change the environment
   return value == nullptr ? "" : value;
@@ -54,7 +56,10 @@ bool is_capable_terminal(int descriptor) { return ::isatty(descriptor) != 0 && e
 
 std::string styled(std::string_view text, Style style) { return styled_for(STDOUT_FILENO, text, style); }
 
+bool has_printed() { return is_output_started; }
+
 void print(std::string_view text) {
+  is_output_started = true;
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
     throw Error(ErrorCode::io, "cannot write to standard output: " + std::generic_category().message(errno));
   }

@@ -17,6 +17,8 @@ enum class Style : std::uint8_t { plain, bold, dim, good, warning, bad };
 
 /// To standard output. Throws Error (io) if that fails.
 void print(std::string_view text);
+/// True once print() has been called.
+[[nodiscard]] bool has_printed();
 /// A line on standard error.
 void print_message(std::string_view line);
 void print_warning(std::string_view line);

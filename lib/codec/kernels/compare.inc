@@ -155,5 +155,19 @@ inline std::uint64_t count_unequal(const std::byte* a, const std::byte* b, std::
   return unequal;
 }
 
-constexpr CompareKernels compare_kernels{compare<float>,  compare<double>,      survey_f32,
-                                         sum_squares_f32, measure_rounding_f32, count_unequal};
+inline std::uint64_t or_of_sums(const std::byte* bytes, std::size_t byte_size, std::uint64_t mask,
+                                std::uint64_t addend) {
+  constexpr hn::ScalableTag<std::uint64_t> tag;
+  auto found = hn::Zero(tag);
+  reduce<1>(bytes, bytes, byte_size, hn::Lanes(tag) * 8, [&](const std::byte* from, const std::byte*) HWY_ATTR {
+    found = hn::Or(found, hn::Add(hn::And(load(tag, from), hn::Set(tag, mask)), hn::Set(tag, addend)));
+  });
+  std::array<std::uint64_t, sizeof(Tail) / 8> lanes{};
+  hn::StoreU(found, tag, lanes.data());
+  std::uint64_t all = 0;
+  for (const std::uint64_t lane : lanes) all |= lane;
+  return all;
+}
+
+constexpr CompareKernels compare_kernels{compare<float>,       compare<double>, survey_f32, sum_squares_f32,
+                                         measure_rounding_f32, count_unequal,   or_of_sums};

@@ -135,9 +135,12 @@ Storages read_weight_file(const std::filesystem::path& path, const LoadOptions& 
     check_limit(count, options.limits.max_tensors, "the number of storages", "max_tensors");
     Storages storages;
     std::uint64_t string_bytes = 0;
+    std::vector<std::string> replaced;
     for (std::uint64_t index = 0; index < count; ++index) {
       const auto id = static_cast<std::int32_t>(reader.number(4));
-      storages[id] = read_stored_values(reader, file, options.limits, string_bytes);
+      const bool is_new =
+          storages.insert_or_assign(id, read_stored_values(reader, file, options.limits, string_bytes)).second;
+      if (!is_new) replaced.push_back(std::to_string(id));
     }
     reader.require(digest_trailer_bytes);
     if (reader.number(4) != Md5::digest_bytes || reader.position() + Md5::digest_bytes != file->size()) {
@@ -145,6 +148,8 @@ Storages read_weight_file(const std::filesystem::path& path, const LoadOptions& 
     }
     // Strings were read just now, and are not read again.
     if (string_bytes != 0) file->confirm_reads();
+    if (!replaced.empty())
+      origin.unread.push_back({label, "storages whose ids a later one has too: " + name_list(replaced)});
     origin.files.push_back({label, file->size(), true, [file] { file->confirm_reads(); }});
     return storages;
   });

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 
 #include "core/fail.h"
 
@@ -27,6 +28,34 @@ bool take_trailing_number(std::string_view& text, std::string_view prefix) {
   if (before.size() == text.size() || !before.ends_with(prefix)) return false;
   text = before.substr(0, before.size() - prefix.size());
   return true;
+}
+
+/// Removes the last dot and what follows it, and returns them.
+std::string_view take_extension(std::string_view& name) {
+  const std::string_view extension = name.substr(std::min(name.rfind('.'), name.size()));
+  name.remove_suffix(extension.size());
+  return extension;
+}
+
+bool take_shard_numbers(std::string_view& stem) {
+  std::string_view rest = stem;
+  if (!take_trailing_number(rest, "-of-") || !take_trailing_number(rest, "-")) return false;
+  stem = rest;
+  return true;
+}
+
+/// "model.fp16.bin" for "model.bin.index.fp16.json", and for "model.bin.fp16.index.json" as older diffusers wrote it.
+std::optional<std::string> find_variant_of_index(std::string_view name) {
+  if (take_extension(name) != ".json") return std::nullopt;
+  std::string_view label = take_extension(name);
+  std::string_view mark = take_extension(name);
+  if (label == ".index") std::swap(label, mark);
+  if (mark != ".index" || ends_in_any(label, readable_extensions) ||
+      !(ends_in_any(name, readable_extensions) || ends_in_any(name, other_weight_extensions))) {
+    return std::nullopt;
+  }
+  const std::string_view extension = take_extension(name);
+  return text("{}{}{}", name, label, extension);
 }
 
 }  // namespace
@@ -64,8 +93,25 @@ bool is_side_file_name(std::string_view name) {
 bool is_weights_name(std::string_view name) {
   // The Hugging Face trainer leaves its settings beside the weights, under a name like theirs.
   if (name == "training_args.bin") return false;
-  return name.ends_with(index_suffix) || has_readable_extension(name) || has_deployment_extension(name) ||
+  return is_index_name(name) || has_readable_extension(name) || has_deployment_extension(name) ||
          is_side_file_name(name) || find_bundle_prefix(name) || ends_in_any(name, other_weight_extensions);
+}
+
+bool is_index_name(std::string_view name) { return name.ends_with(index_suffix) || find_variant_of_index(name); }
+
+std::optional<std::string_view> find_uncut_name(std::string_view name) {
+  if (take_trailing_number(name, "of") && take_trailing_number(name, ".part")) return name;
+  return std::nullopt;
+}
+
+std::optional<std::uint32_t> find_number_between(std::string_view name, std::string_view prefix,
+                                                 std::string_view suffix) {
+  if (!name.starts_with(prefix)) return std::nullopt;
+  name.remove_prefix(prefix.size());
+  std::uint32_t number = 0;
+  const auto [end, error] = std::from_chars(name.data(), name.data() + name.size(), number);
+  if (error != std::errc() || name.substr(static_cast<std::size_t>(end - name.data())) != suffix) return std::nullopt;
+  return number;
 }
 
 std::string shard_name(const std::filesystem::path& whole, std::size_t number, std::size_t count) {
@@ -73,24 +119,29 @@ std::string shard_name(const std::filesystem::path& whole, std::size_t number, s
 }
 
 std::string whole_name(std::string_view name) {
+  if (std::optional<std::string> variant = find_variant_of_index(name)) return std::move(*variant);
   if (name.ends_with(index_suffix)) return std::string(name.substr(0, name.size() - index_suffix.size()));
-  const std::size_t dot = std::min(name.rfind('.'), name.size());
-  std::string_view stem = name.substr(0, dot);
-  if (!take_trailing_number(stem, "-of-") || !take_trailing_number(stem, "-")) return std::string(name);
-  return std::string(stem).append(name.substr(dot));
+  std::string_view stem = name;
+  const std::string_view extension = take_extension(stem);
+  if (take_shard_numbers(stem)) return text("{}{}", stem, extension);
+  // Older diffusers put the label of a variant after the numbers.
+  const std::string_view label = take_extension(stem);
+  const bool is_variant_shard = (extension == ".safetensors" || extension == ".bin") && take_shard_numbers(stem);
+  return is_variant_shard ? text("{}{}{}", stem, label, extension) : std::string(name);
 }
 
 std::filesystem::path path_inside(const std::filesystem::path& folder, const std::string& name) {
-  const std::filesystem::path relative(name);
-  if (name.empty() || name.find('\0') != std::string::npos || relative.is_absolute() ||
-      std::find(relative.begin(), relative.end(), "..") != relative.end()) {
+  std::filesystem::path relative(name);
+  const auto climbs = [&] { return std::find(relative.begin(), relative.end(), "..") != relative.end(); };
+  if (climbs()) relative = relative.lexically_normal();
+  if (name.empty() || name.find('\0') != std::string::npos || relative.is_absolute() || climbs()) {
     fail(ErrorCode::corrupt, "the path {} leads outside the model's folder", quote(name));
   }
   // Opening one would wait for a writer for ever.
   if (std::error_code ignored; std::filesystem::is_fifo(folder / relative, ignored))
     fail(ErrorCode::corrupt, "{} is a named pipe, not a file", quote(name));
   // With an empty folder, a file that is called "-" would be taken for standard input.
-  return folder.empty() && name == "-" ? "./-" : folder / relative;
+  return folder.empty() && relative == "-" ? "./-" : folder / relative;
 }
 
 }  // namespace tensorctl

@@ -1,6 +1,7 @@
 // The conventions by which the files of a model are named.
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <optional>
 #include <string>
@@ -25,13 +26,23 @@ inline constexpr std::string_view index_suffix = ".index.json";
 /// True for weights in any format, known to us or not, and for their indexes.
 [[nodiscard]] bool is_weights_name(std::string_view name);
 
+/// True for "model.safetensors.index.json", and for that of a variant, "model.safetensors.index.fp16.json".
+[[nodiscard]] bool is_index_name(std::string_view name);
+/// "model.gguf" for "model.gguf.part1of2": the name of a file that was cut by bytes, for an upload.
+[[nodiscard]] std::optional<std::string_view> find_uncut_name(std::string_view name);
+/// The number between `prefix` and `suffix`, where those three are the whole name.
+[[nodiscard]] std::optional<std::uint32_t> find_number_between(std::string_view name, std::string_view prefix,
+                                                               std::string_view suffix);
+
 /// "model.safetensors" becomes "model-00002-of-00005.safetensors".
 [[nodiscard]] std::string shard_name(const std::filesystem::path& whole, std::size_t number, std::size_t count);
 /// The name of the set that a file belongs to: "model.safetensors" for that file, its shards and their index.
+/// A variant is a set of its own, such as "model.fp16.safetensors".
 [[nodiscard]] std::string whole_name(std::string_view name);
 
 /// `folder / name`, for a name that came from a file. Symbolic links are followed, as the Hugging Face cache needs.
-/// Throws Error (corrupt) if the name is absolute or climbs out of the folder.
+/// Throws Error (corrupt) if the name is absolute or climbs out of the folder. A ".." is taken out together with the
+/// step before it, so it never follows a link.
 [[nodiscard]] std::filesystem::path path_inside(const std::filesystem::path& folder, const std::string& name);
 
 }  // namespace tensorctl

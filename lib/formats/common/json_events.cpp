@@ -19,7 +19,7 @@ class Adapter {
   bool boolean(bool /*value*/) { return emit({Kind::other}); }
   bool number_integer(std::int64_t /*value*/) { return emit({Kind::other}); }
   bool number_unsigned(std::uint64_t value) { return emit({.kind = Kind::natural_number, .number = value}); }
-  bool number_float(double /*value*/, const std::string& /*digits*/) { return emit({Kind::other}); }
+  bool number_float(double value, const std::string& /*digits*/) { return emit({.real = value}); }
   bool string(std::string& value) { return emit({.kind = Kind::string, .string = value}); }
   bool binary(nlohmann::json::binary_t& /*value*/) { return emit({Kind::other}); }
   bool start_object(std::size_t /*size*/) { return open(Kind::object); }
@@ -97,6 +97,23 @@ std::string text_file_as_utf8(std::string content) {
     append_utf8(code_point, utf8);
   }
   return utf8;
+}
+
+std::string without_python_constants(std::string json) {
+  if (json.find("NaN") == std::string::npos && json.find("Infinity") == std::string::npos) return json;
+  bool is_in_string = false;
+  for (std::size_t position = 0; position < json.size(); ++position) {
+    if (json[position] == '"') is_in_string = !is_in_string;
+    if (is_in_string) {
+      if (json[position] == '\\') ++position;
+      continue;
+    }
+    for (const std::string_view word : {"NaN", "Infinity"}) {
+      if (json.compare(position, word.size(), word) == 0)
+        json.replace(position, word.size(), "0" + std::string(word.size() - 1, ' '));
+    }
+  }
+  return json;
 }
 
 void parse_json(std::string_view json, std::string_view what, JsonHandler& handler) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -17,6 +18,8 @@ struct JsonEvent {
   std::string_view key{};
   std::string_view string{};
   std::uint64_t number = 0;
+  /// The value of a number that was written with a fraction or an exponent.
+  std::optional<double> real{};
 };
 
 class JsonHandler {
@@ -32,6 +35,9 @@ class JsonHandler {
 
 /// Throws Error (corrupt), naming `what`, and whatever the handler throws.
 void parse_json(std::string_view json, std::string_view what, JsonHandler& handler);
+
+/// With a zero of the same length for each bare NaN and Infinity, which Python's json writes and JSON lacks.
+[[nodiscard]] std::string without_python_constants(std::string json);
 
 /// The content of a text file without its byte order mark, and in UTF-8 where that mark says UTF-16.
 [[nodiscard]] std::string text_file_as_utf8(std::string content);

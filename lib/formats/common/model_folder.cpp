@@ -34,7 +34,21 @@ constexpr std::size_t no_rank = SIZE_MAX;
 std::size_t loading_rank(std::string_view name) {
   const auto* found = std::find(conventional_names.begin(), conventional_names.end(), whole_name(name));
   if (found == conventional_names.end()) return no_rank;
-  return 2 * static_cast<std::size_t>(found - conventional_names.begin()) + (name.ends_with(index_suffix) ? 1 : 0);
+  return 2 * static_cast<std::size_t>(found - conventional_names.begin()) + (is_index_name(name) ? 1 : 0);
+}
+
+/// True for "model.fp16.safetensors", and for its shards and its index.
+bool is_variant_name(std::string_view name) {
+  const fs::path whole = whole_name(name);
+  return whole.stem().has_extension() &&
+         loading_rank(whole.stem().stem().concat(whole.extension().string()).string()) != no_rank;
+}
+
+std::string index_name_of(std::string_view shard) {
+  const fs::path whole = whole_name(shard);
+  if (!is_variant_name(shard)) return whole.string().append(index_suffix);
+  return text("{}{}.index{}.json", whole.stem().stem().string(), whole.extension().string(),
+              whole.stem().extension().string());
 }
 
 }  // namespace
@@ -46,7 +60,10 @@ std::vector<std::string> list_folder(const fs::path& folder) {
        entry.increment(error)) {
     names.push_back(entry->path().filename().string());
   }
-  if (error) in_file(folder.string(), [&] { fail(ErrorCode::io, "cannot list the folder: {}", error.message()); });
+  if (error) {
+    in_file(folder.string(),
+            [&] { throw Error(ErrorCode::io, "cannot list the folder: " + error.message(), error.value()); });
+  }
   std::sort(names.begin(), names.end());
   return names;
 }
@@ -67,6 +84,13 @@ bool is_loaded_instead_of(std::string_view name, std::string_view other_name) {
   return rank < other_rank && rank / ranks_per_kind == other_rank / ranks_per_kind;
 }
 
+bool has_conventional_weights(const std::vector<std::string>& names) {
+  return std::any_of(names.begin(), names.end(), [](const std::string& name) {
+    const std::string whole = whole_name(name);
+    return has_readable_extension(whole) && conventional_name(whole, fs::path(whole).extension().string()) == whole;
+  });
+}
+
 FolderEntry find_model_entry(const fs::path& folder) {
   std::vector<std::string> entries;
   std::vector<std::string> indexes;
@@ -78,7 +102,7 @@ FolderEntry find_model_entry(const fs::path& folder) {
     const std::string whole = whole_name(name);
     if (!has_readable_extension(whole)) {
       (is_side_file_name(name) ? side_files : others).push_back(std::move(name));
-    } else if (name.ends_with(index_suffix)) {
+    } else if (is_index_name(name)) {
       indexes.push_back(name);
       entries.push_back(std::move(name));
     } else {
@@ -94,13 +118,16 @@ FolderEntry find_model_entry(const fs::path& folder) {
   // Without this, a stray file such as optimizer.pt would be taken for a model whose index is lost.
   if (!shards.empty() && indexes.empty() && !has_conventional) {
     fail(ErrorCode::not_found, "the folder has shards, but their index {} is missing (incomplete download?)",
-         quote(whole_name(shards.front()).append(index_suffix)));
+         quote(index_name_of(shards.front())));
   }
   // Opening a side file says what is missing.
   if (others.empty() && !side_files.empty()) others = {side_files.front()};
   if (entries.empty() && others.empty()) fail_empty_folder(folder);
   if (entries.empty()) entries = others;
   if (entries.size() == 1) return {folder / entries.front()};
+  // No variant comes before another, and an index of any other name comes before them all.
+  if (std::count_if(entries.begin(), entries.end(), is_variant_name) > 1 || indexes.size() > 1)
+    std::erase_if(indexes, is_variant_name);
   if (!has_conventional && indexes.size() != 1) {
     fail(ErrorCode::invalid_argument, "the folder holds several checkpoints, so name one: {}", name_list(entries));
   }

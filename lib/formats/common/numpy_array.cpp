@@ -7,6 +7,7 @@
 #include "codec/views.h"
 #include "core/checked.h"
 #include "core/storages.h"
+#include "formats/common/python_text.h"
 #include "tensorctl/content.h"
 
 namespace tensorctl {
@@ -29,14 +30,6 @@ constexpr auto number_descrs = std::to_array<std::pair<std::string_view, DType>>
     {"c16", DType::c128},
 });
 
-void append_utf8(std::string& to, std::uint32_t code_point) {
-  if (code_point > 0x10FFFF) fail(ErrorCode::corrupt, "its text holds {:#x}, which is no character", code_point);
-  const unsigned following = code_point < 0x80 ? 0 : code_point < 0x800 ? 1 : code_point < 0x10000 ? 2 : 3;
-  constexpr std::array<std::uint32_t, 4> lead_bits = {0, 0xC0, 0xE0, 0xF0};
-  to += static_cast<char>(lead_bits.at(following) | code_point >> (6 * following));
-  for (unsigned left = following; left-- > 0;) to += static_cast<char>(0x80U | (code_point >> (6 * left) & 0x3FU));
-}
-
 /// `units` has one more dimension than the array: the characters of each element.
 StoragePtr string_elements(const Tensor& units, std::uint64_t count, const NumpyType& type) {
   std::vector<std::byte> fixed(units.byte_size());
@@ -47,7 +40,7 @@ StoragePtr string_elements(const Tensor& units, std::uint64_t count, const Numpy
     const Bytes item = Bytes(fixed).subspan(index * type.item_bytes, type.item_bytes);
     element = type.kind == 'S' ? as_text(item) : "";
     for (std::size_t at = 0; type.kind == 'U' && at < item.size(); at += 4) {
-      append_utf8(element, load_unaligned<std::uint32_t>(&item[at]));
+      append_python_character(element, load_unaligned<std::uint32_t>(&item[at]));
     }
     element.erase(element.find_last_not_of('\0') + 1);
     append_little_endian<std::uint64_t>(encoded, element.size());

@@ -8,6 +8,7 @@
 #include "core/storages.h"
 #include "formats/common/file_names.h"
 #include "formats/common/json_events.h"
+#include "formats/common/model_folder.h"
 
 namespace tensorctl {
 namespace {
@@ -101,8 +102,10 @@ void merge_shard(Checkpoint shard, const std::string& name, const WeightMap& map
     } else if (*listed->second == name) {
       whole.add(std::move(tensor), limits);
     } else {
-      whole.origin.notes.push_back(text("ignored the copy of {} in {}: the index puts it in {}", quote(tensor.name),
-                                        quote(name), quote(*listed->second)));
+      whole.origin.unread.push_back(
+          {shard.origin.files.front().path,
+           text("a second copy of {}, which the index puts in {}", quote(tensor.name), quote(*listed->second)),
+           tensor.byte_size()});
     }
   }
   merge_metadata(shard.metadata, name, whole);
@@ -119,6 +122,35 @@ void merge_shard(Checkpoint shard, const std::string& name, const WeightMap& map
   }
 }
 
+/// A file that is numbered as one of the set, and of which the index says nothing, belongs to no other checkpoint.
+void report_unlisted_shards(const WeightMap& map, const Input& index, const std::string& folder,
+                            const std::function<Checkpoint(const Input&)>& open_shard, Origin& origin) {
+  const std::string& listed = map.tensors_of_shard.begin()->first;
+  const std::string whole = whole_name(listed);
+  const std::size_t count_at = listed.rfind("-of-");
+  if (whole == listed || count_at == std::string::npos) return;
+  std::vector<std::string> names;
+  try {
+    names = list_folder(folder);
+  } catch (const Error&) {
+    // A folder may let its files be opened and still not be listed.
+    return;
+  }
+  for (const std::string& name : names) {
+    if (!name.ends_with(listed.substr(count_at)) || whole_name(name) != whole || map.tensors_of_shard.contains(name))
+      continue;
+    Unread unread{(index.path.parent_path() / name).string(), "a shard of the set that the index does not list"};
+    try {
+      const Input shard = open_input(path_inside(index.path.parent_path(), name), index.options);
+      unread.byte_size = shard.file->size();
+      if (open_shard(shard).tensors().empty()) continue;
+    } catch (const Error& error) {
+      unread.detail += text(", and that does not open: {}", error.detail());
+    }
+    origin.unread.push_back(std::move(unread));
+  }
+}
+
 }  // namespace
 
 bool looks_like_shard_index(const Input& input) {
@@ -130,7 +162,8 @@ bool looks_like_shard_index(const Input& input) {
 Checkpoint open_shards(const Input& index, const std::function<Checkpoint(const Input&)>& open_shard) {
   check_limit(index.file->size(), index.options.limits.max_index_bytes, "the size of the index", "max_index_bytes");
   WeightMap map;
-  parse_json(text_file_as_utf8(read_string(*index.file, 0, index.file->size())), "the index", map);
+  parse_json(without_python_constants(text_file_as_utf8(read_string(*index.file, 0, index.file->size()))), "the index",
+             map);
   if (!map.is_present)
     fail(ErrorCode::unsupported, "this JSON file is not a checkpoint or a shard index: it has no \"weight_map\"");
   if (map.tensors_of_shard.empty()) fail(ErrorCode::corrupt, "the index lists no tensors");
@@ -157,6 +190,7 @@ Checkpoint open_shards(const Input& index, const std::function<Checkpoint(const 
   if (!map.custom_keys.empty())
     whole.origin.notes.push_back("these entries of the index are not read: " + name_list(map.custom_keys));
   whole.origin.folder = folder.empty() ? "." : folder.string();
+  report_unlisted_shards(map, index, whole.origin.folder, open_shard, whole.origin);
   return whole;
 }
 

@@ -1,5 +1,7 @@
 #include "formats/common/side_files.h"
 
+#include <algorithm>
+
 #include "core/checked.h"
 #include "core/storages.h"
 #include "io/file_source.h"
@@ -21,6 +23,7 @@ SideFiles::File& SideFiles::open(const std::filesystem::path& path) {
 
 StoragePtr SideFiles::range(const std::filesystem::path& path, std::uint64_t offset, std::uint64_t byte_size) {
   File& file = open(path);
+  file.claimed.claim(offset, byte_size);
   if (file.bytes && fits_within(offset, byte_size, file.bytes->size())) {
     return slice_storage(file.bytes, offset, byte_size);
   }
@@ -37,10 +40,34 @@ StoragePtr SideFiles::range(const std::filesystem::path& path, std::uint64_t off
   return unreadable_storage(byte_size, std::move(error));
 }
 
+void SideFiles::claim(const std::filesystem::path& path, std::uint64_t offset, std::uint64_t byte_size) {
+  open(path).claimed.claim(offset, byte_size);
+}
+
+bool SideFiles::has_unclaimed_bytes() const {
+  return std::any_of(files_.begin(), files_.end(), [](const auto& entry) {
+    return entry.second.bytes && !entry.second.claimed.unclaimed(*entry.second.bytes).empty();
+  });
+}
+
+bool SideFiles::share_with(const SideFiles& other) {
+  bool shares = false;
+  for (const auto& [path, theirs] : other.files_) {
+    const auto ours = files_.find(path);
+    if (ours == files_.end()) continue;
+    ours->second.claimed.claim_all_of(theirs.claimed);
+    shares = true;
+  }
+  return shares;
+}
+
 void SideFiles::describe(Origin& origin) const {
   std::size_t faults = 0;
   for (const auto& [path, file] : files_) {
-    if (file.bytes) origin.files.push_back({path, file.bytes->size(), have_checksums_});
+    if (file.bytes) {
+      origin.files.push_back({path, file.bytes->size(), have_checksums_});
+      file.claimed.report(*file.bytes, path, origin);
+    }
     if (!file.fault.empty() && ++faults <= most_side_file_notes) origin.notes.push_back(file.fault);
   }
   if (faults > most_side_file_notes) {

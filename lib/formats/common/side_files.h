@@ -4,6 +4,7 @@
 #include <map>
 #include <string>
 
+#include "formats/common/claimed_ranges.h"
 #include "formats/format.h"
 
 namespace tensorctl {
@@ -21,7 +22,14 @@ class SideFiles {
 
   [[nodiscard]] StoragePtr range(const std::filesystem::path& path, std::uint64_t offset, std::uint64_t byte_size);
 
-  /// Adds the files that were asked for, and a note on each fault.
+  /// Accounts for a range that is not read as values, and never fails. An empty one only makes the file known.
+  void claim(const std::filesystem::path& path, std::uint64_t offset, std::uint64_t byte_size);
+
+  [[nodiscard]] bool has_unclaimed_bytes() const;
+  /// Accounts for what another model keeps in the same files. False if it keeps nothing there.
+  bool share_with(const SideFiles& other);
+
+  /// Adds the files, a note on each fault, and the bytes that nothing has claimed.
   void describe(Origin& origin) const;
 
  private:
@@ -30,6 +38,7 @@ class SideFiles {
     StoragePtr bytes{};
     /// The first thing found wrong with it.
     std::string fault{};
+    ClaimedRanges claimed{};
   };
 
   File& open(const std::filesystem::path& path);

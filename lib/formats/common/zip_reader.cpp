@@ -5,6 +5,7 @@
 
 #include "core/checked.h"
 #include "core/storages.h"
+#include "formats/common/unread_bytes.h"
 #include "formats/common/zip_format.h"
 
 namespace tensorctl::zip {
@@ -17,11 +18,15 @@ constexpr std::uint16_t deflate_method = 8;
 constexpr std::uint16_t encrypted_flag = 1;
 // No deflate stream expands further.
 constexpr std::uint64_t best_deflate_ratio = 1032;
+// A local extra field, and a data descriptor.
+constexpr std::uint64_t most_bytes_around_member = UINT16_MAX + 24;
 
 struct Directory {
   std::uint64_t entries = 0;
   std::uint64_t byte_size = 0;
   std::uint64_t offset = 0;
+  /// Where the archive lies in the file. Its offsets count from the start of this.
+  ByteRange archive{};
 };
 
 template <class T>
@@ -29,34 +34,56 @@ T field_at(std::string_view record, std::size_t offset) {
   return load_unaligned<T>(slice(as_bytes(record), offset, sizeof(T), "a zip record").data());
 }
 
-std::optional<Directory> find_directory_in_tail(const Storage& file, std::uint64_t most_bytes) {
-  const std::uint64_t tail_offset = file.size() - std::min(file.size(), most_bytes);
-  const std::string tail = read_string(file, tail_offset, file.size() - tail_offset);
-  for (std::size_t after = tail.size(); after >= end_bytes; --after) {
-    const std::size_t end = after - end_bytes;
-    if (field_at<std::uint32_t>(tail, end) != end_mark) continue;
-    Directory found{field_at<std::uint16_t>(tail, end + 10), field_at<std::uint32_t>(tail, end + 12),
-                    field_at<std::uint32_t>(tail, end + 16)};
-    std::uint64_t directory_end = tail_offset + end;
-    if (end >= locator_bytes && field_at<std::uint32_t>(tail, end - locator_bytes) == end64_locator_mark) {
+/// The archive whose end record is at `end` in `tail`, which lies at `tail_offset` in the file.
+std::optional<Directory> find_directory_at(const Storage& file, std::string_view tail, std::uint64_t tail_offset,
+                                           std::size_t end) {
+  Directory found{field_at<std::uint16_t>(tail, end + 10), field_at<std::uint32_t>(tail, end + 12),
+                  field_at<std::uint32_t>(tail, end + 16)};
+  std::uint64_t directory_end = tail_offset + end;
+  if (end >= locator_bytes && field_at<std::uint32_t>(tail, end - locator_bytes) == end64_locator_mark) {
+    const auto record_at = [&](std::uint64_t offset) {
+      const std::string bytes =
+          fits_within(offset, end64_bytes, file.size()) ? read_string(file, offset, end64_bytes) : "";
+      return !bytes.empty() && field_at<std::uint32_t>(bytes, 0) == end64_mark ? bytes : "";
+    };
+    // The record nearly always adjoins its locator, whose offset is wrong in an archive that follows another.
+    directory_end -= locator_bytes + end64_bytes;
+    std::string record = record_at(directory_end);
+    if (record.empty()) {
       directory_end = field_at<std::uint64_t>(tail, end - locator_bytes + 8);
-      if (!fits_within(directory_end, end64_bytes, file.size())) continue;
-      const std::string record = read_string(file, directory_end, end64_bytes);
-      if (field_at<std::uint32_t>(record, 0) != end64_mark) continue;
-      found = {field_at<std::uint64_t>(record, 32), field_at<std::uint64_t>(record, 40),
-               field_at<std::uint64_t>(record, 48)};
+      record = record_at(directory_end);
     }
-    // The mark can also occur in a comment, or in the data at which a cut-off file ends.
-    if (found.offset <= directory_end && directory_end - found.offset == found.byte_size) return found;
+    if (record.empty()) return std::nullopt;
+    found = {field_at<std::uint64_t>(record, 32), field_at<std::uint64_t>(record, 40),
+             field_at<std::uint64_t>(record, 48)};
+  }
+  // The mark can also occur in a comment, or in the data at which a cut-off file ends.
+  if (!fits_within(found.offset, found.byte_size, directory_end)) return std::nullopt;
+  found.archive = {directory_end - found.offset - found.byte_size,
+                   tail_offset + end + end_bytes + field_at<std::uint16_t>(tail, end + 20)};
+  if (found.archive.begin == 0) return found;
+  const std::string start = read_string(file, found.archive.begin, sizeof(local_header_mark));
+  return starts_as_zip(start) ? std::optional(found) : std::nullopt;
+}
+
+std::optional<Directory> find_last_directory(const Storage& file, std::uint64_t before) {
+  constexpr std::uint64_t without_comment = locator_bytes + end_bytes;
+  for (const std::uint64_t most_bytes : {without_comment, without_comment + UINT16_MAX}) {
+    const std::uint64_t tail_offset = before - std::min(before, most_bytes);
+    const std::string tail = read_string(file, tail_offset, before - tail_offset);
+    for (std::size_t after = tail.size(); after >= end_bytes; --after) {
+      if (field_at<std::uint32_t>(tail, after - end_bytes) != end_mark) continue;
+      if (const auto found = find_directory_at(file, tail, tail_offset, after - end_bytes)) return found;
+    }
   }
   return std::nullopt;
 }
 
+/// Where several archives follow each other, that of the first.
 Directory find_directory(const Storage& file) {
-  constexpr std::uint64_t without_comment = locator_bytes + end_bytes;
-  for (const std::uint64_t tail_bytes : {without_comment, without_comment + UINT16_MAX}) {
-    if (const std::optional<Directory> found = find_directory_in_tail(file, tail_bytes)) return *found;
-  }
+  std::optional<Directory> found = find_last_directory(file, file.size());
+  while (found && found->archive.begin != 0) found = find_last_directory(file, found->archive.begin);
+  if (found) return *found;
   fail(ErrorCode::corrupt, "the zip archive is cut off: after {} there is no intact directory (incomplete download?)",
        count_text(file.size(), "byte"));
 }
@@ -154,8 +181,22 @@ Archive::Archive(const Input& input) : file_(input.file), label_(input.label), v
       fail(ErrorCode::corrupt, "the zip directory is damaged: {} overlaps what follows it", quote(member->name));
     }
     member->place.end = std::exchange(next, member->place.begin);
+    const std::uint64_t spare = member->place.size() - local_header_bytes - member->packed_bytes;
+    if (spare > member->name.size() + most_bytes_around_member) {
+      unread_.push_back(input.unread(
+          text("about {} after {} that the zip directory does not list", size_text(spare), quote(member->name)),
+          spare));
+    }
     has_checksums_ = has_checksums_ || member->crc != 0;
   }
+  if (next != 0) {
+    unread_.push_back(
+        input.unread(text("{} before the members that the zip directory lists (several saves into one file?)",
+                          count_text(next, "byte")),
+                     next));
+  }
+  if (auto rest = find_trailing_data(*file_, directory.archive.end, label_, "the zip archive"))
+    unread_.push_back(std::move(*rest));
   std::erase_if(members_, [](const Member& member) {
     return member.name.ends_with('/') || member.name.starts_with("__MACOSX/");
   });

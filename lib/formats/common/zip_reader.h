@@ -34,6 +34,9 @@ class Archive {
   /// False where the writer left every CRC at 0.
   [[nodiscard]] bool has_checksums() const { return has_checksums_; }
 
+  /// What the file holds outside its members, such as a second archive.
+  [[nodiscard]] const std::vector<Unread>& unread() const { return unread_; }
+
   /// The member's content, checked against its CRC as it is read. This call reads nothing.
   [[nodiscard]] StoragePtr open(const Member& member) const;
 
@@ -42,6 +45,7 @@ class Archive {
   std::string label_;
   bool verify_;
   std::vector<Member> members_;
+  std::vector<Unread> unread_;
   bool has_checksums_ = false;
 };
 

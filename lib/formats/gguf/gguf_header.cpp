@@ -6,6 +6,7 @@
 #include "core/checked.h"
 #include "formats/common/forward_reader.h"
 #include "formats/common/typed_values.h"
+#include "formats/gguf/gguf_keys.h"
 #include "formats/gguf/gguf_types.h"
 
 namespace tensorctl::gguf {
@@ -121,6 +122,15 @@ class HeaderParser {
 
 }  // namespace
 
-Header read_header(const Input& input) { return HeaderParser(input).parse(); }
+Header read_header(const Input& input) {
+  Header header = HeaderParser(input).parse();
+  // Text under a key that is defined otherwise is marked as text, so that a copy of the file keeps it so.
+  const std::string architecture = architecture_of(header.metadata);
+  for (auto& [key, value] : std::get<Map>(header.metadata.data).entries) {
+    if (value.get_if<std::string>() != nullptr && !defined_type(key_text(key), architecture).empty())
+      value.exact_type = info_of(ValueType::string).name;
+  }
+  return header;
+}
 
 }  // namespace tensorctl::gguf

@@ -7,7 +7,9 @@
 
 #include "codec/numbers.h"
 #include "core/checked.h"
+#include "formats/common/typed_text.h"
 #include "formats/common/typed_values.h"
+#include "formats/gguf/gguf_keys.h"
 
 namespace tensorctl::gguf {
 namespace {
@@ -95,6 +97,7 @@ void append_value(std::string& to, ValueType type, const Value& value) {
 class MetadataEncoder {
  public:
   EncodedMetadata encode(const Value& tree) {
+    architecture_ = architecture_of(tree);
     if (const auto* map = tree.get_if<Map>()) {
       for (const auto& [key, value] : map->entries) {
         if (value.get_if<Map>() != nullptr) flattened_.push_back(name_of(key));
@@ -120,6 +123,26 @@ class MetadataEncoder {
     }
     if (name.empty() || !names_.insert(name).second) return dropped_.push_back(name);
     if (name == alignment_key) return add_alignment(value);
+    const std::optional<Value> retyped = in_defined_type(name, value);
+    add_typed(name, retyped ? *retyped : value);
+  }
+
+  /// For text or a number that came without a type, under a key that GGUF defines.
+  [[nodiscard]] std::optional<Value> in_defined_type(const std::string& name, const Value& value) const {
+    const bool is_text = value.get_if<std::string>() != nullptr;
+    if (!value.exact_type.empty() || !(is_text || find_integer(value) || value.get_if<double>() != nullptr))
+      return std::nullopt;
+    const std::string_view type = defined_type(name, architecture_);
+    if (type.empty()) return std::nullopt;
+    std::optional<Value> parsed = parse_typed_text(key_text(value), type);
+    if (!parsed && is_text) {
+      fail(ErrorCode::unsupported, "the metadata {} is {}, but GGUF defines that key as {}", quote(name),
+           printable(to_string(value), 40), type);
+    }
+    return parsed;
+  }
+
+  void add_typed(const std::string& name, const Value& value) {
     const bool is_list = value.find_items() != nullptr;
     const std::optional<ValueType> stated = is_list ? stated_element_type(value) : find_value_type(value.exact_type);
     const std::optional<ValueType> type = is_list ? ValueType::array : stated ? stated : infer_type({&value, 1});
@@ -142,6 +165,7 @@ class MetadataEncoder {
   }
 
   EncodedMetadata result_;
+  std::string architecture_;
   std::unordered_set<std::string> names_;
   std::vector<std::string> flattened_;
   std::vector<std::string> dropped_;

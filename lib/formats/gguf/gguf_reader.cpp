@@ -6,6 +6,7 @@
 #include "codec/views.h"
 #include "core/checked.h"
 #include "core/storages.h"
+#include "formats/common/claimed_ranges.h"
 #include "formats/common/file_names.h"
 #include "formats/gguf/gguf_header.h"
 #include "formats/gguf/gguf_types.h"
@@ -57,12 +58,65 @@ StoragePtr little_endian(StoragePtr stored, DType dtype, const Input& input, Ori
   return unreadable_storage(stored->size(), std::move(error));
 }
 
+/// A tensor of blocks, whose size follows from a block size that writers have disagreed on.
+struct BlockRange {
+  /// Among the checkpoint's tensors.
+  std::size_t position = 0;
+  ByteRange bytes{};
+};
+
+/// A file records no sizes, so only the room that a tensor was given can show that its blocks are not ggml's.
+void check_room(const Tensor& tensor, ByteRange bytes, std::uint64_t next_start, std::uint64_t alignment,
+                const Storage& file) {
+  const std::uint64_t room = next_start - bytes.begin;
+  if (room >= bytes.size()) {
+    const std::uint64_t end = bytes.begin + padded(bytes.size(), alignment);
+    if (next_start <= end || is_padding(file, {end, next_start})) return;
+    // After the last tensor anything may follow, so there the room must be just what somewhat larger blocks take.
+    const std::uint64_t blocks = bytes.size() / info(tensor.dtype).block_bytes;
+    const bool fits_larger_blocks =
+        room % alignment == 0 && room % blocks < alignment && room - bytes.size() <= bytes.size() / 2;
+    if (next_start == file.size() && !fits_larger_blocks) return;
+  }
+  in_tensor(tensor.name, [&] {
+    fail(ErrorCode::unsupported,
+         "the offsets do not follow from the block size: {} {} takes {} bytes in ggml, but the file gives it {} "
+         "(written by a fork of ggml, or a tool with other blocks?)",
+         to_string(tensor.dtype), shape_text(tensor.shape), bytes.size(), room);
+  });
+}
+
+void refuse_joined_parts(const Input& part, const ClaimedRanges& claimed) {
+  const std::vector<ByteRange> gaps = claimed.unclaimed(*part.file);
+  if (gaps.empty() || gaps.back().size() < magic.size() ||
+      read_string(*part.file, gaps.back().begin, magic.size()) != magic)
+    return;
+  fail(ErrorCode::unsupported,
+       "another GGUF file follows at byte {}: the parts of a split model were joined by bytes, but each is a file of "
+       "its own (keep them side by side, or merge them with llama-gguf-split)",
+       gaps.back().begin);
+}
+
+/// The header, and each tensor with its padding.
+ClaimedRanges claims_of(const Header& header, std::uint64_t alignment) {
+  const std::uint64_t data_start = padded(header.byte_size, alignment);
+  ClaimedRanges claimed;
+  claimed.claim(0, data_start);
+  for (const TensorInfo& info : header.tensors) {
+    in_tensor(info.tensor.name,
+              [&] { claimed.claim(checked_add(data_start, info.offset), padded(info.tensor.byte_size(), alignment)); });
+  }
+  return claimed;
+}
+
 /// Returns the alignment.
 std::uint64_t add_tensors(const Input& input, Header& header, std::uint64_t first_alignment, Checkpoint& checkpoint) {
   const std::uint64_t file_size = input.file->size();
   const std::uint64_t alignment = alignment_of(header, file_size, first_alignment);
   const std::uint64_t data_start = padded(header.byte_size, alignment);
   std::map<std::pair<std::uint64_t, std::uint64_t>, StoragePtr> ranges;
+  std::vector<BlockRange> of_blocks;
+  const ClaimedRanges claimed = claims_of(header, alignment);
   bool is_beyond_ggml = !std::has_single_bit(alignment);
   for (TensorInfo& info : header.tensors) {
     Tensor& tensor = info.tensor;
@@ -73,6 +127,8 @@ std::uint64_t add_tensors(const Input& input, Header& header, std::uint64_t firs
       const std::uint64_t start = checked_add(data_start, info.offset);
       if (!fits_within(start, size, file_size))
         fail_cut_off("it is cut off: the data", checked_add(start, size), file_size);
+      if (tensorctl::info(tensor.dtype).kind == DTypeKind::block)
+        of_blocks.push_back({checkpoint.tensors().size(), {start, start + size}});
       StoragePtr& stored = ranges[{start, size}];
       if (!stored) stored = slice_storage(input.file, start, size);
       tensor.storage = header.is_big_endian ? little_endian(stored, tensor.dtype, input, checkpoint.origin) : stored;
@@ -80,6 +136,12 @@ std::uint64_t add_tensors(const Input& input, Header& header, std::uint64_t firs
     is_beyond_ggml = is_beyond_ggml || !ggml_objection(tensor).empty();
     checkpoint.add(std::move(tensor), input.options.limits);
   }
+  for (const auto& [position, bytes] : of_blocks) {
+    const auto next = ranges.upper_bound({bytes.begin, UINT64_MAX});
+    check_room(checkpoint.tensors()[position], bytes, next == ranges.end() ? file_size : next->first.first, alignment,
+               *input.file);
+  }
+  claimed.report(*input.file, input.label, checkpoint.origin);
   if (is_beyond_ggml) checkpoint.residue = {std::string(format_name), std::string(beyond_ggml)};
   checkpoint.origin.files.push_back(input.source_file(false));
   return alignment;
@@ -103,6 +165,8 @@ Input open_part(const Input& given, std::uint64_t number, std::uint64_t count) {
 Checkpoint open_split(const Input& given, Header given_header, std::uint64_t count) {
   const std::optional<std::uint64_t> given_number = find_count(given_header, part_number_key);
   const std::optional<std::uint64_t> tensor_count = find_count(given_header, tensor_count_key);
+  refuse_joined_parts(given,
+                      claims_of(given_header, alignment_of(given_header, given.file->size(), default_alignment)));
   Checkpoint checkpoint;
   std::uint64_t alignment = default_alignment;
   for (std::uint64_t number = 0; number < count; ++number) {

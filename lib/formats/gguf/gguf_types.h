@@ -15,6 +15,7 @@ inline constexpr std::string_view magic = "GGUF";
 inline constexpr std::uint32_t newest_version = 3;
 inline constexpr std::uint64_t default_alignment = 32;
 
+inline constexpr std::string_view architecture_key = "general.architecture";
 inline constexpr std::string_view alignment_key = "general.alignment";
 inline constexpr std::string_view part_number_key = "split.no";
 inline constexpr std::string_view part_count_key = "split.count";
@@ -76,7 +77,7 @@ inline constexpr auto tensor_types = std::to_array<std::pair<DType, std::uint32_
     {DType::iq2_xs, 17}, {DType::iq3_xxs, 18}, {DType::iq1_s, 19}, {DType::iq4_nl, 20}, {DType::iq3_s, 21},
     {DType::iq2_s, 22},  {DType::iq4_xs, 23},  {DType::i8, 24},    {DType::i16, 25},    {DType::i32, 26},
     {DType::i64, 27},    {DType::f64, 28},     {DType::iq1_m, 29}, {DType::bf16, 30},   {DType::tq1_0, 34},
-    {DType::tq2_0, 35},  {DType::mxfp4, 39},   {DType::nvfp4, 40}, {DType::q1_0, 41},
+    {DType::tq2_0, 35},  {DType::mxfp4, 39},   {DType::nvfp4, 40}, {DType::q1_0, 41},   {DType::q2_0, 42},
 });
 
 }  // namespace tensorctl::gguf

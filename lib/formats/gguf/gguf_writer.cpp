@@ -138,11 +138,53 @@ SaveReport write(const Checkpoint& checkpoint, const Output& output) {
   return {};
 }
 
+/// The weights that llama.cpp's converter writes as f32 whatever type is asked for, by the last steps of their names.
+constexpr auto f32_weights = std::to_array<std::string_view>({"ffn_gate_inp",
+                                                              "ffn_gate_inp_shexp",
+                                                              "position_embd",
+                                                              "token_types",
+                                                              "ssm_conv1d",
+                                                              "ssm_conv1d_q",
+                                                              "ssm_conv1d_k",
+                                                              "ssm_conv1d_v",
+                                                              "shortconv.conv",
+                                                              "time_mix_first",
+                                                              "time_mix_w1",
+                                                              "time_mix_w2",
+                                                              "time_mix_decay_w1",
+                                                              "time_mix_decay_w2",
+                                                              "time_mix_lerp_fused",
+                                                              "norm1",
+                                                              "norm2",
+                                                              "altup_correct_coef",
+                                                              "altup_predict_coef",
+                                                              "indexer.proj"});
+
+std::string_view why_not_cast(const Tensor& tensor, const Value& metadata) {
+  if (tensor.dtype != DType::f32) return {};
+  if (tensor.shape.size() <= 1) return "llama.cpp needs one-dimensional tensors in f32";
+  // Names mean something to llama.cpp only in a model that it could load.
+  if (metadata.find(architecture_key) == nullptr) return {};
+  const std::size_t dot = std::min(tensor.name.rfind('.'), tensor.name.size());
+  const std::string_view role = std::string_view(tensor.name).substr(dot);
+  const std::string layer = "." + tensor.name.substr(0, dot);
+  const auto is_named = [&](std::string_view name) { return layer.ends_with(text(".{}", name)); };
+  // ggml drops leading dimensions of 1, so to it these are vectors too.
+  const bool is_vector = tensor.element_count() == static_cast<std::uint64_t>(tensor.shape.back());
+  const bool is_matrix = (role == ".weight" || role == ".lora_a" || role == ".lora_b") && !is_vector &&
+                         !layer.ends_with("_norm") && std::none_of(f32_weights.begin(), f32_weights.end(), is_named);
+  return is_matrix ? "" : "llama.cpp needs this kind of tensor in f32";
+}
+
 constexpr std::array<std::string_view, 1> extensions = {".gguf"};
 
 }  // namespace
 
-const OutputFormat output_format{
-    .name = format_name, .extensions = extensions, .can_shard = true, .check = check, .write = write};
+const OutputFormat output_format{.name = format_name,
+                                 .extensions = extensions,
+                                 .can_shard = true,
+                                 .check = check,
+                                 .write = write,
+                                 .why_not_cast = why_not_cast};
 
 }  // namespace tensorctl::gguf

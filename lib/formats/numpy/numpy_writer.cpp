@@ -7,6 +7,7 @@
 #include "core/storages.h"
 #include "formats/common/flat_output.h"
 #include "formats/common/numpy_array.h"
+#include "formats/common/python_text.h"
 #include "formats/common/zip_writer.h"
 #include "formats/numpy/npy_header.h"
 #include "io/scan.h"
@@ -19,14 +20,15 @@ constexpr std::size_t highest_rank = 64;
 
 std::string as_utf32(std::string_view text) {
   std::string units;
-  while (!text.empty()) append_little_endian<std::uint32_t>(units, take_code_point(text).value_or(0));
+  while (!text.empty()) append_little_endian<std::uint32_t>(units, take_python_character(text).value_or(0));
   return units;
 }
 
 /// The descr, and the elements padded to one width.
 std::pair<std::string, StoragePtr> fixed_width_strings(const Tensor& tensor) {
   std::vector<std::string> strings = read_strings(tensor);
-  const bool is_text = tensor.residue != numpy_bytes_residue() && std::all_of(strings.begin(), strings.end(), is_utf8);
+  const bool is_text =
+      tensor.residue != numpy_bytes_residue() && std::all_of(strings.begin(), strings.end(), is_python_text);
   std::size_t width = is_text ? 4 : 1;
   for (std::string& string : strings) {
     if (string.ends_with('\0')) fail(ErrorCode::unsupported, "NumPy cannot hold a string that ends in a NUL");

@@ -4,6 +4,7 @@
 
 #include "core/fail.h"
 #include "formats/common/file_names.h"
+#include "formats/common/model_folder.h"
 #include "formats/common/wire_census.h"
 #include "formats/common/wire_values.h"
 #include "formats/onnx/onnx_graph_reader.h"
@@ -28,6 +29,31 @@ bool is_lone_tensor(const WireSurvey& survey) {
   return survey.find(tensor_proto::data_type, WireType::varint) != nullptr && !survey.is_malformed &&
          survey.fields.front().number <= tensor_proto::data_type &&
          std::all_of(survey.fields.begin(), survey.fields.end(), is_tensor_field);
+}
+
+/// They may also be a SequenceProto or an OptionalProto: 1 a name, 2 the kind of element, and from 3 on a field for the
+/// elements of each kind. That parses as a tensor with its values in the wrong field.
+bool is_lone_sequence(WireFile& file, const WireSurvey& survey) {
+  constexpr std::uint64_t of_sequences = 3;
+  constexpr std::uint64_t last_kind = 5;
+  const WireField* kind = survey.find(tensor_proto::data_type, WireType::varint);
+  if (kind == nullptr || kind->bits > last_kind || survey.is_malformed || survey.is_cut_off) return false;
+  const auto elements = static_cast<std::uint32_t>(tensor_proto::data_type + kind->bits);
+  const auto belongs = [&](const WireField& field) {
+    return &field == kind || field.is(tensor_proto::dims, WireType::bytes) || field.is(elements, WireType::bytes);
+  };
+  if (!std::all_of(survey.fields.begin(), survey.fields.end(), belongs)) return false;
+  const WireField* first = survey.find(elements, WireType::bytes);
+  if (first == nullptr) {
+    // A tensor without values has a dimension of 0, which no name has.
+    const WireField* name = survey.find(tensor_proto::dims, WireType::bytes);
+    return name != nullptr && file.string(*name).find('\0') == std::string::npos;
+  }
+  // For this kind alone, the field is the right one for a tensor.
+  const WireSurvey inner = file.survey(first->payload);
+  const WireField* inner_kind = inner.find(tensor_proto::data_type, WireType::varint);
+  return kind->bits != of_sequences ||
+         (inner_kind != nullptr && inner_kind->bits != of_sequences && is_lone_sequence(file, inner));
 }
 
 bool probe(const Input& input) {
@@ -108,19 +134,49 @@ constexpr auto onnx_census = std::to_array<CensusRule>({
     {in_attribute, attribute_proto::ints, {}, WireType::varint},
 });
 
+/// Models that were exported together may keep their tensors in one data file. What the others keep there is theirs.
+void account_for_other_models(const Input& input, SideFiles& side_files, Origin& origin) {
+  const std::filesystem::path folder = input.path.parent_path();
+  std::vector<std::string> sharing;
+  for (const std::string& name : list_folder(folder / ".")) {
+    if (name == input.path.filename() || !lower_case(name).ends_with(".onnx")) continue;
+    try {
+      const Input other = open_input(path_inside(folder, name), input.options);
+      WireFile file(other.file, other.label, other.options.limits);
+      count_ahead_when_large(file, file.whole(), onnx_census);
+      Checkpoint model;
+      TensorReader tensors(file, other, model);
+      read_model(file, tensors, model);
+      if (side_files.share_with(tensors.side_files())) sharing.push_back(name);
+    } catch (const Error&) {
+      // A model that does not open accounts for nothing.
+      continue;
+    }
+    if (!side_files.has_unclaimed_bytes()) break;
+  }
+  if (!sharing.empty()) origin.notes.push_back("its external data also holds tensors of " + name_list(sharing));
+}
+
 Checkpoint open(const Input& input) {
   Checkpoint checkpoint;
   checkpoint.origin.files.push_back(input.source_file(false));
   WireFile file(input.file, input.label, input.options.limits);
   count_ahead_when_large(file, file.whole(), onnx_census);
   TensorReader tensors(file, input, checkpoint);
-  if (is_lone_tensor(file.survey(file.whole()))) {
+  if (const WireSurvey survey = file.survey(file.whole()); is_lone_tensor(survey)) {
+    if (is_lone_sequence(file, survey)) {
+      fail(
+          ErrorCode::unsupported,
+          "this is an ONNX sequence or optional value, as test data has them; only models and single tensors are read");
+    }
     const std::string name = file.find_string(file.whole(), tensor_proto::name);
     tensors.add_constant(file.whole(), false, name.empty() ? "tensor" : name);
   } else {
     read_model(file, tensors, checkpoint);
   }
-  tensors.describe_side_files();
+  if (tensors.side_files().has_unclaimed_bytes())
+    account_for_other_models(input, tensors.side_files(), checkpoint.origin);
+  tensors.describe_origin();
   return checkpoint;
 }
 

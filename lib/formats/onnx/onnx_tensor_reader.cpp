@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <numeric>
 
 #include "codec/numbers.h"
 #include "codec/unit_storage.h"
@@ -101,6 +102,13 @@ void keep_name(const std::string& name, std::string& kept) {
 TensorReader::TensorReader(WireFile& file, const Input& input, Checkpoint& checkpoint)
     : file_(file), input_(input), checkpoint_(checkpoint), side_files_("external data file", input, false) {}
 
+void TensorReader::describe_origin() const {
+  side_files_.describe(checkpoint_.origin);
+  if (doubly_stored_.empty()) return;
+  checkpoint_.origin.unread.push_back(input_.unread(
+      text("a second set of values of {}, beside the one that ONNX reads", name_list(doubly_stored_)), ignored_bytes_));
+}
+
 const Tensor& TensorReader::add_initializer(ByteRange message, bool is_sparse) {
   Parsed parsed = is_sparse ? sparse(message) : dense(message);
   if (checkpoint_.find(parsed.tensor.name) != nullptr) parsed.residue.shadowed_name = parsed.tensor.name;
@@ -135,12 +143,17 @@ TensorReader::Parsed TensorReader::dense(ByteRange message) {
   std::map<std::string, std::string> external_keys;
   bool is_external = false;
   bool is_segment = false;
+  // The size of the values in each field, by its number.
+  std::array<std::uint64_t, tensor_proto::uint64_data + 1> value_bytes{};
   for (ByteRange rest = message; const auto field = file_.next(rest);) {
     switch (field->number) {
       case tensor_proto::dims: file_.append_int64s(*field, tensor.shape); break;
       case tensor_proto::data_type: type_number = field->int64(); break;
       case tensor_proto::segment: is_segment = true; break;
-      case tensor_proto::raw_data: raw = field->message(); break;
+      case tensor_proto::raw_data:
+        raw = field->message();
+        value_bytes[field->number] += raw->size();
+        break;
       case tensor_proto::name: file_.take_or_keep(*field, tensor.name, parsed.residue.kept); break;
       case tensor_proto::external_data:
         external_keys[file_.find_string(field->message(), string_string_entry_proto::key)] =
@@ -155,7 +168,7 @@ TensorReader::Parsed TensorReader::dense(ByteRange message) {
       case tensor_proto::string_data:
       case tensor_proto::int64_data:
       case tensor_proto::double_data:
-      case tensor_proto::uint64_data: break;
+      case tensor_proto::uint64_data: value_bytes[field->number] += field->payload.size(); break;
       default: parsed.residue.kept += file_.verbatim(*field);
     }
   }
@@ -164,15 +177,24 @@ TensorReader::Parsed TensorReader::dense(ByteRange message) {
     if (is_segment) fail(ErrorCode::unsupported, "it is a segment of a tensor, which ONNX itself does not load");
     const ElementType& type = element_type(type_number);
     tensor.dtype = type.dtype;
-    if (tensor.dtype == DType::string || !(is_external || raw)) return typed_values(message, tensor, type.typed_field);
+    if (tensor.dtype == DType::string || !(is_external || raw)) {
+      value_bytes.at(type.typed_field) = 0;
+      return typed_values(message, tensor, type.typed_field);
+    }
     if (is_external) return external_values(external_keys, tensor);
     if (raw->size() != tensor.byte_size()) {
       fail(ErrorCode::corrupt, "{} {} needs {} bytes, but its raw data has {}", to_string(tensor.dtype),
            shape_text(tensor.shape), tensor.byte_size(), raw->size());
     }
+    value_bytes[tensor_proto::raw_data] -= raw->size();
     return slice_storage(file_.storage(), raw->begin, raw->size());
   };
   tensor.storage = tensor.name.empty() ? locate() : in_tensor(tensor.name, locate);
+  if (const std::uint64_t ignored = std::accumulate(value_bytes.begin(), value_bytes.end(), std::uint64_t{0});
+      ignored != 0) {
+    doubly_stored_.push_back(tensor.name);
+    ignored_bytes_ += ignored;
+  }
   return parsed;
 }
 

@@ -20,7 +20,9 @@ class TensorReader {
   const Tensor& add_initializer(ByteRange message, bool is_sparse);
   const Tensor& add_constant(ByteRange message, bool is_sparse, const std::string& name);
 
-  void describe_side_files() const { side_files_.describe(checkpoint_.origin); }
+  [[nodiscard]] SideFiles& side_files() { return side_files_; }
+  /// Adds the side files to the origin, and whatever values were passed over.
+  void describe_origin() const;
 
  private:
   struct Parsed {
@@ -39,6 +41,9 @@ class TensorReader {
   Checkpoint& checkpoint_;
   SideFiles side_files_;
   UniqueNames repeats_;
+  /// The tensors that have values in a second place, which ONNX ignores, and the size of those.
+  std::vector<std::string> doubly_stored_;
+  std::uint64_t ignored_bytes_ = 0;
   /// Tensors that name the same range of the same file are tied.
   std::map<std::tuple<std::string, std::uint64_t, std::uint64_t>, StoragePtr> external_ranges_;
 };

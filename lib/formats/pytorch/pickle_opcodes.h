@@ -4,7 +4,7 @@
 
 namespace tensorctl::pickle {
 
-/// The binary opcodes of protocols 2 to 5.
+/// The opcodes of protocols 0 to 5.
 enum class Op : std::uint8_t {
   // clang-format off
   proto = 0x80, frame = 0x95, stop = '.', mark = '(', pop = '0', pop_mark = '1', dup = '2',
@@ -19,6 +19,10 @@ enum class Op : std::uint8_t {
   put1 = 'q', put4 = 'r', memoize = 0x94, get1 = 'h', get4 = 'j',
   global = 'c', stack_global = 0x93, reduce = 'R', new_object = 0x81, new_object_ex = 0x92,
   old_object = 'o', old_instance = 'i', build = 'b', persistent_id = 'Q',
+  extension1 = 0x82, extension2 = 0x83, extension4 = 0x84, next_buffer = 0x97,
+  // The argument of these is a line of text.
+  int_line = 'I', long_line = 'L', float_line = 'F', old_text_line = 'S', text_line = 'V',
+  put_line = 'p', get_line = 'g', persistent_id_line = 'P',
   // clang-format on
 };
 

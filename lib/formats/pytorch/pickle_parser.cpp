@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 
 #include "core/checked.h"
 #include "core/storages.h"
 #include "formats/pytorch/big_integers.h"
+#include "formats/pytorch/pickle_lines.h"
 #include "formats/pytorch/pickle_opcodes.h"
 #include "formats/pytorch/pickle_stream.h"
 
@@ -31,7 +33,7 @@ class Machine {
   void run() {
     bool has_counted_ahead = false;
     for (Op op = stream_.read<Op>(); op != Op::stop; op = stream_.read<Op>()) {
-      if (!push_scalar(op) && !build_container(op) && !record_call(op)) steer(op);
+      if (!push_scalar(op) && !build_container(op) && !record_call(op) && !read_line_op(op)) steer(op);
       // One byte can become a hundred in memory, so the rest of a long pickle is counted before it is built.
       if (values_ >= many_values && !std::exchange(has_counted_ahead, true))
         check_value_count(stream_.fork(), values_, limits_);
@@ -39,6 +41,9 @@ class Machine {
     result_.root = pop();
     result_.byte_size = stream_.position();
   }
+
+  /// After run() has thrown: true if that was only for lack of bytes, after enough sense to rule out chance.
+  [[nodiscard]] bool was_sound_so_far() const { return stream_.has_run_out() && (!memo_.empty() || stack_.size() > 2); }
 
  private:
   [[noreturn]] void reject(std::string_view problem) const {
@@ -188,18 +193,80 @@ class Machine {
     // Protocol 2 uses the module names of Python 2.
     if (module == "__builtin__") module = "builtins";
     if (module == "copy_reg") module = "copyreg";
+    if (module.ends_with("joblib.numpy_pickle") && name == "NumpyArrayWrapper")
+      fail(ErrorCode::unsupported, "this is a joblib file, with raw arrays between its opcodes: an unsupported format");
     return make({.kind = Kind::global, .text = *result_.globals.insert(text("{}.{}", module, name)).first});
   }
 
   Node* read_global() {
-    const std::string module = stream_.line();
-    return make_global(module, stream_.line());
+    const std::string module = stream_.line(longest_global);
+    return make_global(module, stream_.line(longest_global));
   }
 
   bool push_call(const Node* callable, const Node* arguments, const Node* keywords = nullptr) {
     if (arguments->kind != Kind::tuple) reject("the arguments of a call are no tuple");
+    // Before protocol 2 had an opcode for it, a function made the instance of a class.
+    if (callable->text == "copyreg.__newobj__" && !arguments->items.empty()) {
+      callable = arguments->items.front();
+      arguments = make({.kind = Kind::tuple, .items = {arguments->items.begin() + 1, arguments->items.end()}});
+    }
     push(make({.kind = Kind::call, .call = &result_.calls.emplace_back(Call{callable, arguments, keywords})}));
     return true;
+  }
+
+  void wrap_as_persistent_id() {
+    push_container(Kind::persistent_id, pop_count(1));
+    result_.persistent_ids.push_back(top());
+  }
+
+  /// A global that copyreg knows by a number, which only the program that wrote the pickle can resolve.
+  void push_extension(std::uint32_t code) { push(make_global("copyreg", text("extension_{}", code))); }
+
+  void push_decimal(std::string_view digits) {
+    if (digits == "00") return push_constant(false_, Kind::boolean, 0);
+    if (digits == "01") return push_constant(true_, Kind::boolean, 1);
+    if (digits.ends_with('L')) digits.remove_suffix(1);
+    if (!is_decimal(digits)) reject("an integer is malformed");
+    if (const std::optional<std::int64_t> number = find_number<std::int64_t>(digits)) return push_integer(*number);
+    push_text(Kind::big_integer, to_decimal(from_decimal(digits)));
+  }
+
+  template <class T>
+  T well_formed(std::optional<T> argument) const {
+    if (!argument) reject("a line of text is malformed");
+    return std::move(*argument);
+  }
+
+  template <class Number>
+  Number read_number_line() {
+    return well_formed(find_number<Number>(stream_.line(longest_global)));
+  }
+
+  /// Protocol 0 has only these. Python 2 also writes a 64-bit integer so in every protocol.
+  bool read_line_op(Op op) {
+    switch (op) {
+      case Op::int_line:
+      case Op::long_line: push_decimal(stream_.line()); return true;
+      case Op::float_line:
+        push(make({.kind = Kind::real, .number = std::bit_cast<std::int64_t>(read_number_line<double>())}));
+        return true;
+      case Op::old_text_line: push_text(Kind::text, well_formed(find_quoted_bytes(stream_.line()))); return true;
+      case Op::text_line: push_text(Kind::text, well_formed(find_escaped_text(stream_.line()))); return true;
+      case Op::put_line: remember(read_number_line<std::uint64_t>()); return true;
+      case Op::get_line: recall(read_number_line<std::uint64_t>()); return true;
+      case Op::persistent_id_line:
+        push_text(Kind::text, stream_.line());
+        wrap_as_persistent_id();
+        return true;
+      default: return false;
+    }
+  }
+
+  /// Protocol 0 takes back a tuple that contains itself item by item, and then its mark.
+  void discard() {
+    count_value();
+    if (!marks_.empty() && marks_.back() == stack_.size()) return marks_.pop_back();
+    pop();
   }
 
   bool record_call(Op op) {
@@ -222,8 +289,7 @@ class Machine {
       if (top()->kind != Kind::call) reject("a state is given to something that is no object");
       top()->call->state = state;
     } else if (op == Op::persistent_id) {
-      push_container(Kind::persistent_id, pop_count(1));
-      result_.persistent_ids.push_back(top());
+      wrap_as_persistent_id();
     } else {
       return false;
     }
@@ -252,7 +318,10 @@ class Machine {
       case Op::get4: return recall(stream_.read<std::uint32_t>());
       case Op::dup: return push(top());
       case Op::mark: count_value(); return marks_.push_back(stack_.size());
-      case Op::pop: count_value(); pop(); return;
+      case Op::pop: return discard();
+      case Op::extension1: return push_extension(stream_.read<std::uint8_t>());
+      case Op::extension2: return push_extension(stream_.read<std::uint16_t>());
+      case Op::extension4: return push_extension(stream_.read<std::uint32_t>());
       case Op::pop_mark: pop_to_mark(); return;
       case Op::frame: stream_.read<std::uint64_t>(); return;
       // clang-format on
@@ -261,8 +330,9 @@ class Machine {
           fail(ErrorCode::unsupported, "pickle protocol {} is newer than this reader", protocol);
         }
         return;
-      default:
-        reject(text("{:#04x} is no opcode of protocols 2 to 5 that a checkpoint can use", static_cast<unsigned>(op)));
+      case Op::next_buffer:
+        fail(ErrorCode::unsupported, "the pickle's buffers were saved apart from it (with buffer_callback)");
+      default: reject(text("{:#04x} is no opcode", static_cast<unsigned>(op)));
     }
   }
 
@@ -286,6 +356,21 @@ class Machine {
 bool starts_as_pickle(std::string_view head) {
   return head.size() > 2 && static_cast<Op>(head[0]) == Op::proto && head[1] >= 2 && head[1] <= highest_protocol &&
          head[2] != 0;
+}
+
+bool starts_as_old_pickle(std::string_view head) {
+  // A container, a global, or the number with which torch's legacy format starts.
+  if (head.find_first_of("(}]cL") != 0) return false;
+  const StoragePtr bytes = borrow_storage(as_bytes(head));
+  const Limits limits;
+  Pickle unused;
+  Machine machine(*bytes, 0, limits, UINT64_MAX, unused);
+  try {
+    machine.run();
+    return true;
+  } catch (const Error&) {
+    return machine.was_sound_so_far();
+  }
 }
 
 PicklePtr parse(const Storage& file, std::uint64_t offset, const Limits& limits,

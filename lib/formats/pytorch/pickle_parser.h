@@ -38,6 +38,8 @@ struct Node {
   Kind kind = Kind::none;
   /// Marks for whoever walks the graph.
   mutable std::uint8_t marks = 0;
+  /// Set on a tensor or an array once it has been read, or reported as unread.
+  mutable bool is_accounted_for = false;
   /// A boolean, an integer, or the bits of a real.
   std::int64_t number = 0;
   /// Text, bytes, the digits of a big integer, or a global's "module.name".
@@ -77,6 +79,8 @@ using PicklePtr = std::shared_ptr<const Pickle>;
 
 /// True for the start of a pickle of protocol 2 to 5.
 [[nodiscard]] bool starts_as_pickle(std::string_view head);
+/// The same for protocols 0 and 1. They have no mark, so all of `head` must make sense.
+[[nodiscard]] bool starts_as_old_pickle(std::string_view head);
 
 /// Reads the one pickle that starts at `offset`. `archive_bytes` is the size of the file that it may be inflated from.
 /// Throws Error: corrupt, unsupported, limit.

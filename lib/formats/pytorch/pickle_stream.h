@@ -38,18 +38,26 @@ class ByteStream {
     return load_unaligned<T>(as_bytes(take(sizeof(T))).data());
   }
 
-  std::string line() {
+  /// Without its end.
+  std::string line(std::uint64_t most_bytes = UINT64_MAX) {
     std::string characters;
-    for (char next = read<char>(); next != '\n'; next = read<char>()) {
-      if (characters.size() == longest_global) fail(ErrorCode::corrupt, "the pickle is damaged: a name has no end");
-      characters += next;
+    for (std::size_t end = std::string::npos; end == std::string::npos;) {
+      if (rest_.empty()) refill(1);
+      end = rest_.find('\n');
+      characters += take(std::min(end, rest_.size()));
+      if (characters.size() > most_bytes)
+        fail(ErrorCode::corrupt, "the pickle is damaged: a name or number has no end");
     }
+    take(1);
     return characters;
   }
+
+  [[nodiscard]] bool has_run_out() const { return has_run_out_; }
 
  private:
   void refill(std::uint64_t missing) {
     if (!fits_within(next_offset_, missing, file_.size())) {
+      has_run_out_ = true;
       fail(ErrorCode::corrupt, "the pickle is cut off after {} (incomplete download?)",
            count_text(file_.size() - start_, "byte"));
     }
@@ -70,6 +78,7 @@ class ByteStream {
   const Limits& limits_;
   std::string window_;
   std::string_view rest_;
+  bool has_run_out_ = false;
 };
 
 /// Passes over the rest of a pickle without building anything. Throws Error (limit) if that takes the `values` so far

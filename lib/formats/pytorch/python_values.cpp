@@ -4,7 +4,7 @@
 
 #include "core/checked.h"
 #include "core/storages.h"
-#include "formats/common/numpy_array.h"
+#include "formats/pytorch/pickled_arrays.h"
 #include "formats/pytorch/torch_names.h"
 #include "tensorctl/content.h"
 
@@ -30,9 +30,9 @@ Value number_of(const Tensor& scalar) {
 
 std::optional<Value> find_numpy_scalar(const pickle::Node& node, TensorRebuilder& rebuilder) {
   const auto arguments = node.arguments(2);
-  const std::optional<NumpyType> type = find_numpy_type(find_numpy_descr(*arguments[0]));
+  const std::optional<NumpyType> type = find_pickled_type(*arguments[0]);
   const StoragePtr data = rebuilder.find_bytes(*arguments[1]);
-  if (!type || !data) return std::nullopt;
+  if (!type || !data || info(type->dtype).block_elements > 1) return std::nullopt;
   return with_exact_type(number_of(numpy_tensor(*type, {}, false, data, {})), text("numpy.{}", to_string(type->dtype)));
 }
 

@@ -1,15 +1,18 @@
 #include "formats/pytorch/pytorch_reader.h"
 
-#include "formats/common/zip_reader.h"
 #include "formats/pytorch/distributed.h"
+#include "formats/pytorch/records.h"
 #include "formats/pytorch/torch_file.h"
 #include "formats/pytorch/torch_names.h"
 
 namespace tensorctl::pytorch {
 namespace {
 
-bool probe_torch_file(const Input& input) {
-  return zip::starts_as_zip(input.head) || pickle::starts_as_pickle(input.head);
+bool probe_torch_file(const Input& input) { return starts_as_torch_file(input.head); }
+
+std::optional<std::filesystem::path> find_torch_entry(const std::filesystem::path& folder) {
+  const std::optional<std::filesystem::path> unzipped = find_unzipped_pickle(folder);
+  return unzipped ? unzipped : find_distributed_index(folder);
 }
 
 Checkpoint open_torch_file(const Input& input) {
@@ -17,13 +20,14 @@ Checkpoint open_torch_file(const Input& input) {
   Unpickled result;
   TorchFile file = read_torch_file(input, "", result);
   result.checkpoint.metadata = std::move(file.tree);
-  result.checkpoint.origin.files.push_back(std::move(file.source));
+  std::vector<SourceFile>& files = result.checkpoint.origin.files;
+  files.insert(files.begin(), std::move(file.source));
   return std::move(result).finish();
 }
 
 }  // namespace
 
 const InputFormat input_format{
-    .name = format_name, .probe = probe_torch_file, .open = open_torch_file, .find_entry = find_distributed_index};
+    .name = format_name, .probe = probe_torch_file, .open = open_torch_file, .find_entry = find_torch_entry};
 
 }  // namespace tensorctl::pytorch

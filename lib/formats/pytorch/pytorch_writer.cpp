@@ -31,25 +31,63 @@ Value without_attached(Value tree, std::vector<Loss>& losses) {
   return tree;
 }
 
-/// The object to pickle: the metadata tree, with every tensor in it.
-Value whole_tree(const Checkpoint& checkpoint, std::vector<Loss>& losses) {
-  std::unordered_set<std::string> placed;
+/// The tensor whose name is the longest start of `name`, up to a dot. Null if there is none.
+const Tensor* find_owner(const Checkpoint& checkpoint, std::string_view name) {
+  for (std::size_t dot = name.rfind('.'); dot != std::string_view::npos; dot = name.rfind('.')) {
+    name = name.substr(0, dot);
+    if (const Tensor* owner = checkpoint.find(name)) return owner;
+  }
+  return nullptr;
+}
+
+bool is_attribute(const Tensor& tensor) {
+  return has_role(tensor, role::attribute) || has_role(tensor, role::attribute_in_module);
+}
+
+/// Gives the tensors that were Python attributes of other tensors back to those. Returns their names.
+std::unordered_set<std::string> attach_to_owners(const Checkpoint& checkpoint,
+                                                 std::unordered_map<std::string, Value>& attributes,
+                                                 std::vector<Loss>& losses) {
+  std::unordered_set<std::string> attached;
+  std::vector<std::string> flattened;
+  for (const Tensor& tensor : checkpoint.tensors()) {
+    const Tensor* owner = is_attribute(tensor) ? find_owner(checkpoint, tensor.name) : nullptr;
+    // Writing recurses from an owner into its attributes, so they go only one level deep.
+    if (owner == nullptr || is_attribute(*owner)) continue;
+    const std::string attribute = tensor.name.substr(owner->name.size() + 1);
+    if (attribute.find('.') != std::string::npos) flattened.push_back(tensor.name);
+    Value& table = attributes.try_emplace(owner->name, Map()).first->second;
+    std::get<Map>(table.data).entries.push_back({attribute, TensorRef{tensor.name}});
+    attached.insert(tensor.name);
+  }
+  if (!flattened.empty()) {
+    losses.push_back({LossKind::metadata, "tensors inside an attribute of a tensor become attributes of their own: " +
+                                              name_list(flattened)});
+  }
+  return attached;
+}
+
+/// The object to pickle: the metadata tree, with every tensor in it but those that are `attached` to others.
+Value whole_tree(const Checkpoint& checkpoint, const std::unordered_set<std::string>& attached,
+                 std::vector<Loss>& losses) {
+  std::unordered_set<std::string> placed = attached;
   Value tree = without_tensors(checkpoint.metadata, [&](const TensorRef& reference) {
-    const bool exists = checkpoint.find(reference.name) != nullptr;
+    const bool exists = checkpoint.find(reference.name) != nullptr && !attached.contains(reference.name);
     if (exists) placed.insert(reference.name);
     return !exists;
   });
   if (placed.size() == checkpoint.tensors().size()) return tree.is_null() ? Map() : without_attached(tree, losses);
 
   // Metadata that stood apart from the tensors would make load_state_dict fail if it stood among them.
-  if (placed.empty() || tree.get_if<Map>() == nullptr) {
+  if (placed.size() == attached.size() || tree.get_if<Map>() == nullptr) {
     check_no_metadata(checkpoint, "a state dict", losses);
-    placed.clear();
+    placed = attached;
     tree = with_exact_type(Map(), "collections.OrderedDict");
   }
   std::vector<MapEntry>& entries = std::get<Map>(tree.data).entries;
   std::unordered_set<std::string> keys;
   for (const MapEntry& entry : entries) keys.insert(key_text(entry.key));
+  std::vector<std::string> former_attributes;
   for (const Tensor& tensor : checkpoint.tensors()) {
     if (placed.contains(tensor.name)) continue;
     if (keys.contains(tensor.name)) {
@@ -57,7 +95,10 @@ Value whole_tree(const Checkpoint& checkpoint, std::vector<Loss>& losses) {
                 [] { fail(ErrorCode::unsupported, "a key of the metadata has the same name (use --rename)"); });
     }
     entries.push_back({tensor.name, TensorRef{tensor.name}});
+    if (is_attribute(tensor)) former_attributes.push_back(tensor.name);
   }
+  if (!former_attributes.empty())
+    losses.push_back({LossKind::metadata, "attributes become keys of the root: " + name_list(former_attributes)});
   return tree;
 }
 
@@ -68,11 +109,13 @@ struct PlannedArchive {
 
 PlannedArchive plan_archive(const Checkpoint& checkpoint) {
   PlannedArchive archive;
-  const Map attribute_table = attributes_in(checkpoint.residue);
-  ValueWriter::Attributes attributes;
-  for (const auto& [path, value] : attribute_table.entries) {
-    if (value.get_if<Map>() != nullptr) attributes.emplace(key_text(path), &value);
+  std::unordered_map<std::string, Value> attribute_table;
+  for (auto& [path, value] : attributes_in(checkpoint.residue).entries) {
+    if (value.get_if<Map>() != nullptr) attribute_table.emplace(key_text(path), std::move(value));
   }
+  const std::unordered_set<std::string> attached = attach_to_owners(checkpoint, attribute_table, archive.losses);
+  ValueWriter::Attributes attributes;
+  for (const auto& [path, value] : attribute_table) attributes.emplace(path, &value);
 
   PickleWriter out;
   TensorWriter tensors(checkpoint, out);
@@ -85,7 +128,7 @@ PlannedArchive plan_archive(const Checkpoint& checkpoint) {
     if (found == attributes.end()) return tensors.write(tensor, {});
     tensors.write(tensor, [&] { values->write(*found->second, tensor.name); });
   };
-  values.emplace(out, write_tensor, attributes).write(whole_tree(checkpoint, archive.losses), "");
+  values.emplace(out, write_tensor, attributes).write(whole_tree(checkpoint, attached, archive.losses), "");
 
   for (const auto& [change, paths] : values->simplifications()) {
     const bool is_root = paths.size() == 1 && paths.front().empty();

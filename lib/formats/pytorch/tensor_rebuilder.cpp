@@ -5,7 +5,9 @@
 #include "codec/views.h"
 #include "core/checked.h"
 #include "core/storages.h"
-#include "formats/common/numpy_array.h"
+#include "formats/common/file_names.h"
+#include "formats/pytorch/pickle_lines.h"
+#include "formats/pytorch/pickled_arrays.h"
 #include "formats/pytorch/torch_names.h"
 #include "tensorctl/content.h"
 
@@ -23,26 +25,32 @@ std::uint64_t as_size(const Item& node) {
   return static_cast<std::uint64_t>(node.number);
 }
 
+void check_wrapping(unsigned depth) {
+  if (depth > deepest_wrapping) fail(ErrorCode::corrupt, "the pickle wraps a tensor in itself, or too deeply");
+}
+
 bool is_true(const Item* node) { return node != nullptr && node->kind == Kind::boolean && node->number != 0; }
 
 Residue role_residue(std::string_view role) { return {std::string(format_name), std::string(role)}; }
 
-DType storage_dtype(std::string_view class_name) {
-  std::string name(class_name);
-  if (name.starts_with("torch.cuda.")) name.erase(5, 5);
-  if (name.ends_with("UntypedStorage")) return DType::u8;
-  const TorchType* type = name.empty() ? nullptr : find_torch_type(&TorchType::storage_class, name);
-  if (type == nullptr)
-    fail(ErrorCode::unsupported, "the storage class {} is unknown to this reader", quote(class_name));
-  return type->dtype;
+/// torch.save with protocol 0 writes the id as Python prints it: ('storage', <class 'torch.FloatStorage'>, '0', ...).
+std::optional<StorageName> find_printed_storage_name(std::string_view id) {
+  if (!id.starts_with("('storage', ") || !id.ends_with(')')) return std::nullopt;
+  std::vector<std::string_view> fields;
+  for (id.remove_suffix(1); !id.empty() && fields.size() < 5;) {
+    const std::string_view field = id.substr(0, id.find(", "));
+    id.remove_prefix(std::min(id.size(), field.size() + 2));
+    const std::string_view after_quote = field.substr(field.find('\'') + 1);
+    fields.push_back(after_quote.substr(0, after_quote.find('\'')));
+  }
+  const auto count = fields.size() == 5 ? pickle::find_number<std::uint64_t>(fields[4]) : std::nullopt;
+  if (!count || (!id.empty() && id != "None")) return std::nullopt;
+  const DType dtype = storage_dtype(fields[1]);
+  return StorageName{std::string(fields[2]), dtype, checked_mul(*count, info(dtype).block_bytes)};
 }
 
-/// Everything after the hooks of a dense tensor: requires_grad before them, and the conjugate and negate bits.
-void apply_flags(Tensor& tensor, std::span<const Item* const> arguments, std::size_t bits_position) {
-  if (arguments.size() > 4 && is_true(arguments[4])) tensor.residue = role_residue(role::requires_grad);
-  if (arguments.size() <= bits_position) return;
-  tensor.conjugate = is_true(arguments[bits_position]->find("conj"));
-  tensor.negate = is_true(arguments[bits_position]->find("neg"));
+bool is_tuple_of(const Item* node, std::size_t count) {
+  return node != nullptr && node->kind == Kind::tuple && node->items.size() == count;
 }
 
 std::string latin1_bytes(std::string_view utf8) {
@@ -58,8 +66,23 @@ std::string latin1_bytes(std::string_view utf8) {
 
 }  // namespace
 
+DType storage_dtype(std::string_view class_name) {
+  constexpr std::string_view suffix = "Storage";
+  std::string name(class_name);
+  if (name.starts_with("torch.cuda.")) name.erase(5, 5);
+  if (name.ends_with("UntypedStorage")) return DType::u8;
+  const TorchType* type = name.empty() ? nullptr : find_torch_type(&TorchType::storage_class, name);
+  // TorchScript makes up a class for each newer dtype, such as "torch.Float8_e5m2Storage".
+  if (type == nullptr && name.ends_with(suffix))
+    type = find_torch_type(&TorchType::name, lower_case(name.substr(0, name.size() - suffix.size())));
+  if (type == nullptr)
+    fail(ErrorCode::unsupported, "the storage class {} is unknown to this reader", quote(class_name));
+  return type->dtype;
+}
+
 std::optional<StorageName> find_storage_name(const Item& persistent_id) {
   const Item& id = *persistent_id.items.front();
+  if (id.kind == Kind::text) return find_printed_storage_name(id.text);
   if (id.kind != Kind::tuple || id.items.empty() || id.items[0]->text != "storage") return std::nullopt;
   const auto fields = id.as_sequence(5);
   StorageName name{
@@ -93,16 +116,6 @@ Tensor as_float4(Tensor pairs) {
   return pairs;
 }
 
-bool is_numpy_function(std::string_view callee, std::string_view name) {
-  return (callee.starts_with("numpy.core.") || callee.starts_with("numpy._core.")) &&
-         callee.substr(callee.rfind('.') + 1) == name;
-}
-
-std::string find_numpy_descr(const Item& node) {
-  if (node.callee() != "numpy.dtype" || node.call->state == nullptr) return {};
-  return text("{:.1}{:.16}", node.call->state->as_sequence(2)[1]->as_text(), node.arguments(1)[0]->as_text());
-}
-
 StoragePtr TensorRebuilder::find_bytes(const Item& node) {
   const bool is_wrapped = node.callee() == "builtins.bytearray" || node.callee() == "builtins.bytes";
   if (is_wrapped && node.arguments(0).empty()) return storage_of({});
@@ -125,9 +138,11 @@ std::optional<Tensor> TensorRebuilder::find_storage(const Item& node, std::optio
   if (node.callee() == "torch.storage._load_from_bytes" && source_.open_nested) {
     const StoragePtr file = find_bytes(*node.arguments(1)[0]);
     if (!file) return std::nullopt;
+    node.is_accounted_for = true;
     if (!made_.contains(&node)) made_.emplace(&node, source_.open_nested(file));
     return made_.at(&node);
   }
+  if (node.kind == Kind::persistent_id && source_.find_saved_apart) return source_.find_saved_apart(*node.items[0]);
   const std::optional<StorageName> name = node.kind == Kind::persistent_id ? find_storage_name(node) : std::nullopt;
   if (!name) return std::nullopt;
   StoragePtr& storage = storages_[name->key];
@@ -143,37 +158,32 @@ std::optional<Tensor> TensorRebuilder::find_storage(const Item& node, std::optio
 }
 
 std::optional<Tensor> TensorRebuilder::find_numpy_array(const Item& node) {
-  const bool is_reconstructed = is_numpy_function(node.callee(), "_reconstruct") && node.call->state != nullptr &&
-                                node.call->state->kind == Kind::tuple && node.call->state->items.size() == 5;
-  if (!is_reconstructed && !is_numpy_function(node.callee(), "_frombuffer")) return std::nullopt;
+  const std::optional<ArrayParts> parts = find_array_parts(node);
+  if (!parts || (parts->is_wrapped && source_.as_first_release)) return std::nullopt;
   if (made_.contains(&node)) return made_.at(&node);
-  const auto parts = is_reconstructed ? node.call->state->as_sequence() : node.arguments(4);
-  const std::optional<NumpyType> type = find_numpy_type(find_numpy_descr(*parts[is_reconstructed ? 2 : 1]));
-  const StoragePtr data = find_bytes(*parts[is_reconstructed ? 4 : 0]);
+  const std::optional<NumpyType> type = find_pickled_type(*parts->dtype);
+  const StoragePtr data = find_bytes(*parts->data);
   if (!type || !data) return std::nullopt;
-  const bool is_fortran_order = is_reconstructed ? parts[3]->as_integer() != 0 : parts[3]->text == "F";
-  Tensor tensor = numpy_tensor(*type, parts[is_reconstructed ? 1 : 2]->as_integers(), is_fortran_order, data, limits_);
-  // An array whose axes lie in any other order comes in that order, with the permutation that restores it.
-  if (!is_reconstructed && parts.size() > 4 && parts[3]->text == "K") {
-    const Shape order = parts[4]->as_integers();
-    const Shape stored = tensor.shape;
-    const Shape strides = row_major_strides(stored);
-    tensor.strides = strides;
-    for (std::size_t axis = 0; axis < stored.size(); ++axis) {
-      const auto position = std::find(order.begin(), order.end(), static_cast<std::int64_t>(axis));
-      if (order.size() != stored.size() || position == order.end())
-        fail(ErrorCode::corrupt, "its axes are in no order");
-      tensor.shape[static_cast<std::size_t>(position - order.begin())] = stored[axis];
-      tensor.strides[static_cast<std::size_t>(position - order.begin())] = strides[axis];
-    }
-  }
+  Tensor tensor = array_tensor(*parts, *type, data, limits_);
   if (tensor.residue.format.empty()) tensor.residue = role_residue(role::numpy_array);
   return made_.emplace(&node, std::move(tensor)).first->second;
 }
 
+/// Everything after the hooks of a dense tensor: requires_grad before them, and the conjugate and negate bits.
+void TensorRebuilder::apply_flags(Tensor& tensor, Arguments arguments, std::size_t bits_position) const {
+  if (arguments.size() > 4 && is_true(arguments[4])) tensor.residue = role_residue(role::requires_grad);
+  if (arguments.size() <= bits_position) return;
+  const Item* bits = arguments[bits_position];
+  if (bits->callee() == "torch.jit._pickle.restore_type_tag" && !source_.as_first_release) bits = bits->arguments(1)[0];
+  tensor.conjugate = is_true(bits->find("conj"));
+  tensor.negate = is_true(bits->find("neg"));
+}
+
 Tensor TensorRebuilder::dense(Arguments arguments, std::optional<DType> dtype) {
   std::optional<Tensor> tensor = find_storage(*arguments[0], dtype);
-  if (!tensor) fail(ErrorCode::corrupt, "the pickle gives it no storage");
+  if (!tensor) fail(ErrorCode::unsupported, "its storage is of a kind that is unknown to this reader");
+  if (tensor->dtype == DType::f4_e2m1) dtype = DType::f4_e2m1;
+  const bool has_empty_storage = tensor->element_count() == 0;
   tensor->dtype = dtype == DType::f4_e2m1 ? DType::u8 : dtype.value_or(tensor->dtype);
   const DTypeInfo& type = info(tensor->dtype);
   const std::uint64_t offset = as_size(*arguments[1]);
@@ -183,6 +193,8 @@ Tensor TensorRebuilder::dense(Arguments arguments, std::optional<DType> dtype) {
               "the rank", "max_rank");
   tensor->shape = arguments[2]->as_integers();
   tensor->strides = arguments[3]->as_integers();
+  // Before torch had scalars, and the arguments after the strides, a tensor without dimensions was empty.
+  if (arguments.size() == 4 && tensor->shape.empty() && has_empty_storage) tensor->shape = {0};
   if (tensor->element_count() == 0) return {.dtype = dtype.value_or(tensor->dtype), .shape = tensor->shape};
   if (tensor->strides == row_major_strides(tensor->shape)) tensor->strides = Shape();
   return dtype == DType::f4_e2m1 ? as_float4(std::move(*tensor)) : std::move(*tensor);
@@ -215,14 +227,36 @@ Tensor TensorRebuilder::quantized(Arguments arguments, unsigned depth) {
     tensor.quantization = std::make_shared<Quantization>(Quantization{{scheme[1]->as_real()}, {scheme[2]->as_real()}});
   } else {
     const auto axis = static_cast<std::uint32_t>(std::min<std::uint64_t>(as_size(*scheme[3]), UINT32_MAX));
-    tensor.quantization =
-        std::make_shared<Quantization>(Quantization{reals(*scheme[1], depth), reals(*scheme[2], depth), axis});
+    // Both per-channel schemes are saved under one name, and differ in the dtype of their zero points.
+    const bool has_floats =
+        scheme[2]->kind != Kind::list && info(require(*scheme[2], depth).dtype).kind == DTypeKind::floating;
+    tensor.quantization = std::make_shared<Quantization>(
+        Quantization{reals(*scheme[1], depth), reals(*scheme[2], depth), axis, has_floats});
     made_.emplace(arguments[4], tensor);
   }
   return tensor;
 }
 
+/// The arguments are the number of the layout, the shape, requires_grad, the parts, and the hooks.
+Tensor TensorRebuilder::script_sparse(Arguments arguments, unsigned depth) {
+  constexpr std::int64_t coo = 1;
+  constexpr std::int64_t csr = 2;
+  const std::int64_t layout = arguments[0]->number;
+  if (layout != coo && layout != csr) fail(ErrorCode::unsupported, "the layout {} is unknown to this reader", layout);
+  if (arguments.size() < (layout == coo ? 5U : 6U)) fail(ErrorCode::corrupt, "the pickle gives it too few parts");
+  auto parts = std::make_shared<Sparse>(Sparse{.layout = layout == coo ? SparseLayout::coo : SparseLayout::csr});
+  Arguments data = arguments.subspan(3);
+  if (layout == csr) {
+    parts->starts = require(*data[0], depth);
+    data = data.subspan(1);
+  }
+  parts->indices = require(*data[0], depth);
+  parts->values = require(*data[1], depth);
+  return {.dtype = parts->values.dtype, .shape = arguments[1]->as_integers(), .sparse = parts};
+}
+
 Tensor TensorRebuilder::sparse(Arguments arguments, unsigned depth) {
+  if (arguments[0]->kind == Kind::integer) return script_sparse(arguments, depth);
   const std::string_view layout =
       arguments[0]->call != nullptr ? arguments[0]->arguments(1)[0]->text : arguments[0]->text;
   const auto* found = std::find(sparse_layouts.begin(), sparse_layouts.end(), layout);
@@ -243,13 +277,13 @@ Tensor TensorRebuilder::sparse(Arguments arguments, unsigned depth) {
 
 Tensor TensorRebuilder::require(const Item& node, unsigned depth) {
   std::optional<RebuiltTensor> found = find(node, depth + 1);
-  if (!found) fail(ErrorCode::corrupt, "a part of it is no tensor");
+  if (!found) fail(ErrorCode::unsupported, "a part of it is no tensor that this reader knows");
   found->tensor.residue = {};
   return std::move(found->tensor);
 }
 
 std::optional<RebuiltTensor> TensorRebuilder::call(std::string_view function, Arguments arguments, unsigned depth) {
-  if (depth > deepest_wrapping) fail(ErrorCode::corrupt, "the pickle wraps a tensor in itself, or too deeply");
+  check_wrapping(depth);
   const auto is = [&](std::string_view name, std::size_t fewest) {
     if (!function.starts_with("torch._") || function.substr(function.rfind('.') + 1) != name) return false;
     if (arguments.size() < fewest) fail(ErrorCode::corrupt, "the pickle gives {} too few arguments", name);
@@ -279,13 +313,49 @@ std::optional<RebuiltTensor> TensorRebuilder::call(std::string_view function, Ar
   return result;
 }
 
+/// Before version 1.0, torch pickled tensors and parameters as instances of their classes.
+std::optional<RebuiltTensor> TensorRebuilder::find_old_instance(const Item& node, unsigned depth) {
+  const std::string_view class_name = node.callee();
+  if (!class_name.starts_with("torch.") || source_.as_first_release) return std::nullopt;
+  const Item* state = node.call->state;
+  // The state is (storage, offset, shape, strides).
+  if (class_name.ends_with("Tensor") && is_tuple_of(state, 4) && state->items[0]->kind == Kind::persistent_id)
+    return RebuiltTensor{dense(state->items, std::nullopt)};
+  const bool is_parameter = class_name == "torch.nn.parameter.Parameter";
+  if (!is_parameter && class_name != "torch.autograd.variable.Variable") return std::nullopt;
+
+  const Arguments arguments = node.arguments(0);
+  const Item* data = arguments.empty() ? nullptr : arguments[0];
+  bool requires_grad = arguments.size() > 1 ? is_true(arguments[1]) : is_parameter;
+  if (is_tuple_of(state, 5)) {  // (data, gradient, hooks, requires_grad, volatile)
+    data = state->items[0];
+    requires_grad = is_true(state->items[3]);
+  } else if (is_tuple_of(state, 3)) {  // (requires_grad, volatile, hooks)
+    requires_grad = is_true(state->items[0]);
+  }
+  check_wrapping(depth);
+  std::optional<RebuiltTensor> result = data == nullptr ? std::nullopt : find(*data, depth + 1);
+  if (!result) return std::nullopt;
+  if (is_parameter) result->tensor.residue = role_residue(requires_grad ? role::parameter : role::frozen_parameter);
+  if (!is_parameter && requires_grad) result->tensor.residue = role_residue(role::requires_grad);
+  if (state != nullptr && state->kind == Kind::dict) result->attributes = state;
+  return result;
+}
+
 std::optional<RebuiltTensor> TensorRebuilder::find(const Item& node, unsigned depth) {
   if (node.kind != Kind::call && node.kind != Kind::persistent_id) return std::nullopt;
-  if (node.callee().starts_with("torch._")) return call(node.callee(), node.arguments(0), depth);
-  std::optional<Tensor> tensor = find_storage(node, std::nullopt);
-  if (!tensor) tensor = find_numpy_array(node);
-  if (!tensor) return std::nullopt;
-  return RebuiltTensor{std::move(*tensor)};
+  std::optional<RebuiltTensor> result;
+  if (node.callee().starts_with("torch._")) {
+    result = call(node.callee(), node.arguments(0), depth);
+  } else if (std::optional<Tensor> storage = find_storage(node, std::nullopt)) {
+    result = {std::move(*storage)};
+  } else if (std::optional<Tensor> array = find_numpy_array(node)) {
+    result = {std::move(*array)};
+  } else {
+    result = find_old_instance(node, depth);
+  }
+  if (result) node.is_accounted_for = true;
+  return result;
 }
 
 }  // namespace tensorctl::pytorch

@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "formats/pytorch/pickle_parser.h"
+#include "formats/pytorch/script_code.h"
 #include "tensorctl/tensor.h"
 
 namespace tensorctl::pytorch {
@@ -25,10 +26,18 @@ struct StorageName {
 
 struct StorageSource {
   /// The bytes as they are in the file. Called once for each key.
-  std::function<StoragePtr(const StorageName&)> open;
+  std::function<StoragePtr(const StorageName&)> open{};
   bool is_big_endian = false;
   /// Opens the legacy file that a plain pickle holds for each storage, and returns its one tensor.
   std::function<Tensor(StoragePtr file)> open_nested{};
+  /// In the tar format, the tensor or storage that the content of a persistent id names.
+  std::function<std::optional<Tensor>(const pickle::Node& id)> find_saved_apart{};
+  /// In TorchScript, the parameters and buffers of a class. Null for a class whose code does not tell.
+  std::function<const StateNames*(std::string_view class_name)> find_script_state{};
+  /// What Origin::unread calls the file.
+  std::string file_label{};
+  /// See LoadOptions. A change to the name or the values of a tensor that was read before must honour it.
+  bool as_first_release = false;
 };
 
 struct RebuiltTensor {
@@ -41,6 +50,9 @@ struct RebuiltTensor {
 
 /// Throws Error (unsupported) for a dtype that we lack.
 [[nodiscard]] DType torch_dtype(const pickle::Node& global);
+
+/// For a class such as "torch.FloatStorage". Throws Error (unsupported) for a dtype that we lack.
+[[nodiscard]] DType storage_dtype(std::string_view class_name);
 
 /// torch counts the pairs of a 4-bit float tensor, and this takes such a tensor of bytes to its values.
 [[nodiscard]] Tensor as_float4(Tensor pairs);
@@ -64,10 +76,13 @@ class TensorRebuilder {
   std::optional<RebuiltTensor> call(std::string_view function, Arguments arguments, unsigned depth);
   std::optional<Tensor> find_storage(const pickle::Node& node, std::optional<DType> dtype);
   std::optional<Tensor> find_numpy_array(const pickle::Node& node);
+  std::optional<RebuiltTensor> find_old_instance(const pickle::Node& node, unsigned depth);
+  void apply_flags(Tensor& tensor, Arguments arguments, std::size_t bits_position) const;
   Tensor require(const pickle::Node& node, unsigned depth);
   Tensor dense(Arguments arguments, std::optional<DType> dtype);
   Tensor quantized(Arguments arguments, unsigned depth);
   Tensor sparse(Arguments arguments, unsigned depth);
+  Tensor script_sparse(Arguments arguments, unsigned depth);
   std::vector<double> reals(const pickle::Node& node, unsigned depth);
 
   pickle::PicklePtr pickle_;
@@ -78,10 +93,5 @@ class TensorRebuilder {
   std::unordered_map<const pickle::Node*, StoragePtr> decoded_bytes_;
   std::unordered_map<const pickle::Node*, Tensor> made_;
 };
-
-/// The descr of a pickled numpy.dtype, such as "<f4". Empty for any other node.
-[[nodiscard]] std::string find_numpy_descr(const pickle::Node& node);
-/// True if `callee` is NumPy's function of this name, in the module of any version.
-[[nodiscard]] bool is_numpy_function(std::string_view callee, std::string_view name);
 
 }  // namespace tensorctl::pytorch

@@ -53,10 +53,6 @@ Tensor as_i64(const Tensor& indices) {
   return make_tensor(indices.name, indices.shape, std::vector<std::int64_t>(narrow.begin(), narrow.end()));
 }
 
-bool has_role(const Tensor& tensor, std::string_view role) {
-  return tensor.residue.format == format_name && tensor.residue.bytes == role;
-}
-
 bool can_have_gradient(DType dtype) {
   return info(dtype).kind == DTypeKind::floating || info(dtype).kind == DTypeKind::complex;
 }
@@ -177,7 +173,7 @@ void TensorWriter::write_quantization(const Tensor& view) {
       return out_.integer(static_cast<std::int64_t>(scheme.zero_points.front()));
     }
     // torch tells its two per-channel schemes apart by the dtype of the zero points.
-    const bool is_float = !has_integer_zeros || !info(view.dtype).is_addressable();
+    const bool is_float = scheme.has_float_zero_points || !has_integer_zeros || !info(view.dtype).is_addressable();
     out_.global("torch.per_channel_affine");
     write_numbers(scheme.scales, is_float ? DType::f32 : DType::f64, view.name);
     write_numbers(scheme.zero_points, is_float ? DType::f32 : DType::i64, view.name);

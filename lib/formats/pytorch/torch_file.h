@@ -1,4 +1,4 @@
-// The containers that torch.save has written: a zip archive, and before that a run of pickles.
+// The containers that torch.save has written: a zip archive, before that a run of pickles, and first a tar archive.
 #pragma once
 
 #include "formats/format.h"
@@ -11,8 +11,13 @@ struct TorchFile {
   SourceFile source;
 };
 
+[[nodiscard]] bool starts_as_torch_file(std::string_view head);
+
 /// Reads any of them, or a plain pickle, and adds the tensors to `into` below `path`.
 /// Throws Error: corrupt, unsupported, limit.
 [[nodiscard]] TorchFile read_torch_file(const Input& input, const std::string& path, Unpickled& into);
+
+/// The same for a plain pickle that is a part of a file in another format.
+[[nodiscard]] Value read_pickle(const StoragePtr& bytes, const Input& input, const std::string& path, Unpickled& into);
 
 }  // namespace tensorctl::pytorch

@@ -4,7 +4,7 @@
 #include <array>
 #include <string_view>
 
-#include "tensorctl/dtype.h"
+#include "tensorctl/tensor.h"
 
 namespace tensorctl::pytorch {
 
@@ -68,7 +68,15 @@ inline constexpr std::string_view parameter = "parameter";
 inline constexpr std::string_view frozen_parameter = "frozen parameter";
 inline constexpr std::string_view requires_grad = "requires_grad";
 inline constexpr std::string_view numpy_array = "numpy.ndarray";
+/// A Python attribute of a tensor or of a dict. It has no place in the tree, and its name starts with its owner's.
+inline constexpr std::string_view attribute = "attribute";
+/// The same, where the owner lies in a module.
+inline constexpr std::string_view attribute_in_module = "attribute in a module";
 }  // namespace role
+
+[[nodiscard]] inline bool has_role(const Tensor& tensor, std::string_view role) {
+  return tensor.residue.bytes == role && tensor.residue.format == format_name;
+}
 
 /// The exact types that no Python class names.
 namespace exact {
@@ -76,6 +84,10 @@ namespace exact {
 inline constexpr std::string_view global = "global";
 /// An nn.Module. Its parameters, buffers and children stand directly in its state.
 inline constexpr std::string_view module = "torch.nn.Module";
+/// A module that another holds in a plain attribute, and not as a child.
+inline constexpr std::string_view held_module = "torch.nn.Module attribute";
+/// A reference to a tensor that the nearest module above it holds, and does not list in its state dict.
+inline constexpr std::string_view module_attribute = "attribute";
 /// Text that stands for an object that is spelt out elsewhere in the tree, because it contains itself.
 inline constexpr std::string_view reference = "reference";
 /// A key of the root map whose entry came from the Python package's `metadata=`, and is no part of the saved object.
@@ -83,5 +95,9 @@ inline constexpr std::string_view attached = "tensorctl.metadata";
 /// Beside such keys, the key of a saved object that is not a map itself.
 inline constexpr std::string_view root = "tensorctl.root";
 }  // namespace exact
+
+[[nodiscard]] inline bool is_module_type(std::string_view exact_type) {
+  return exact_type == exact::module || exact_type == exact::held_module;
+}
 
 }  // namespace tensorctl::pytorch

@@ -18,7 +18,8 @@ struct Unpickled {
   [[nodiscard]] Checkpoint finish() &&;
 };
 
-/// Turns a pickle into a metadata tree, and adds its tensors to `into`, named by their paths below `path`.
+/// Turns a pickle into a metadata tree, and adds its tensors to `into`, named by their paths below `path`. What it
+/// cannot place goes in Origin::unread.
 /// Throws Error: corrupt, unsupported, limit.
 [[nodiscard]] Value build_tree(const pickle::PicklePtr& pickle, const StorageSource& source, const std::string& path,
                                const Limits& limits, Unpickled& into);

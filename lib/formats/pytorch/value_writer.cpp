@@ -101,7 +101,7 @@ bool ValueWriter::write_exact(const Value& value, const std::string& path) {
 
 void ValueWriter::write_object(const Value& value, const Object& object, const std::string& path) {
   if (object.class_name == meta_tensor) return out_.call(meta_tensor, [&] { write_items(object.arguments, path); });
-  if (value.exact_type == exact::module) {
+  if (is_module_type(value.exact_type)) {
     note("modules become their state dicts", path);
     Map state;
     for_each_leaf(value, [&](const std::string& name, const Value& leaf) {
@@ -121,7 +121,7 @@ void ValueWriter::write_object(const Value& value, const Object& object, const s
 
 void ValueWriter::write(const Value& value, const std::string& path) {
   if (write_exact(value, path)) return;
-  if (!value.exact_type.empty() && value.get_if<Object>() == nullptr) {
+  if (!value.exact_type.empty() && value.get_if<Object>() == nullptr && value.get_if<TensorRef>() == nullptr) {
     note(text("values of the type {} become plain data", quote(value.exact_type)), path);
   }
   std::visit(

@@ -12,6 +12,7 @@
 
 namespace tensorctl::rank_set {
 
+inline constexpr std::string_view index_extension = ".tcset";
 inline constexpr std::string_view index_name = "index.tcset";
 /// An empty file that tells an unfinished first save from an empty folder, before any rank has finished.
 inline constexpr std::string_view marker_name = "incomplete.tcset";

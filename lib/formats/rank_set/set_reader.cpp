@@ -9,6 +9,7 @@
 #include "formats/common/file_names.h"
 #include "formats/common/model_folder.h"
 #include "formats/common/path_tree.h"
+#include "formats/rank_set/other_writer.h"
 #include "io/file_source.h"
 #include "native/reader.h"
 #include "tensorctl/content.h"
@@ -113,12 +114,22 @@ bool probe_index(const Input& input) { return starts_as_index(input.head) || inp
 
 Checkpoint open_set(const Input& input) {
   if (input.path.empty()) fail(ErrorCode::invalid_argument, "a distributed checkpoint must be opened by its folder");
-  return SetReader(input).read();
+  Checkpoint whole = SetReader(input).read();
+  if (const auto others = find_torch_indexes(whole.origin.folder); !others.empty()) {
+    whole.origin.unread.push_back(
+        {others.front().string(), "the folder also holds a checkpoint from torch's own writer, which was not read"});
+  }
+  return whole;
 }
 
 std::optional<fs::path> find_index(const fs::path& folder) {
   if (std::error_code ignored; !fs::is_directory(folder, ignored)) return std::nullopt;
-  if (!is_absent(folder / index_name)) return folder / index_name;
+  if (!is_absent(folder / index_name)) {
+    require_no_later_save(folder);
+    return folder / index_name;
+  }
+  // Until a first save commits, a checkpoint from torch's own writer is still the folder's.
+  if (!find_torch_indexes(folder).empty()) return std::nullopt;
   const std::vector<std::string> names = list_folder(folder);
   if (!is_absent(folder / marker_name) || std::any_of(names.begin(), names.end(), is_rank_file_name)) fail_incomplete();
   return std::nullopt;
@@ -131,7 +142,13 @@ const InputFormat input_format{.name = "tcset", .probe = probe_index, .open = op
 SetIndex read_index(const fs::path& folder, const LoadOptions& options) {
   const fs::path path = folder / index_name;
   if (!is_absent(folder) && is_absent(path)) in_file(folder.string(), fail_incomplete);
+  if (!is_absent(path)) in_file(folder.string(), [&] { require_no_later_save(folder); });
   return in_file(path.string(), [&] { return decode_index(*open_file(path, false), options.limits); });
+}
+
+void require_set_opens(const fs::path& folder, StoragePtr index) {
+  const fs::path path = folder / index_name;
+  static_cast<void>(SetReader({.file = std::move(index), .label = path.string(), .path = path}).read());
 }
 
 Checkpoint open_rank_file(const fs::path& folder, const RankFile& file, const LoadOptions& options) {

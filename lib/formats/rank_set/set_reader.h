@@ -8,6 +8,9 @@ namespace tensorctl::rank_set {
 /// Reads the folder as one checkpoint of whole tensors.
 extern const InputFormat input_format;
 
+/// Opens the set as load() would if `index` were in the folder. Reads no weights. Throws Error.
+void require_set_opens(const std::filesystem::path& folder, StoragePtr index);
+
 // For a reader that opens only the files which it needs. All throw Error, and name the file at fault.
 
 [[nodiscard]] SetIndex read_index(const std::filesystem::path& folder, const LoadOptions& options);

@@ -6,6 +6,7 @@
 #include "core/checked.h"
 #include "formats/common/file_names.h"
 #include "formats/safetensors/safetensors_header.h"
+#include "formats/safetensors/saved_offsets.h"
 
 namespace tensorctl::safetensors {
 namespace {
@@ -49,7 +50,7 @@ void check_tiling(const std::vector<Entry>& entries, std::uint64_t data_start, s
 }
 
 /// Drops the entries whose bytes are not there or not theirs alone. They are sorted by their place.
-void salvage_entries(std::vector<Entry>& entries, std::uint64_t data_size, Origin& origin) {
+void salvage_entries(std::vector<Entry>& entries, std::uint64_t data_size, const Input& input, Origin& origin) {
   std::vector<std::string> faults(entries.size());
   std::uint64_t end = 0;
   std::uint64_t unused = 0;
@@ -72,9 +73,10 @@ void salvage_entries(std::vector<Entry>& entries, std::uint64_t data_size, Origi
   }
   unused += data_size - end;
   if (unused != 0) {
-    origin.notes.push_back(
-        text("skipped {} outside every tensor; safetensors has no checksums to show that the rest is right",
-             count_text(unused, "byte")));
+    origin.unread.push_back(
+        input.unread(text("{} outside every tensor; safetensors has no checksums to show that the rest is right",
+                          count_text(unused, "byte")),
+                     unused));
   }
   std::vector<Entry> sound;
   for (std::size_t index = 0; index < entries.size(); ++index) {
@@ -88,6 +90,15 @@ void salvage_entries(std::vector<Entry>& entries, std::uint64_t data_size, Origi
 }
 
 Checkpoint open(const Input& input) {
+  Checkpoint checkpoint = read_stored_tensors(input);
+  require_whole_tensors(input, checkpoint);
+  return checkpoint;
+}
+
+}  // namespace
+
+Checkpoint read_stored_tensors(const Input& input) {
+  if (!probe(input)) fail(ErrorCode::corrupt, "it is not a safetensors file (incomplete download?)");
   const std::uint64_t data_start = length_bytes + header_length(input);
   if (data_start > input.file->size()) fail_cut_off("the header", data_start, input.file->size());
   const Limits& limits = input.options.limits;
@@ -102,7 +113,7 @@ Checkpoint open(const Input& input) {
     std::stable_sort(header.entries.begin(), header.entries.end(), by_place);
   Checkpoint checkpoint;
   if (input.options.salvage) {
-    salvage_entries(header.entries, input.file->size() - data_start, checkpoint.origin);
+    salvage_entries(header.entries, input.file->size() - data_start, input, checkpoint.origin);
   } else {
     check_tiling(header.entries, data_start, input.file->size());
   }
@@ -122,8 +133,6 @@ Checkpoint open(const Input& input) {
   checkpoint.origin.files.push_back(input.source_file(false));
   return checkpoint;
 }
-
-}  // namespace
 
 const InputFormat input_format{.name = "safetensors", .probe = probe, .open = open};
 

@@ -11,6 +11,7 @@
 #include "formats/common/wire_builder.h"
 #include "formats/tensorflow/bundle_strings.h"
 #include "formats/tensorflow/crc32c.h"
+#include "formats/tensorflow/narrow_types.h"
 #include "formats/tensorflow/sorted_table.h"
 #include "formats/tensorflow/tensorflow_schema.h"
 
@@ -115,6 +116,7 @@ class BundleReader {
     }
     if (!opaque_.entries.empty()) checkpoint_.metadata = std::move(opaque_);
     checkpoint_.origin.files.push_back(index_.source_file(true));
+    find_unused_data_files();
     data_files_.describe(checkpoint_.origin);
   }
 
@@ -142,9 +144,11 @@ class BundleReader {
   void add(const std::string& name, const Entry& entry) {
     const DataType* type = find_data_type(entry.type);
     if (type == nullptr) return add_opaque(name, entry);
-    Tensor tensor{.name = name, .dtype = type->dtype, .shape = entry.shape};
+    Tensor tensor{.name = name, .dtype = stored_dtype(type->dtype), .shape = entry.shape};
     check_limit(entry.shape.size(), index_.options.limits.max_rank, "the rank", "max_rank");
-    tensor.storage = entry.slices.empty() ? values(entry, type->dtype) : joined_slices(tensor, entry);
+    tensor.storage = entry.slices.empty() ? values(entry, tensor.dtype) : joined_slices(tensor, entry);
+    tensor.dtype = type->dtype;
+    tensor.storage = packed(std::move(tensor.storage), tensor.dtype);
     checkpoint_.add(std::move(tensor), index_.options.limits);
   }
 
@@ -155,9 +159,29 @@ class BundleReader {
     return data_file_name(prefix_, entry.shard, shard_count_);
   }
 
+  void claim(const Entry& entry) {
+    if (entry.size != 0)
+      data_files_.claim(data_file_name(prefix_, entry.shard, shard_count_), entry.offset, entry.size);
+  }
+
+  /// A data file that no entry lies in is empty, unless the index is not the one that was written with it.
+  void find_unused_data_files() {
+    for (std::int64_t shard = 0; shard < shard_count_ && !index_.path.empty(); ++shard) {
+      const std::string path = data_file_name(prefix_, shard, shard_count_);
+      std::error_code error;
+      const std::uintmax_t size = std::filesystem::file_size(path, error);
+      if (error) return;
+      if (size != 0) data_files_.claim(path, 0, 0);
+    }
+  }
+
   StoragePtr values(const Entry& entry, DType dtype) {
     const std::uint64_t count = element_count(entry.shape);
-    if (count == 0) return nullptr;
+    if (count == 0) {
+      // Even no strings have the CRC of their lengths.
+      claim(entry);
+      return nullptr;
+    }
     const std::string path = data_path(entry);
     StoragePtr stored = data_files_.range(path, entry.offset, entry.size);
     if (dtype == DType::string) {
@@ -213,11 +237,13 @@ class BundleReader {
   }
 
   void add_opaque(const std::string& name, const Entry& entry) {
-    std::string note =
+    const std::string what =
         text("{} is a {} entry, not a tensor that we can read, ", quote(name), data_type_name(entry.type));
-    if (!entry.slices.empty() || entry.size > most_opaque_bytes - opaque_bytes_) {
-      return checkpoint_.origin.notes.push_back(note + "and is left out");
-    }
+    const auto report = [&](const std::string& fate) {
+      checkpoint_.origin.unread.push_back(index_.unread(what + fate, entry.size));
+    };
+    claim(entry);
+    if (!entry.slices.empty() || entry.size > most_opaque_bytes - opaque_bytes_) return report("and is left out");
     try {
       const std::string data =
           read_string(*data_files_.range(data_path(entry), entry.offset, entry.size), 0, entry.size);
@@ -225,11 +251,13 @@ class BundleReader {
       WireBuilder message;
       message.bytes(opaque_description_field, entry.description).bytes(opaque_data_field, data);
       opaque_.entries.push_back({text_or_blob(name), typed(Blob{message.take()}, opaque_entry_type)});
-      note += "and is kept as bytes in the metadata";
     } catch (const Error& error) {
-      note += "and is left out: " + error.detail();
+      return report("and is left out: " + error.detail());
     }
-    checkpoint_.origin.notes.push_back(note);
+    // Any other type is one of numbers, and no verdict on the tensors would cover them.
+    if (entry.type != resource_type && entry.type != variant_type)
+      return report("and is only kept as bytes in the metadata");
+    checkpoint_.origin.notes.push_back(what + "and is kept as bytes in the metadata");
   }
 
   const Input& index_;

@@ -3,6 +3,7 @@
 #include "core/checked.h"
 #include "core/storages.h"
 #include "formats/common/wire_values.h"
+#include "formats/tensorflow/narrow_types.h"
 #include "formats/tensorflow/tensorflow_schema.h"
 #include "tensorctl/content.h"
 
@@ -85,6 +86,7 @@ std::optional<Tensor> read_constant(WireFile& file, ByteRange message) {
   const std::uint64_t count = tensor.element_count();
   if (count == 0) return tensor;
 
+  tensor.dtype = stored_dtype(type->dtype);
   if (tensor.dtype == DType::string) {
     tensor.storage =
         string_storage(content.size() != 0 ? raw_strings(file, content, count) : typed_strings(file, message, count));
@@ -93,9 +95,11 @@ std::optional<Tensor> read_constant(WireFile& file, ByteRange message) {
   } else if (content.size() == tensor.byte_size()) {
     tensor.storage = slice_storage(file.storage(), content.begin, content.size());
   } else {
-    fail(ErrorCode::corrupt, "{} {} needs {} bytes, but its content has {}", to_string(tensor.dtype),
+    fail(ErrorCode::corrupt, "{} {} needs {} bytes, but its content has {}", to_string(type->dtype),
          shape_text(tensor.shape), tensor.byte_size(), content.size());
   }
+  tensor.dtype = type->dtype;
+  tensor.storage = packed(std::move(tensor.storage), tensor.dtype);
   return tensor;
 }
 

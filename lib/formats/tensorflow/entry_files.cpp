@@ -44,29 +44,35 @@ std::string unquoted(std::string_view rest) {
   return plain;
 }
 
+/// Absolute paths go stale when a folder is moved, and a copy must not lead back to the original. So the index is only
+/// ever looked for inside `folder`, by as many of the last steps of `named` as lead to one.
+fs::path locate_index(std::string named, const fs::path& folder) {
+  const fs::path as_named = fs::path(named).lexically_normal();
+  if (as_named.is_relative() && !as_named.empty() && *as_named.begin() != "..") {
+    if (fs::path index = index_of(path_inside(folder, as_named.string())); is_file(index)) return index;
+  }
+  std::replace(named.begin(), named.end(), '\\', '/');
+  const fs::path prefix = fs::path(named).lexically_normal();
+  fs::path found = path_inside(folder, prefix.filename().string().append(index_extension));
+  fs::path steps = prefix.filename().concat(index_extension);
+  for (fs::path above = prefix.parent_path(); !above.empty(); above = above.parent_path()) {
+    // The folder has not moved, so no other checkpoint may stand in for the one that is named.
+    if (std::error_code ignored; above.is_absolute() && fs::equivalent(above, folder / ".", ignored))
+      return path_inside(folder, steps.string());
+    if (!above.has_relative_path() || above.filename() == "..") break;
+    steps = above.filename() / steps;
+    if (is_file(folder / steps)) found = path_inside(folder, steps.string());
+  }
+  return found;
+}
+
 /// The index of the checkpoint that a "checkpoint" file calls current.
 std::optional<fs::path> find_current_index(const Input& state) {
   constexpr std::string_view key = "\nmodel_checkpoint_path";
   const std::string lines = "\n" + std::string(without_leading_space(state.head));
   const std::size_t quote_at = lines.find('"', lines.find(key));
   if (quote_at == std::string::npos) return std::nullopt;
-  const std::string named = unquoted(std::string_view(lines).substr(quote_at + 1));
-  const fs::path folder = state.path.parent_path();
-  // Absolute paths go stale when a folder is moved, and a copy must not lead back to the original. So what is not
-  // inside the folder is looked for there by its last part.
-  const fs::path relative = fs::path(named).lexically_normal();
-  if (relative.is_relative() && !relative.empty() && *relative.begin() != "..") {
-    if (fs::path index = index_of(path_inside(folder, relative.string())); is_file(index)) return index;
-  }
-  return path_inside(folder, named.substr(named.find_last_of("/\\") + 1).append(index_extension));
-}
-
-bool has_conventional_weights(const fs::path& folder) {
-  const std::vector<std::string> names = list_folder(folder);
-  return std::any_of(names.begin(), names.end(), [](const std::string& name) {
-    const std::string whole = whole_name(name);
-    return has_readable_extension(whole) && conventional_name(whole, fs::path(whole).extension().string()) == whole;
-  });
+  return locate_index(unquoted(std::string_view(lines).substr(quote_at + 1)), state.path.parent_path());
 }
 
 }  // namespace
@@ -83,7 +89,7 @@ std::optional<fs::path> find_entry(const fs::path& path) {
   if (is_file(path / "saved_model.pbtxt") && !is_file(saved_model)) {
     fail(ErrorCode::unsupported, "a SavedModel in protobuf's text form is not read; its \"variables\" folder can be");
   }
-  if ((!is_file(saved_model) && !is_file(state)) || has_conventional_weights(path)) return std::nullopt;
+  if ((!is_file(saved_model) && !is_file(state)) || has_conventional_weights(list_folder(path))) return std::nullopt;
   if (is_file(saved_model)) return saved_model;
   return find_current_index(open_input(state, {})) ? std::optional(state) : std::nullopt;
 }

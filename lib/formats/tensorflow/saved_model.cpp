@@ -5,10 +5,12 @@
 #include <set>
 
 #include "core/fail.h"
+#include "formats/common/same_bytes.h"
 #include "formats/common/wire_values.h"
 #include "formats/tensorflow/bundle_reader.h"
 #include "formats/tensorflow/graph_def.h"
 #include "formats/tensorflow/tensorflow_schema.h"
+#include "tensorctl/content.h"
 
 namespace tensorctl::tensorflow {
 namespace {
@@ -90,6 +92,39 @@ void describe(WireFile& file, ByteRange meta_graph, Graph& graph, Value& metadat
   graph.outputs.assign(outputs.begin(), outputs.end());
 }
 
+/// The graphs share the variables, and mostly the constants too. Those that only another graph has are unread.
+void report_other_graphs(const Input& input, ByteRange chosen, Checkpoint& checkpoint) {
+  WireFile file(input.file, input.label, input.options.limits);
+  for (ByteRange rest = file.whole(); const auto field = file.next(rest);) {
+    if (field->number != saved_model::meta_graphs || field->message().begin == chosen.begin) continue;
+    Checkpoint other;
+    std::vector<std::string> own;
+    std::uint64_t own_bytes = 0;
+    try {
+      static_cast<void>(read_graph_def(file, part_of(file, field->message(), meta_graph_def::graph_def),
+                                       ListedConstants::large, other));
+      for (const Tensor& constant : other.tensors()) {
+        const Tensor* known = checkpoint.find(constant.name);
+        // One value can stand for terabytes, which are not gone through.
+        if (known != nullptr && known->dtype == constant.dtype && known->shape == constant.shape &&
+            constant.byte_size() / 16 <= input.file->size() + (1 << 20) &&
+            hold_same_bytes(*content_of(*known), *content_of(constant))) {
+          continue;
+        }
+        own.push_back(constant.name);
+        own_bytes += constant.byte_size();
+      }
+    } catch (const Error& error) {
+      return checkpoint.origin.unread.push_back(
+          input.unread("another of its graphs: " + error.detail(), field->message().size()));
+    }
+    if (own.empty()) continue;
+    checkpoint.origin.unread.push_back(input.unread(
+        text("the constants {} of the graph tagged {}", name_list(own), name_list(tags_of(file, field->message()))),
+        own_bytes));
+  }
+}
+
 bool has_variables(const Graph& graph) {
   return std::any_of(graph.nodes.begin(), graph.nodes.end(), [](const Node& node) {
     return node.op == "VarHandleOp" || node.op == "VariableV2" || node.op == "Variable";
@@ -120,6 +155,7 @@ Checkpoint open_saved_model(const Input& input) {
   graph.tensors = std::move(variables);
   describe(file, meta_graph, graph, checkpoint.metadata);
   checkpoint.graph = std::move(graph);
+  report_other_graphs(input, meta_graph, checkpoint);
   return checkpoint;
 }
 

@@ -13,8 +13,8 @@ const DataType* find_data_type(std::int64_t number) {
 
 std::string data_type_name(std::int64_t number) {
   if (const DataType* type = find_data_type(number)) return std::string(to_string(type->dtype));
-  if (number == 20) return "resource";
-  return number == 21 ? "variant" : text("type {}", number);
+  if (number == resource_type) return "resource";
+  return number == variant_type ? "variant" : text("type {}", number);
 }
 
 Shape read_shape(WireFile& file, ByteRange message) {

@@ -84,7 +84,16 @@ inline constexpr auto data_types = std::to_array<DataType>({
     {DType::f8_e4m3, 25, tensor_proto::float8_val, WireType::bytes},
     {DType::f8_e4m3fnuz, 26, tensor_proto::float8_val, WireType::bytes},
     {DType::f8_e5m2fnuz, 28, tensor_proto::float8_val, WireType::bytes},
+    {DType::i4, 29},
+    {DType::u4, 30},
+    {DType::i2, 31},
+    {DType::u2, 32},
+    {DType::f4_e2m1, 33, tensor_proto::float8_val, WireType::bytes},
 });
+
+/// These two stand for state that is no array of numbers, such as an iterator.
+inline constexpr std::int64_t resource_type = 20;
+inline constexpr std::int64_t variant_type = 21;
 
 /// Null for resources, variants and the types that we lack. TF1's reference types are 100 higher.
 [[nodiscard]] const DataType* find_data_type(std::int64_t number);

@@ -10,6 +10,7 @@
 #include "formats/common/wire_builder.h"
 #include "formats/tensorflow/bundle_strings.h"
 #include "formats/tensorflow/crc32c.h"
+#include "formats/tensorflow/narrow_types.h"
 #include "formats/tensorflow/sorted_table.h"
 #include "formats/tensorflow/tensorflow_schema.h"
 #include "io/scan.h"
@@ -24,6 +25,8 @@ std::int64_t type_number(const Tensor& tensor) {
   }
   fail_dtype(tensor, "TensorFlow");
 }
+
+std::uint64_t stored_size(const Tensor& tensor) { return byte_size(stored_dtype(tensor.dtype), tensor.shape); }
 
 bool is_key(const std::string& name) { return !name.empty() && name.front() != '\0'; }
 
@@ -69,8 +72,8 @@ class BundleWriter {
     std::vector<ScanItem> items;
     std::uint64_t total = 0;
     for (const Tensor* tensor : tensors) {
-      items.push_back({tensor->name, {content_of(*tensor)}});
-      total = checked_add(total, tensor->byte_size());
+      items.push_back({tensor->name, {unpacked(content_of(*tensor), tensor->dtype, tensor->element_count())}});
+      total = checked_add(total, stored_size(*tensor));
     }
     data_.reserve(total);
     std::uint32_t crc = 0;
@@ -80,7 +83,7 @@ class BundleWriter {
           data_.write(piece.first);
           crc = piece.index == 0 ? crc_of_piece : combine_crc32c(crc, crc_of_piece, piece.first.size());
           const Tensor& tensor = *tensors[piece.item];
-          if (piece.is_last) add_entry(tensor.name, description(tensor, crc), tensor.byte_size());
+          if (piece.is_last) add_entry(tensor.name, description(tensor, crc), stored_size(tensor));
         });
   }
 

@@ -74,6 +74,9 @@ struct Origin {
   Limits limits = no_limits;
   /// Everything in the files that holds data and was not read.
   std::vector<Unread> unread{};
+  /// Printable lines on why the values may not be what the user wants. convert() passes them on, and is refused under
+  /// `strict`.
+  std::vector<std::string> warnings{};
 };
 
 /// Tensors, a graph and metadata, in any format. A loaded checkpoint is lazy: it has read the index and no weights.
@@ -105,6 +108,8 @@ class Checkpoint {
 
   /// Removes all tensors and returns them, so that they can be changed and added again.
   [[nodiscard]] std::vector<Tensor> take_tensors();
+  /// Gives the tensor at `index` another storage of the same size. Throws Error: invalid_argument.
+  void replace_storage(std::size_t index, StoragePtr storage);
 
  private:
   [[nodiscard]] std::size_t slot_of(std::string_view name) const;

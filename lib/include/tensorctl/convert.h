@@ -84,12 +84,15 @@ struct ConvertReport {
   std::vector<std::string> removed{};
   /// Printable lines on why the output may not be what the user expects. Unlike notes, they are always shown.
   std::vector<std::string> warnings{};
+  /// Incremental files that needed a replaced or removed file, and were rewritten to stand alone with the same content.
+  std::vector<std::string> made_standalone{};
 };
 
 [[nodiscard]] std::vector<std::string_view> output_formats();
 
 /// Writes the checkpoint in any format, in bounded memory. `output` is a file, a folder (one that exists, or a path
 /// that ends in "/"), or "-" for standard output. It may be the file that the checkpoint was loaded from.
+/// No other input is removed or replaced, and no base of one unless `output` names it.
 /// After a failure the old output is whole, and nothing is left behind.
 /// Throws Error: invalid_argument, exists, unsupported (a dtype that the target lacks), lossy, and what reading throws.
 ConvertReport convert(Checkpoint checkpoint, const std::filesystem::path& output, const ConvertOptions& options = {});

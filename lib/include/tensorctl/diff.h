@@ -1,12 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "tensorctl/checkpoint.h"
+#include "tensorctl/roles.h"
 #include "tensorctl/selection.h"
 
 namespace tensorctl {
@@ -35,12 +37,14 @@ struct DiffOptions {
   std::optional<Tolerance> tolerance{};
   /// Statuses that are reported but do not make the checkpoints unequal.
   std::vector<DiffStatus> allow{};
-  /// Let changes in metadata and sharing make the checkpoints unequal.
+  /// Let changes in metadata and sharing make the checkpoints unequal. They always do where neither has a tensor.
   bool metadata = false;
   /// A pattern must match on at least one side.
   Selection selection{};
   unsigned threads = 0;
   Match match = Match::name;
+  /// Let the checkpoints be equal by what was read, even where that is not everything.
+  bool allow_unread = false;
 };
 
 struct TensorType {
@@ -54,11 +58,28 @@ struct Distance {
   double max_abs = 0;
   Shape max_abs_at{};
   /// The rest cover the places where both values are finite. Relative errors are to b, where b is not zero.
+  /// They are NaN where there is no such place.
   double max_rel = 0;
   Shape max_rel_at{};
   double relative_l2 = 0;
   /// NaN where a tensor is all zeros.
   double cosine = 1;
+};
+
+/// Counts the places where a NaN or an infinity came or went.
+struct NonFiniteChanges {
+  /// In B, where A has something else.
+  std::uint64_t new_nans = 0;
+  std::uint64_t new_infinities = 0;
+  /// Either of them in A, where B is finite.
+  std::uint64_t now_finite = 0;
+
+  [[nodiscard]] bool has_new() const { return new_nans != 0 || new_infinities != 0; }
+  void add(const NonFiniteChanges& other) {
+    new_nans += other.new_nans;
+    new_infinities += other.new_infinities;
+    now_finite += other.now_finite;
+  }
 };
 
 struct TensorDiff {
@@ -75,6 +96,10 @@ struct TensorDiff {
   std::optional<Distance> distance{};
   /// A printable remark on what differs besides the elements. Usually empty.
   std::string remark{};
+  NonFiniteChanges non_finite{};
+  Role role = Role::weights;
+  /// Its status is among DiffOptions::allow.
+  bool is_allowed = false;
 };
 
 struct TensorMatch {
@@ -83,15 +108,35 @@ struct TensorMatch {
   bool is_transposed = false;
 };
 
+/// Over the tensors of one role that were compared by name, element by element.
+struct DiffTotals {
+  std::uint64_t compared_elements = 0;
+  std::uint64_t mismatched_elements = 0;
+  /// The places where both values are finite and B's is not an integer. The L2 error covers these.
+  std::uint64_t measured_elements = 0;
+  /// NaN where there is no such place, unless there is nothing but equal integers and bytes.
+  double relative_l2 = 0;
+};
+
+enum class DiffVerdict : std::uint8_t {
+  equal,
+  different,
+  /// Nothing that was read differs, but some data was not read.
+  incomplete,
+};
+
+[[nodiscard]] std::string_view to_string(DiffVerdict verdict);
+
 struct DiffReport {
   bool equal = true;
   /// Tensors that match, within the tolerance if there is one.
   std::uint64_t matching = 0;
   /// The largest error in those.
   double matching_max_abs = 0;
-  /// Over all the tensors that were compared by name, element by element. The L2 error leaves out integers.
+  /// Over all the tensors that were compared by name, element by element.
   std::uint64_t compared_elements = 0;
   std::uint64_t mismatched_elements = 0;
+  /// That of the first of `roles`: of the weights, if any were compared.
   double relative_l2 = 0;
   /// The tensors of A that `matching` counts, each with its match or matches.
   std::vector<TensorMatch> matches{};
@@ -103,12 +148,25 @@ struct DiffReport {
   std::vector<std::string> graph_changes{};
   std::vector<std::string> sharing_changes{};
   std::vector<std::string> metadata_changes{};
+  /// Tells the two ways in which `equal` can be false.
+  DiffVerdict verdict = DiffVerdict::equal;
+  /// That of A, then that of B.
+  std::vector<Unread> unread{};
+  /// Over all the tensors that were compared by name.
+  NonFiniteChanges non_finite{};
+  /// The roles of which elements were compared.
+  std::map<Role, DiffTotals> roles{};
+  /// True if the changes in metadata and sharing had a say in the verdict.
+  bool metadata_counts = false;
+  /// Printable lines on what was read, but not compared.
+  std::vector<std::string> notes{};
 };
 
 /// Compares in bounded memory. Throws Error: invalid_argument, not_found, and what reading throws.
 [[nodiscard]] DiffReport diff(Checkpoint a, Checkpoint b, const DiffOptions& options = {});
 
-/// The tensors whose elements were compared: first those with new NaNs or infinities, then by falling relative L2.
+/// The tensors whose elements were compared: first those with new NaNs or infinities, then role by role with falling
+/// relative L2. Those that are allowed come after all the others.
 [[nodiscard]] std::vector<const TensorDiff*> rank_by_distance(const DiffReport& report);
 
 }  // namespace tensorctl

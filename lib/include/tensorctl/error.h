@@ -26,6 +26,7 @@ enum class ErrorCode {
 class Error : public std::exception {
  public:
   Error(ErrorCode code, std::string detail);
+  Error(ErrorCode code, std::string detail, int error_number);
 
   [[nodiscard]] ErrorCode code() const noexcept { return code_; }
   [[nodiscard]] const char* what() const noexcept override { return message_.c_str(); }
@@ -33,6 +34,8 @@ class Error : public std::exception {
   [[nodiscard]] const std::string& file() const noexcept { return file_; }
   [[nodiscard]] const std::optional<std::string>& tensor() const noexcept { return tensor_; }
   [[nodiscard]] const std::string& detail() const noexcept { return detail_; }
+  /// The errno value with which the operating system refused. 0 where the fault is not of that kind.
+  [[nodiscard]] int error_number() const noexcept { return error_number_; }
 
   /// These add context on the way up. The innermost file and tensor win.
   void add_file(std::string_view file);
@@ -46,6 +49,7 @@ class Error : public std::exception {
   std::string file_;
   std::optional<std::string> tensor_;
   std::string message_;
+  int error_number_ = 0;
 };
 
 }  // namespace tensorctl

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "tensorctl/checkpoint.h"
+#include "tensorctl/roles.h"
 #include "tensorctl/statistics.h"
 
 namespace tensorctl {
@@ -44,6 +45,7 @@ struct TensorSummary {
   std::string xxh128{};
   /// Null unless asked for, and where the elements are not numbers that we can decode.
   std::shared_ptr<const Statistics> statistics{};
+  Role role = Role::weights;
 };
 
 /// Tied tensors add nothing to `parameters` and `bytes`.
@@ -65,7 +67,7 @@ struct InspectReport {
   std::uint64_t file_bytes = 0;
   std::vector<TensorSummary> tensors{};
   std::uint64_t storage_count = 0;
-  /// Elements, counting tied tensors once.
+  /// Elements of every role, counting tied tensors once. Those of the model alone are in `roles`.
   std::uint64_t parameters = 0;
   /// Of the tensors, counting shared memory once.
   std::uint64_t bytes = 0;
@@ -82,6 +84,10 @@ struct InspectReport {
   std::vector<BaseLink> bases{};
   std::vector<std::string> globals{};
   std::vector<std::string> notes{};
+  /// Always has the weights, and the other roles where a tensor has them.
+  std::map<Role, Totals> roles{};
+  /// No figure or hash above covers these.
+  std::vector<Unread> unread{};
 };
 
 /// Throws what reading throws.

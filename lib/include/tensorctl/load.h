@@ -23,6 +23,9 @@ struct LoadOptions {
   /// Open what is left of a safetensors file that is cut off or has gaps, overlaps or trailing bytes, and of a set with
   /// missing or broken shards. Origin::lost names the tensors that are left out.
   bool salvage = false;
+  /// Give tensors the names and values that the first release gave them, also where those were wrong. Incremental
+  /// files of that release refer to their bases so, and the library sets this itself when it meets one.
+  bool as_first_release = false;
 };
 
 /// Opens a checkpoint in any format, recognised by its content: a file, a model folder, a shard index, or "-" for

@@ -33,9 +33,11 @@ struct Statistics {
   double min = 0;
   double max = 0;
   double mean = 0;
-  /// The sum of (x - mean)^2.
+  /// The sum of (x - mean)^2, divided by 2^deviations_exponent.
   double squared_deviations = 0;
   Histogram histogram{};
+  /// 0, unless that sum is too large or too small for an f64.
+  int deviations_exponent = 0;
 
   /// Of the population, as in NumPy.
   [[nodiscard]] double standard_deviation() const;

@@ -36,6 +36,8 @@ struct Quantization {
   std::vector<double> scales{};
   std::vector<double> zero_points{};
   std::optional<std::uint32_t> axis{};
+  /// The source keeps the zero points as floats, even where they are whole. In PyTorch that is a scheme of its own.
+  bool has_float_zero_points = false;
 
   bool operator==(const Quantization&) const = default;
 };

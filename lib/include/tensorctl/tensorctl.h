@@ -19,6 +19,7 @@
 #include "tensorctl/packer.h"
 #include "tensorctl/progress.h"
 #include "tensorctl/residue.h"
+#include "tensorctl/roles.h"
 #include "tensorctl/rounding_mode.h"
 #include "tensorctl/selection.h"
 #include "tensorctl/sink.h"

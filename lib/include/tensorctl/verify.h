@@ -10,6 +10,7 @@
 
 #include "tensorctl/error.h"
 #include "tensorctl/load.h"
+#include "tensorctl/roles.h"
 #include "tensorctl/selection.h"
 
 namespace tensorctl {
@@ -23,6 +24,8 @@ enum class VerifyStatus : std::uint8_t {
   missing,
   /// It could not be checked: an unknown format or version, a limit, or a read that the system refused.
   unreadable,
+  /// Nothing wrong was found, but some data was not read or not checked: see VerifyReport::unread.
+  incomplete,
 };
 
 [[nodiscard]] std::string_view to_string(VerifyStatus status);
@@ -49,10 +52,22 @@ struct VerifyOptions {
   Selection selection{};
   LoadOptions load{};
   unsigned threads = 0;
-  /// A NaN or an infinity is damage.
+  /// A NaN is damage, and so is an infinity, except in bookkeeping, where it stands for "no best score yet".
   bool finite = false;
   /// Any tensor that differs, is missing or is not listed is damage. Names are those after the selection.
   std::optional<Hashes> against{};
+  /// Give the status of what was read, even where that is not everything.
+  bool allow_unread = false;
+};
+
+struct NonFiniteTensor {
+  std::string name{};
+  Role role = Role::weights;
+  std::uint64_t nans = 0;
+  std::uint64_t infinities = 0;
+
+  /// If so, it is also among the problems.
+  [[nodiscard]] bool is_damage() const { return nans != 0 || role != Role::bookkeeping; }
 };
 
 struct VerifyReport {
@@ -66,10 +81,16 @@ struct VerifyReport {
   std::vector<Error> problems{};
   /// Printable lines on what could not be checked.
   std::vector<std::string> notes{};
+  /// What the reader did not read, and under `finite` the tensors whose dtype cannot be decoded.
+  std::vector<Unread> unread{};
+  /// Under `finite`, the tensors that were read and have a NaN or an infinity.
+  std::vector<NonFiniteTensor> non_finite{};
+  /// The tensors that the selection left out, which `tensors` does not count.
+  std::uint64_t left_out = 0;
 };
 
 /// Checks the structure and every checksum of each checkpoint. What is wrong with one goes into its report.
-/// Throws Error only for a fault in the selection, as select() does.
+/// Throws Error only for a fault in the selection, as select() does, or where it leaves no tensor.
 [[nodiscard]] std::vector<VerifyReport> verify(std::span<const std::filesystem::path> paths,
                                                const VerifyOptions& options = {});
 [[nodiscard]] VerifyReport verify(const std::filesystem::path& path, const VerifyOptions& options = {});

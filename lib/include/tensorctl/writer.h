@@ -26,7 +26,7 @@ struct SaveOptions {
   /// An earlier checkpoint, in any format. Only what differs from it is stored, compressed, and it is needed for
   /// reading. Where that would not pay or not work, the file stands alone, and the report says why.
   std::filesystem::path base{};
-  /// Replace a file that exists.
+  /// Replace a file that exists. Incremental files nearby that need it are first made to stand alone.
   bool overwrite = true;
   /// Return only once the file would survive a power cut.
   bool sync = true;
@@ -61,6 +61,11 @@ struct SaveReport {
   std::string base{};
   /// Why it stands alone, though a base was given.
   std::string why_standalone{};
+  /// Incremental files that needed the replaced file as a base, and were rewritten to stand alone with the same
+  /// content.
+  std::vector<std::string> made_standalone{};
+  /// Printable lines on such files that were already damaged, and so were left as they are.
+  std::vector<std::string> warnings{};
 };
 
 /// Writes a .tckpt file in one pass. Until commit() the target is untouched, and a writer that is destroyed or that

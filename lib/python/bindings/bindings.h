@@ -47,9 +47,31 @@ struct Opened {
 /// Runs `work` without the GIL. A signal handler that raises, as Ctrl-C does, cancels it. Work on few bytes just runs.
 void run_interruptibly(const std::function<void()>& work, std::uint64_t byte_size = UINT64_MAX);
 
+/// Lets the process end while other threads are still inside the package.
+void prepare_for_exit(nb::module_& module);
+
+/// Blocks until the process ends.
+[[noreturn]] void park_thread();
+
+/// For a call that may wait for the GIL. Before 3.14, an interpreter that is shutting down ends such a thread with
+/// pthread_exit(), whose unwinding would run our destructors without the GIL and abort at the first noexcept function.
+template <class Call>
+decltype(auto) in_python(const Call& call) {
+  try {
+    return call();
+  } catch (const std::exception&) {
+    throw;
+  } catch (...) {
+    park_thread();
+  }
+}
+
 /// A metadata tree as the nodes that _core.pyi describes.
 [[nodiscard]] nb::object to_node(const Value& value);
 [[nodiscard]] Value from_node(nb::handle node);
+
+/// What is set on the OrderedDicts of a tree, as the PyTorch reader keeps it. Empty for None.
+[[nodiscard]] Residue residue_of(nb::handle attributes);
 
 [[nodiscard]] DType dtype_named(const std::string& name);
 [[nodiscard]] SaveOptions save_options_of(nb::handle options);
@@ -69,6 +91,7 @@ template <class T>
 
 void bind_tensors(nb::module_& module);
 void bind_files(nb::module_& module);
+void bind_other_formats(nb::module_& module);
 void bind_operations(nb::module_& module);
 void bind_rank_sets(nb::module_& module);
 

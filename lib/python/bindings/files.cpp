@@ -47,9 +47,14 @@ nb::list tensors_of(const Opened& opened) {
 
 void set_tree(OpenWriter& open, nb::handle tree, nb::handle attributes) {
   open.get().set_metadata(from_node(tree));
-  if (attributes.is_none()) return;
-  // As the PyTorch reader keeps them, so that they are in a .pt file that is made from this one.
-  open.get().set_residue({std::string(pytorch::format_name), pytorch::pickle_of(from_node(attributes))});
+  if (!attributes.is_none()) open.get().set_residue(residue_of(attributes));
+}
+
+nb::list unread_parts(const Opened& opened) {
+  nb::list parts;
+  for (const Unread& part : opened.checkpoint.origin.unread)
+    parts.append(nb::make_tuple(part.file, part.detail, part.byte_size));
+  return parts;
 }
 
 void bind_writer(nb::module_& module) {
@@ -79,6 +84,11 @@ void bind_writer(nb::module_& module) {
 }
 
 }  // namespace
+
+Residue residue_of(nb::handle attributes) {
+  if (attributes.is_none()) return {};
+  return {std::string(pytorch::format_name), pytorch::pickle_of(from_node(attributes))};
+}
 
 SaveOptions save_options_of(nb::handle options) {
   const auto store_as = option<std::optional<std::string>>(options, "store_as");
@@ -110,6 +120,7 @@ void bind_files(nb::module_& module) {
   nb::class_<Opened>(module, "Checkpoint")
       .def_prop_ro("format", [](const Opened& opened) { return opened.checkpoint.origin.format; })
       .def("tensors", tensors_of)
+      .def("unread", unread_parts)
       .def("tree", [](const Opened& opened) { return to_node(opened.checkpoint.metadata); })
       .def("settings", [](const Opened& opened) { return to_node(without_tensors(opened.checkpoint.metadata)); })
       .def("attributes",

@@ -114,7 +114,7 @@ class PageLender {
     if (is_last_use_ && claim(bytes) && (is_writable(mapping) || make_writable(first - lead, lead + bytes.size()))) {
       return Block{{first, bytes.size()}, mapping.pages.lock()};
     }
-    if (bytes.size() < least_remapped_bytes) return std::nullopt;
+    if (bytes.size() < least_remapped_bytes || !mapping.file.is_open()) return std::nullopt;
     return map_private(lead, bytes.size(), mapping.file.get(), mapping.file_offset + offset - lead);
   }
 

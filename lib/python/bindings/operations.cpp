@@ -21,7 +21,7 @@ class Result {
   }
 
   [[nodiscard]] nb::object make() const {
-    return nb::module_::import_("tensorctl._results").attr(class_name_)(**fields_);
+    return in_python([&] { return nb::module_::import_("tensorctl._results").attr(class_name_)(**fields_); });
   }
 
  private:
@@ -52,10 +52,14 @@ std::optional<std::string> unless_empty(const std::string& text) {
   return text.empty() ? std::nullopt : std::optional(text);
 }
 
+std::vector<std::string> allowed_names(nb::handle options) {
+  return option<std::vector<std::string>>(options, "allow");
+}
+
 template <class Find>
-auto kinds_named(nb::handle options, const Find& find) {
+auto kinds_named(const std::vector<std::string>& names, const Find& find) {
   std::vector<typename decltype(find(""))::value_type> kinds;
-  for (const std::string& name : option<std::vector<std::string>>(options, "allow")) {
+  for (const std::string& name : names) {
     const auto kind = find(name);
     if (!kind) fail(ErrorCode::invalid_argument, "{} is nothing that can be allowed", quote(name));
     kinds.push_back(*kind);
@@ -87,6 +91,32 @@ nb::dict reasons_by_name(const std::vector<Explained>& tensors) {
   return reasons;
 }
 
+nb::object unread_result(const Unread& part) {
+  const auto bytes = part.byte_size == 0 ? std::nullopt : std::optional(part.byte_size);
+  return Result("Unread")("file", part.file)("detail", part.detail)("bytes", bytes).make();
+}
+
+nb::object totals_result(const Totals& totals) {
+  return Result("Totals")("tensors", totals.tensors)("parameters", totals.parameters)("bytes", totals.bytes).make();
+}
+
+nb::object totals_result(const DiffTotals& totals) {
+  Result result("DiffTotals");
+  result("compared_elements", totals.compared_elements)("mismatched_elements", totals.mismatched_elements);
+  return result("measured_elements", totals.measured_elements)("relative_l2", totals.relative_l2).make();
+}
+
+template <class Sums>
+nb::dict totals_by_role(const std::map<Role, Sums>& roles) {
+  nb::dict results;
+  for (const auto& [role, totals] : roles) results[nb::cast(name_of(role))] = totals_result(totals);
+  return results;
+}
+
+void add_non_finite(Result& result, const NonFiniteChanges& changes) {
+  result("new_nans", changes.new_nans)("new_infinities", changes.new_infinities)("now_finite", changes.now_finite);
+}
+
 nb::object statistics_result(const Statistics& found) {
   Result result("Statistics");
   result("finite", found.finite)("zeros", found.zeros)("nans", found.nans)("infinities", found.infinities);
@@ -102,7 +132,7 @@ nb::object tensor_result(const TensorSummary& tensor) {
   result("compressed", tensor.encoding.compressed)("stored_dtype",
                                                    none_or(tensor.encoding.stored_dtype, name_of<DType>));
   result("sparse", none_or(tensor.sparse, name_of<SparseLayout>))("xxh128", unless_empty(tensor.xxh128));
-  return result("stats", none_or(tensor.statistics, statistics_result)).make();
+  return result("role", name_of(tensor.role))("stats", none_or(tensor.statistics, statistics_result)).make();
 }
 
 nb::object graph_result(const GraphSummary& graph) {
@@ -125,6 +155,7 @@ nb::object run_inspect(const std::string& path, nb::handle given) {
   result("parameters", report.parameters)("bytes", report.bytes)("fingerprint", unless_empty(report.fingerprint));
   result("metadata", to_node(report.metadata))("graph", none_or(report.graph, graph_result));
   result("bases", list_of(report.bases, [](const BaseLink& base) { return base.path; }));
+  result("roles", totals_by_role(report.roles))("unread", list_of(report.unread, unread_result));
   return result("globals", report.globals)("notes", report.notes).make();
 }
 
@@ -133,7 +164,7 @@ nb::object run_convert(const std::string& source, const std::string& target, nb:
                          .save = save_options_of(given),
                          .shard_bytes = option<std::optional<std::uint64_t>>(given, "shard_size"),
                          .strict = option<bool>(given, "strict"),
-                         .allow = kinds_named(given, find_loss_kind),
+                         .allow = kinds_named(allowed_names(given), find_loss_kind),
                          .check = option<bool>(given, "check"),
                          .dry_run = option<bool>(given, "dry_run"),
                          .salvage = option<bool>(given, "salvage")};
@@ -163,7 +194,7 @@ nb::object run_convert(const std::string& source, const std::string& target, nb:
   result("cast", rounding_result(report.cast_rounding, options.cast));
   result("store_as", rounding_result(report.storage_rounding, options.save.store_as));
   result("lost", reasons_by_name(report.lost))("entry", report.entry)("removed", report.removed);
-  result("warnings", report.warnings);
+  result("warnings", report.warnings)("made_standalone", report.made_standalone);
   return result("copied", report.copied)("notes", report.notes)("base", unless_empty(report.base)).make();
 }
 
@@ -179,18 +210,22 @@ nb::object difference_result(const TensorDiff& tensor) {
   result("a", none_or(tensor.a, type_result))("b", none_or(tensor.b, type_result))("mismatched", tensor.mismatched);
   result("max_abs", distance(&Distance::max_abs))("max_rel", distance(&Distance::max_rel));
   result("relative_l2", distance(&Distance::relative_l2))("cosine", distance(&Distance::cosine));
-  return result("remark", tensor.remark).make();
+  add_non_finite(result, tensor.non_finite);
+  return result("remark", tensor.remark)("role", name_of(tensor.role))("allowed", tensor.is_allowed).make();
 }
 
 nb::object run_diff(const std::string& a, const std::string& b, nb::handle given) {
   const auto match = option<std::string>(given, "match");
   if (match != "name" && match != "content")
     fail(ErrorCode::invalid_argument, "match is name or content, not {}", quote(match));
-  DiffOptions options{.allow = kinds_named(given, find_diff_status),
+  std::vector<std::string> allowed = allowed_names(given);
+  const bool allow_unread = std::erase(allowed, "unread") != 0;
+  DiffOptions options{.allow = kinds_named(allowed, find_diff_status),
                       .metadata = option<bool>(given, "metadata"),
                       .selection = selection_of(given),
                       .threads = option<unsigned>(given, "threads"),
-                      .match = match == "name" ? Match::name : Match::content};
+                      .match = match == "name" ? Match::name : Match::content,
+                      .allow_unread = allow_unread};
   const auto atol = option<std::optional<double>>(given, "atol");
   const auto rtol = option<std::optional<double>>(given, "rtol");
   if (atol || rtol) options.tolerance = {atol.value_or(0), rtol.value_or(0)};
@@ -203,12 +238,19 @@ nb::object run_diff(const std::string& a, const std::string& b, nb::handle given
   result("matching_max_abs", report.matching_max_abs)("relative_l2", report.relative_l2);
   result("compared_elements", report.compared_elements)("mismatched_elements", report.mismatched_elements);
   result("graph", report.graph_changes)("sharing", report.sharing_changes);
+  result("verdict", name_of(report.verdict))("unread", list_of(report.unread, unread_result));
+  result("roles", totals_by_role(report.roles))("notes", report.notes);
+  add_non_finite(result, report.non_finite);
   return result("metadata", report.metadata_changes).make();
 }
 
 nb::object run_verify(const std::string& path, nb::handle given) {
   VerifyOptions options{selection_of(given), load_options_of(given), option<unsigned>(given, "threads"),
                         option<bool>(given, "finite")};
+  for (const std::string& name : allowed_names(given)) {
+    if (name != "unread") fail(ErrorCode::invalid_argument, "{} is nothing that can be allowed", quote(name));
+    options.allow_unread = true;
+  }
   const auto against = option<std::string>(given, "against");
   VerifyReport report;
   run_interruptibly([&] {
@@ -221,7 +263,14 @@ nb::object run_verify(const std::string& path, nb::handle given) {
     result("code", name_of(error.code()))("file", unless_empty(error.file()))("tensor", error.tensor());
     return result("message", error.detail()).make();
   };
+  const auto non_finite_result = [](const NonFiniteTensor& tensor) {
+    Result result("NonFinite");
+    result("name", tensor.name)("role", name_of(tensor.role));
+    return result("nans", tensor.nans)("infinities", tensor.infinities).make();
+  };
   Result result("VerifyResult");
+  result("unread", list_of(report.unread, unread_result))("non_finite", list_of(report.non_finite, non_finite_result));
+  result("left_out", report.left_out);
   result("status", name_of(report.status))("format", unless_empty(report.format))("tensors", report.tensors);
   result("file_bytes", report.file_bytes)("problems", list_of(report.problems, problem_result));
   return result("notes", report.notes).make();
@@ -234,6 +283,7 @@ nb::object to_python(const SaveReport& report, std::optional<DType> store_as) {
   result("tensors", report.tensors)("file_bytes", report.file_bytes)("store_as",
                                                                      rounding_result(report.rounding, store_as));
   result("kept", reasons_by_name(report.kept))("base", unless_empty(report.base));
+  result("made_standalone", report.made_standalone)("warnings", report.warnings);
   return result("why_standalone", unless_empty(report.why_standalone)).make();
 }
 

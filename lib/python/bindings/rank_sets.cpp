@@ -1,4 +1,6 @@
 // The records of a set's index cross as tuples, with their members in order.
+#include "core/fail.h"
+#include "formats/rank_set/other_writer.h"
 #include "formats/rank_set/set_reader.h"
 #include "formats/rank_set/set_writer.h"
 #include "io/file_source.h"
@@ -66,6 +68,13 @@ void bind_rank_sets(nb::module_& module) {
   module.def("fresh_rank_file_name", rank_set::fresh_file_name);
   module.def("identify_rank_file", [](const std::string& folder, const std::string& name) {
     return file_tuple(rank_set::identify(name, *open_file(std::filesystem::path(folder) / name, false)));
+  });
+  module.def("has_torch_checkpoint",
+             [](const std::string& folder) { return !rank_set::find_torch_indexes(folder).empty(); });
+  module.def("sync_folder", [](const std::string& folder) {
+    run_interruptibly([&] {
+      if (real_file_system().sync_folder(folder) != 0) fail_with_errno(folder, "sync the folder");
+    });
   });
   module.def("commit_set", commit_set);
   module.def("read_set_index", read_set_index);

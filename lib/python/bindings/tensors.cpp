@@ -16,7 +16,12 @@ std::byte* memory_at(std::uintptr_t address) {
 /// The library may let go of it on any thread.
 std::shared_ptr<const void> keep_alive(nb::handle owner) {
   return {owner.inc_ref().ptr(), [](PyObject* held) {
-            if (const nb::gil_scoped_acquire acquire; acquire.is_valid()) nb::handle(held).dec_ref();
+            if (Py_IsInitialized() == 0) return;
+            in_python([&] {
+              const PyGILState_STATE state = PyGILState_Ensure();
+              Py_DecRef(held);
+              PyGILState_Release(state);
+            });
           }};
 }
 
@@ -165,10 +170,14 @@ void bind_tensor_class(nb::module_& module) {
            [](Tensor& tensor, std::string format, std::string role) {
              tensor.residue = {std::move(format), std::move(role)};
            })
+      .def_prop_ro(
+          "has_float_zero_points",
+          [](const Tensor& tensor) { return tensor.quantization && tensor.quantization->has_float_zero_points; })
       .def("set_quantization",
-           [](Tensor& tensor, std::vector<double> scales, std::vector<double> zero_points, int axis) {
+           [](Tensor& tensor, std::vector<double> scales, std::vector<double> zero_points, int axis, bool are_floats) {
              Quantization scheme{std::move(scales), std::move(zero_points)};
              if (axis >= 0) scheme.axis = static_cast<std::uint32_t>(axis);
+             scheme.has_float_zero_points = are_floats;
              tensor.quantization = std::make_shared<Quantization>(std::move(scheme));
            })
       .def("set_placement",

@@ -11,6 +11,7 @@ from ._errors import (
     LimitError,
     LossyError,
     NotFoundError,
+    UnreadDataWarning,
     UnstorableError,
     UnsupportedError,
 )
@@ -19,9 +20,11 @@ from ._operations import convert, diff, inspect, verify
 from ._results import (
     ConvertResult,
     DiffResult,
+    DiffTotals,
     GraphInfo,
     InspectResult,
     Loss,
+    NonFinite,
     Problem,
     Rounding,
     SaveResult,
@@ -29,6 +32,8 @@ from ._results import (
     TensorDiff,
     TensorInfo,
     TensorType,
+    Totals,
+    Unread,
     VerifyResult,
 )
 from ._saving import save, save_async
@@ -40,5 +45,7 @@ __all__ = [
     "InputOutputError", "InspectResult", "InvalidArgumentError", "LazyTensor", "LimitError", "Loss", "LossyError",
     "NotFoundError", "Object", "Problem", "Rounding", "SaveResult", "Statistics", "TensorDiff", "TensorInfo",
     "TensorType", "UnstorableError", "UnsupportedError", "VerifyResult",
+    "DiffTotals", "NonFinite", "Totals", "Unread",
     "convert", "diff", "inspect", "load", "open", "save", "save_async", "verify",
+    "UnreadDataWarning",
 ]  # fmt: skip

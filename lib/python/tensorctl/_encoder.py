@@ -132,9 +132,11 @@ class Encoder:
         return ("map", "", self._attributes) if self._attributes else None
 
     def batches(self) -> Iterator[list[_core.Tensor]]:
-        """All tensors on the host, then those of each device storage, which is copied when its turn comes."""
-        yield self._on_host
-        for storage in self._on_devices.values():
+        """Hands over the tensors so far: those on the host, then each device storage, copied when its turn comes."""
+        on_host, on_devices = self._on_host, self._on_devices
+        self._on_host, self._on_devices = [], {}
+        yield on_host
+        for storage in on_devices.values():
             yield self._copied(storage)
 
     def node(self, value: Any, steps: Steps, name: str | None) -> Any:

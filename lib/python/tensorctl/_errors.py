@@ -1,3 +1,12 @@
+"""The package's exceptions and warnings."""
+
+import errno
+import os
+from typing import Any
+
+_OS_ERROR_FIELDS = ("errno", "strerror", "filename")
+
+
 class Error(Exception):
     """What tensorctl raises. `file` and `tensor` say where the fault lies, if that is known."""
 
@@ -5,12 +14,35 @@ class Error(Exception):
     tensor: str | None = None
 
 
+class _SystemError(Error, OSError):
+    """Has OSError's `errno`, `strerror` and `filename`, but keeps its own message."""
+
+    _usual_number = errno.EIO
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._set_number(self.errno)
+
+    def _set_number(self, number: int | None) -> None:
+        self.errno = number or self._usual_number
+        self.strerror = os.strerror(self.errno)
+
+    def __str__(self) -> str:
+        return str(self.args[0]) if len(self.args) == 1 else super().__str__()
+
+    def __reduce__(self) -> Any:
+        # The errors of other ranks and of worker processes arrive pickled.
+        return type(self), self.args, vars(self) | {name: getattr(self, name) for name in _OS_ERROR_FIELDS}
+
+
 class InvalidArgumentError(Error, ValueError):
     """The call asks for something that makes no sense."""
 
 
-class NotFoundError(Error, FileNotFoundError):
+class NotFoundError(_SystemError, FileNotFoundError):
     """A file, a shard or a selected tensor is not there."""
+
+    _usual_number = errno.ENOENT
 
 
 class CorruptError(Error, ValueError):
@@ -21,7 +53,7 @@ class UnsupportedError(Error, ValueError):
     """A format, version or dtype that tensorctl, the target or the framework does not have."""
 
 
-class InputOutputError(Error, OSError):
+class InputOutputError(_SystemError):
     """The operating system refused a read or a write."""
 
 
@@ -29,8 +61,10 @@ class LimitError(Error, ValueError):
     """A file goes past one of the reader's limits."""
 
 
-class ExistsError(Error, FileExistsError):
+class ExistsError(_SystemError, FileExistsError):
     """The output exists, and replacing it was not allowed."""
+
+    _usual_number = errno.EEXIST
 
 
 class LossyError(Error, ValueError):
@@ -43,6 +77,10 @@ class UnstorableError(Error, TypeError):
     path: tuple[object, ...] = ()
 
 
+class UnreadDataWarning(UserWarning):
+    """A file holds data that tensorctl did not read, and that is missing from the result."""
+
+
 # In the order of the library's ErrorCode, which starts at 1.
 _BY_CODE = (
     InvalidArgumentError, NotFoundError, CorruptError, UnsupportedError,
@@ -50,10 +88,13 @@ _BY_CODE = (
 )  # fmt: skip
 
 
-def error_for(code: int, message: str, file: str, tensor: str | None) -> Error:
+def error_for(code: int, message: str, file: str, tensor: str | None, number: int = 0) -> Error:
     error = _BY_CODE[code - 1](message)
     error.file = file or None
     error.tensor = tensor
+    if isinstance(error, _SystemError):
+        error._set_number(number)
+        error.filename = error.file
     return error
 
 

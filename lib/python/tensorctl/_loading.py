@@ -1,17 +1,39 @@
+"""load() and open()."""
+
 import math
+import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from . import _core, _names
 from ._decoder import Decoder, is_kind, split_attached, tensor_names
-from ._errors import InvalidArgumentError, unsupported
+from ._errors import InvalidArgumentError, UnreadDataWarning, unsupported
 from ._options import Limits, Path, load_options, path_text
 from ._reading import Framework, check_arguments, read_tensors, readable, sliced
+from ._results import Unread
 
 # Reading the rest of a zip record this small, to check its one checksum, takes no time that anyone would notice.
 _LARGEST_CONFIRMED_BYTES = 4 << 20
 # torch.save and np.save empty a file first, so saving over a mapped one would destroy the tensors being saved.
 _MAPPED_BY_DEFAULT = (".tckpt", ".safetensors", ".gguf")
+_MOST_UNREAD_SHOWN = 3
+
+
+def _unread_parts(checkpoint: _core.Checkpoint) -> list[Unread]:
+    return [Unread(file, detail, size or None) for file, detail, size in checkpoint.unread()]
+
+
+def _warn_of_unread(checkpoint: _core.Checkpoint) -> None:
+    if parts := _unread_parts(checkpoint):
+        shown = "; ".join(f"{part.file!r}: {part.detail}" for part in parts[:_MOST_UNREAD_SHOWN])
+        rest = f"; and {len(parts) - _MOST_UNREAD_SHOWN} more" if len(parts) > _MOST_UNREAD_SHOWN else ""
+        warnings.warn(f"some data was not read, and is left out: {shown}{rest}", UnreadDataWarning, stacklevel=3)
+
+
+def _saved_framework(checkpoint: _core.Checkpoint) -> Framework:
+    """What save() noted in a safetensors file."""
+    settings: Any = checkpoint.settings() if checkpoint.format == "safetensors" else None
+    return "numpy" if is_kind(settings, "map") and (_names.FRAMEWORK_KEY, "numpy") in settings[2] else None
 
 
 def load(
@@ -29,21 +51,23 @@ def load(
 
     `framework` is "torch" or "numpy"; by default each tensor comes back as it was saved. With `mmap`, the default
     for .tckpt, .safetensors and .gguf, raw tensors are not copied until they are written to. The file may then be
-    replaced or removed, but not rewritten in place.
+    replaced or removed, but not rewritten in place. Data in the file that is not read gives an UnreadDataWarning.
     """
     check_arguments(framework, threads)
     if mmap is None:
         mmap = path_text(path).endswith(_MAPPED_BY_DEFAULT)
     checkpoint = _core.open(path_text(path), verify, mmap, load_options(weights_file, moved_base, limits))
+    _warn_of_unread(checkpoint)
+    framework = framework or _saved_framework(checkpoint)
     tensors = checkpoint.tensors()
     values = read_tensors(checkpoint, tensors, framework, threads, is_last_use=True)
     by_name = {tensor.name: value for tensor, value in zip(tensors, values, strict=True)}
-    if checkpoint.format == "npy":
-        return values[0]
-
     tree, _ = split_attached(checkpoint.tree())
     placed = set(tensor_names(tree))
-    holds_object = tree is not None and checkpoint.format in ("tckpt", "tcset", "pytorch")
+    if checkpoint.format == "npy" and len(values) == 1 and not placed:
+        return values[0]
+
+    holds_object = tree is not None and checkpoint.format in ("tckpt", "tcset", "pytorch", "npy")
     if not placed and (by_name or not holds_object):
         return by_name
     loose = {name: value for name, value in by_name.items() if name not in placed}
@@ -62,7 +86,7 @@ class Checkpoint(Mapping[str, Any]):
     def __init__(self, opened: _core.Checkpoint, framework: Framework, threads: int) -> None:
         self._opened: _core.Checkpoint | None = opened
         self._tensors = {tensor.name: tensor for tensor in opened.tensors()}
-        self._framework = framework
+        self._framework = framework or _saved_framework(opened)
         self._threads = threads
 
     @property
@@ -73,7 +97,15 @@ class Checkpoint(Mapping[str, Any]):
     def metadata(self) -> Any:
         """What was saved as `metadata=`, or else the file's tree without its tensors."""
         settings = self._open().settings()
-        return Decoder(torch_types=self._framework != "numpy").settings(split_attached(settings)[1] or settings)
+        found = Decoder(torch_types=self._framework != "numpy").settings(split_attached(settings)[1] or settings)
+        if _saved_framework(self._open()):
+            del found[_names.FRAMEWORK_KEY]
+        return found
+
+    @property
+    def unread(self) -> list[Unread]:
+        """The data in the file that is neither among the tensors nor in the metadata."""
+        return _unread_parts(self._open())
 
     def get_slice(self, name: str) -> "LazyTensor":
         """Reads nothing until the result is indexed."""
@@ -159,6 +191,6 @@ def open(
 ) -> Checkpoint:
     """Opens a checkpoint in any format, and reads only its index. The arguments are those of load()."""
     check_arguments(framework, threads)
-    return Checkpoint(
-        _core.open(path_text(path), verify, mmap, load_options(weights_file, moved_base, limits)), framework, threads
-    )
+    opened = _core.open(path_text(path), verify, mmap, load_options(weights_file, moved_base, limits))
+    _warn_of_unread(opened)
+    return Checkpoint(opened, framework, threads)

@@ -10,6 +10,8 @@ LONE_TENSOR = "tensor"
 GLOBAL = "global"
 ATTACHED = "tensorctl.metadata"
 ROOT = "tensorctl.root"
+# In the metadata of a safetensors file that was saved from NumPy arrays, so that it loads as those.
+FRAMEWORK_KEY = "tensorctl.framework"
 NONE = "builtins.NoneType"
 
 # NumPy with ml_dtypes and torch spell these alike.

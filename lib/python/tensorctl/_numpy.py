@@ -42,7 +42,8 @@ def _from_strings(array: Any) -> _core.Tensor:
     wanted = bytes if array.dtype.kind in "SO" else str
     if not all(type(item) is wanted for item in items):
         raise TypeError("an array of objects can hold only bytes")
-    tensor = _core.string_tensor(array.shape, items if wanted is bytes else [item.encode() for item in items])
+    encoded = items if wanted is bytes else [item.encode("utf-8", "surrogatepass") for item in items]
+    tensor = _core.string_tensor(array.shape, encoded)
     if array.dtype.kind != "O":
         tensor.set_role(*(_names.NUMPY_BYTES if wanted is bytes else _names.NUMPY_ARRAY))
     return tensor
@@ -110,12 +111,19 @@ def view(part: _core.Tensor, block: Any, offset: int) -> Any:
     return np.packbits(bits.reshape(-1, width), axis=1, bitorder="little").view(dtype).reshape(part.shape)
 
 
+def _decoded(item: bytes) -> str:
+    try:
+        return item.decode("utf-8", "surrogatepass")
+    except UnicodeDecodeError:
+        return item.decode("utf-8", "surrogateescape")
+
+
 def build_strings(tensor: _core.Tensor, is_from_numpy: bool) -> Any:
     items = tensor.strings()
     if tensor.role == _names.NUMPY_BYTES:
         return np.array(items, dtype=bytes).reshape(tensor.shape)
     if is_from_numpy or tensor.role == _names.NUMPY_ARRAY:
-        texts = [item.decode("utf-8", "surrogateescape") for item in items]
+        texts = [_decoded(item) for item in items]
         # A string of fixed width drops the null characters at its end.
         return np.array(texts, dtype=object if any(text.endswith("\0") for text in texts) else str).reshape(
             tensor.shape

@@ -116,6 +116,7 @@ def verify(
     *,
     finite: bool = False,
     against: Path | None = None,
+    allow: Patterns = (),
     select: str | None = None,
     include: Patterns = (),
     exclude: Patterns = (),
@@ -127,5 +128,5 @@ def verify(
 ) -> VerifyResult:
     """Checks the structure and every checksum. What is wrong with the file is returned, not raised."""
     options = selection(select, include, exclude, rename) | load_options(weights_file, moved_base, limits)
-    options |= {"finite": finite, "against": path_text(against), "threads": threads}
+    options |= {"finite": finite, "against": path_text(against), "allow": kinds(allow), "threads": threads}
     return _core.verify(path_text(path), options)

@@ -3,6 +3,17 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+Role = Literal["weights", "optimizer", "bookkeeping"]
+
+
+@dataclass(frozen=True)
+class Unread:
+    """Data in a file that was not read, and that no verdict or figure covers."""
+
+    file: str
+    detail: str
+    bytes: int | None
+
 
 @dataclass(frozen=True)
 class Rounding:
@@ -26,6 +37,12 @@ class SaveResult:
     base: str | None
     why_standalone: str | None
     """Why the file does not use the base that was given."""
+    made_standalone: list[str] = field(default_factory=list)
+    """The files that needed the replaced one as their base, and were rewritten to stand alone."""
+    warnings: list[str] = field(default_factory=list)
+    format: str = "tckpt"
+    why_tckpt: str | None = None
+    """Why the file is not in the format that its name asks for."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +74,14 @@ class TensorInfo:
     sparse: str | None
     xxh128: str | None
     stats: Statistics | None
+    role: Role = "weights"
+
+
+@dataclass(frozen=True)
+class Totals:
+    tensors: int
+    parameters: int
+    bytes: int
 
 
 @dataclass(frozen=True)
@@ -73,6 +98,7 @@ class InspectResult:
     tensors: list[TensorInfo] = field(repr=False)
     storages: int
     parameters: int
+    """The elements of every role. Those of the model alone are `roles["weights"].parameters`."""
     bytes: int
     fingerprint: str | None
     metadata: Any = field(repr=False)
@@ -81,6 +107,8 @@ class InspectResult:
     bases: list[str]
     globals: list[str]
     notes: list[str]
+    roles: dict[Role, Totals] = field(default_factory=dict)
+    unread: list[Unread] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -110,6 +138,7 @@ class ConvertResult:
     notes: list[str]
     base: str | None
     warnings: list[str] = field(default_factory=list)
+    made_standalone: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -134,6 +163,20 @@ class TensorDiff:
     relative_l2: float | None
     cosine: float | None
     remark: str
+    new_nans: int = 0
+    new_infinities: int = 0
+    now_finite: int = 0
+    role: Role = "weights"
+    allowed: bool = False
+
+
+@dataclass(frozen=True)
+class DiffTotals:
+    compared_elements: int
+    mismatched_elements: int
+    measured_elements: int
+    """The floats that are finite on both sides, which `relative_l2` covers."""
+    relative_l2: float
 
 
 @dataclass(frozen=True)
@@ -146,9 +189,19 @@ class DiffResult:
     compared_elements: int
     mismatched_elements: int
     relative_l2: float
+    """Of the weights, if any were compared. NaN where no value is finite on both sides."""
     graph: list[str]
     sharing: list[str]
     metadata: list[str]
+    verdict: Literal["equal", "different", "incomplete"] = "equal"
+    """It is incomplete where nothing that was read differs, but some data was not read."""
+    unread: list[Unread] = field(default_factory=list)
+    new_nans: int = 0
+    new_infinities: int = 0
+    now_finite: int = 0
+    """The places where A has a NaN or an infinity and B is finite."""
+    roles: dict[Role, DiffTotals] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
 
     def __bool__(self) -> bool:
         raise TypeError("a diff could be true for equal or for different; use its `equal`")
@@ -163,17 +216,29 @@ class Problem:
 
 
 @dataclass(frozen=True)
+class NonFinite:
+    name: str
+    role: Role
+    nans: int
+    infinities: int
+
+
+@dataclass(frozen=True)
 class VerifyResult:
-    status: Literal["ok", "unchecked", "damaged", "missing", "unreadable"]
+    status: Literal["ok", "unchecked", "damaged", "missing", "unreadable", "incomplete"]
     format: str | None
     tensors: int
     file_bytes: int
     problems: list[Problem]
     notes: list[str]
+    unread: list[Unread] = field(default_factory=list)
+    non_finite: list[NonFinite] = field(default_factory=list)
+    """With `finite`. All are problems too, except for infinities in bookkeeping."""
+    left_out: int = 0
 
     @property
     def ok(self) -> bool:
-        """True if nothing wrong was found, even where the format has no checksums."""
+        """True if everything was read and nothing wrong was found, even where the format has no checksums."""
         return self.status in ("ok", "unchecked")
 
     def __bool__(self) -> bool:

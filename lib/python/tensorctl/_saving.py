@@ -1,46 +1,51 @@
+"""save() and save_async()."""
+
+import atexit
 import concurrent.futures
 import logging
 import os
+import sys
 import threading
 import traceback
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
-from typing import Any
 
 from . import _core
 from ._encoder import Encoder
 from ._options import Compression, Path, Patterns, anchored, path_text, save_options
 from ._results import SaveResult
+from ._targets import Target
 
 # Each holds a snapshot, so a loop that saves faster than the disk must wait rather than fill the memory.
 _MOST_UNFINISHED = 2
-_OTHER_FORMATS = (".safetensors", ".pt", ".pth", ".bin", ".npy", ".npz", ".gguf", ".onnx")
 
 _unfinished: list[Future[SaveResult]] = []
 os.register_at_fork(after_in_child=_unfinished.clear)
 
 
-def _warn_of_misleading(path: str) -> None:
-    if path.lower().endswith(_OTHER_FORMATS):
-        warnings.warn(
-            f"{path} is written as .tckpt despite its name; tensorctl.convert writes other formats", stacklevel=3
-        )
+def _wait_for_unfinished() -> None:
+    concurrent.futures.wait(_unfinished.copy())
 
 
-def write_file(
-    path: str, options: dict[str, Any], tree: Any, attributes: Any, batches: Iterable[list[_core.Tensor]]
-) -> SaveResult:
-    writer = _core.Writer(path, options)
+# For the saves that a daemon thread starts after the interpreter has joined the other threads.
+atexit.register(_wait_for_unfinished)
+
+
+def _warn_about(target: Target) -> None:
+    for warning in target.take_warnings():
+        warnings.warn(warning, stacklevel=3)
+
+
+def _start_in_background(work: Callable[[], None]) -> bool:
+    """False where no thread can start, or where the interpreter is exiting and would not wait for it."""
+    if sys.is_finalizing() or not threading.main_thread().is_alive():
+        return False
     try:
-        writer.set_tree(tree, attributes)
-        for batch in batches:
-            writer.write(batch)
-            # Before the next storage is copied from its device.
-            batch.clear()
-        return writer.commit()
-    finally:
-        writer.close()
+        threading.Thread(target=work, name="tensorctl.save_async", daemon=False).start()
+    except RuntimeError:
+        return False
+    return True
 
 
 def save(
@@ -56,7 +61,10 @@ def save(
     sync: bool = True,
     threads: int = 0,
 ) -> SaveResult:
-    """Writes nested containers of tensors and plain values as a .tckpt file, atomically.
+    """Writes nested containers of tensors and plain values to a file, atomically.
+
+    A name such as "model.safetensors" or "state.pt" gives that format, if it can hold `obj` with these options.
+    Otherwise the content is .tckpt, and a warning and the result's `why_tckpt` say so.
 
     `compress` is "fast" or "max", and lossless. `store_as` is "f16" or "bf16", and rounds wider floats, except those
     that match `keep_precision`. With `base`, only what differs from that checkpoint is stored. With `sync`, the file
@@ -71,12 +79,14 @@ def save(
         sync=sync,
         threads=threads,
     )
-    target = path_text(os.fspath(path))
-    _warn_of_misleading(target)
     encoder = Encoder()
-    tree = encoder.whole(obj, metadata)
-    concurrent.futures.wait(_unfinished.copy())
-    return write_file(target, options, tree, encoder.attributes(), encoder.batches())
+    target = Target(path_text(os.fspath(path)), options, encoder.whole(obj, metadata), encoder.attributes())
+    _wait_for_unfinished()
+    target.take(encoder.batches())
+    _warn_about(target)
+    result = target.write()
+    _warn_about(target)
+    return result
 
 
 def save_async(
@@ -95,7 +105,8 @@ def save_async(
     """As save(), but returns once it has its own copy of the tensors, which may then change.
 
     Saves are written in the order of the calls, and the interpreter waits for them before it exits. A failure is
-    raised from the future, and is also logged at once, in case nobody asks.
+    raised from the future, and is also logged at once, in case nobody asks. During the exit, as from atexit, and
+    where no thread can start, the file is written before this returns.
     """
     options = save_options(
         compress=compress,
@@ -106,15 +117,15 @@ def save_async(
         sync=sync,
         threads=threads,
     )
-    target = anchored(path)
-    _warn_of_misleading(target)
     encoder = Encoder()
-    tree, attributes = encoder.whole(obj, metadata), encoder.attributes()
+    target = Target(anchored(path), options, encoder.whole(obj, metadata), encoder.attributes())
     concurrent.futures.wait(_unfinished[: -(_MOST_UNFINISHED - 1)])
     batches = encoder.batches()
     tensors = _core.snapshot(next(batches), threads)
     # What came from a device is a copy already.
     tensors += (tensor for batch in batches for tensor in batch)
+    target.take([tensors])
+    _warn_about(target)
 
     future: Future[SaveResult] = Future()
     future.set_running_or_notify_cancel()
@@ -123,16 +134,23 @@ def save_async(
     def write() -> None:
         concurrent.futures.wait(earlier)
         try:
-            result = write_file(target, options, tree, attributes, [tensors])
+            result = target.write()
+            tensors.clear()
+            for warning in target.take_warnings():
+                logging.getLogger("tensorctl").warning("%s", warning)
         except BaseException as error:
             tensors.clear()
             traceback.clear_frames(error.__traceback__)
-            logging.getLogger("tensorctl").error("tensorctl.save_async did not write %s: %s", target, error)
+            logging.getLogger("tensorctl").error("tensorctl.save_async did not write %s: %s", target.path, error)
             future.set_exception(error)
         else:
             future.set_result(result)
 
-    threading.Thread(target=write, name="tensorctl.save_async", daemon=False).start()
-    _unfinished.append(future)
-    future.add_done_callback(_unfinished.remove)
+    if _start_in_background(write):
+        _unfinished.append(future)
+        future.add_done_callback(_unfinished.remove)
+    else:
+        write()
+        if isinstance(interruption := future.exception(), KeyboardInterrupt | SystemExit):
+            raise interruption
     return future

@@ -1,4 +1,7 @@
+"""The reading side of the plugin for torch.distributed.checkpoint."""
+
 import io
+import warnings
 from typing import Any
 
 import torch
@@ -18,10 +21,10 @@ from torch.distributed.checkpoint.planner import LoadItemType
 
 from . import _core, _torch
 from ._decoder import Decoder, tensor_names
-from ._errors import InvalidArgumentError, unsupported
+from ._errors import InvalidArgumentError, UnreadDataWarning, unsupported
 from ._options import Path, path_text
 from ._reading import read_tensors, sliced
-from ._set_writer import completed, local_folder
+from ._set_writer import completed, keeps_steps_of, local_folder
 
 
 def _takes_bytes_of(target: Any, dtype: str) -> bool:
@@ -37,8 +40,7 @@ def _takes_bytes_of(target: Any, dtype: str) -> bool:
 
 def _hands_out_own_tensors(planner: LoadPlanner) -> bool:
     """Another planner may lend one buffer again and again, and so needs each item committed before the next."""
-    steps = ("resolve_tensor", "transform_tensor", "commit_tensor")
-    return all(getattr(type(planner), step, None) is getattr(DefaultLoadPlanner, step) for step in steps)
+    return keeps_steps_of(DefaultLoadPlanner, planner, ("resolve_tensor", "transform_tensor", "commit_tensor"))
 
 
 class Reader(StorageReader):
@@ -61,6 +63,9 @@ class Reader(StorageReader):
 
     def read_metadata(self) -> Metadata:  # With no `rank` argument, torch does not try again for each rank.
         self._files, entries = _core.read_set_index(self.checkpoint_id)
+        if _core.has_torch_checkpoint(self.checkpoint_id):
+            message = f"{self.checkpoint_id} also holds a checkpoint from torch's own writer, which is not read"
+            warnings.warn(message, UnreadDataWarning, stacklevel=2)
         described: dict[str, Any] = {}
         paths = {}
         self._entries = {}

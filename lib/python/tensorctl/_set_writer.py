@@ -1,3 +1,6 @@
+"""The writing side of the plugin for torch.distributed.checkpoint."""
+
+import contextlib
 import io
 import os
 import pathlib
@@ -5,7 +8,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch.distributed.checkpoint import Metadata, SavePlan, SavePlanner, StorageWriter, TensorStorageMetadata
+from torch.distributed.checkpoint import (
+    DefaultSavePlanner,
+    Metadata,
+    SavePlan,
+    SavePlanner,
+    StorageWriter,
+    TensorStorageMetadata,
+)
 from torch.distributed.checkpoint.planner import WriteItem
 from torch.distributed.checkpoint.staging import BlockingAsyncStager
 from torch.distributed.checkpoint.storage import WriteResult
@@ -14,13 +24,14 @@ from . import _core, _names, _torch
 from ._encoder import Encoder
 from ._errors import ExistsError, InvalidArgumentError, UnstorableError, unsupported
 from ._options import Compression, Path, Patterns, anchored, path_text, save_options
-from ._saving import write_file
+from ._targets import write_batches
 
 
 @dataclass(frozen=True)
 class _Place:
     file: tuple[str, int, int]
     tensor: str
+    dtype: str
     shape: tuple[int, ...]
 
 
@@ -44,11 +55,20 @@ def _make_folder(folder: str, sync: bool) -> None:
         missing.append(parent)
     os.makedirs(folder, exist_ok=True)
     for changed in missing if sync else ():
-        descriptor = os.open(changed, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+        _core.sync_folder(changed)
+
+
+def keeps_steps_of(default: type, planner: object, steps: tuple[str, ...]) -> bool:
+    """True if neither the planner's class nor the planner itself replaces any of these methods."""
+    return all(getattr(getattr(planner, step, None), "__func__", None) is getattr(default, step) for step in steps)
+
+
+def _written_dtype(name: str, places: list[_Place], planned: Any) -> str:
+    """A planner may hand out another dtype than it planned."""
+    dtypes = sorted({place.dtype for place in places if place.dtype and 0 not in place.shape})
+    if len(dtypes) > 1:
+        raise InvalidArgumentError(f"tensor {name!r}: the planner gave its pieces different dtypes: {dtypes}")
+    return dtypes[0] if dtypes else _torch.DTYPE_NAMES[planned]
 
 
 def _value_of(item: WriteItem, data: io.BytesIO) -> object:
@@ -57,6 +77,38 @@ def _value_of(item: WriteItem, data: io.BytesIO) -> object:
         raise UnstorableError(f"cannot store {item.index.fqn!r}: the planner did not serialise it with torch.save")
     data.seek(0)
     return torch.load(data, weights_only=False)
+
+
+def _write_items(items: list[WriteItem], planner: SavePlanner, writer: _core.Writer) -> list[tuple[Any, int, Any]]:
+    """Returns the index, the size, and the name, dtype and shape in the file, of each item."""
+    # Another planner may lend one buffer again and again, and so needs each item written before it makes the next.
+    can_wait = keeps_steps_of(DefaultSavePlanner, planner, ("resolve_data", "lookup_object", "transform_object"))
+    encoder = Encoder()
+    values = []
+    written: list[tuple[Any, int, Any]] = []
+    for item in items:
+        name, data = item.index.fqn, planner.resolve_data(item)
+        if isinstance(data, io.BytesIO):
+            values.append((name, encoder.node(_value_of(item, data), (name,), name)))
+            written.append((item.index, len(data.getvalue()), ("", "", ())))
+            continue
+        dtype = _torch.DTYPE_NAMES.get(data.dtype)
+        if data.layout != torch.strided or dtype not in _names.DTYPES:
+            raise unsupported(name, f"a {data.dtype} tensor of the layout {data.layout} cannot be in pieces")
+        described = item.tensor_data
+        if described and data.shape != described.chunk.sizes and data.numel() + described.chunk.sizes.numel():
+            raise InvalidArgumentError(
+                f"tensor {name!r}: the planner planned a piece of {list(described.chunk.sizes)}, "
+                f"but gave one of {list(data.shape)}"
+            )
+        placement = (described.size, described.chunk.offsets) if described else None
+        stored_name = encoder.add_tensor(data.detach(), (name,), name, placement)
+        written.append((item.index, data.nbytes, (stored_name, dtype, tuple(data.shape))))
+        if not can_wait:
+            write_batches(writer, encoder.batches())
+    writer.set_tree(("map", "", values) if values else None, encoder.attributes())
+    write_batches(writer, encoder.batches())
+    return written
 
 
 class Writer(StorageWriter, BlockingAsyncStager):
@@ -101,7 +153,7 @@ class Writer(StorageWriter, BlockingAsyncStager):
 
     def prepare_local_plan(self, plan: SavePlan) -> SavePlan:
         has_checkpoint = os.path.exists(os.path.join(self.checkpoint_id, _core.set_index_name))
-        if has_checkpoint and not self._overwrite:
+        if not self._overwrite and (has_checkpoint or _core.has_torch_checkpoint(self.checkpoint_id)):
             raise ExistsError(f"{self.checkpoint_id}: it holds a checkpoint already, and overwrite is False")
         _make_folder(self.checkpoint_id, self._options["sync"])
         if self._is_coordinator and not has_checkpoint:
@@ -114,44 +166,30 @@ class Writer(StorageWriter, BlockingAsyncStager):
     def write_data(self, plan: SavePlan, planner: SavePlanner) -> Any:
         if not plan.items:
             return completed([])
-        encoder = Encoder()
-        values = []
-        written: list[tuple[Any, int, str, tuple[int, ...]]] = []
-        for item in plan.items:
-            name, data = item.index.fqn, planner.resolve_data(item)
-            if isinstance(data, io.BytesIO):
-                values.append((name, encoder.node(_value_of(item, data), (name,), name)))
-                written.append((item.index, data.getbuffer().nbytes, "", ()))
-                continue
-            if data.layout != torch.strided or _torch.DTYPE_NAMES.get(data.dtype) not in _names.DTYPES:
-                raise unsupported(name, f"a {data.dtype} tensor of the layout {data.layout} cannot be in pieces")
-            described = item.tensor_data
-            placement = (described.size, described.chunk.offsets) if described else None
-            stored_name = encoder.add_tensor(data.detach(), (name,), name, placement)
-            written.append((item.index, data.nbytes, stored_name, tuple(data.shape)))
-
         file_name = _core.fresh_rank_file_name(self._rank)
-        tree = ("map", "", values) if values else None
-        path = os.path.join(self.checkpoint_id, file_name)
-        write_file(path, self._options, tree, encoder.attributes(), encoder.batches())
+        with contextlib.closing(_core.Writer(os.path.join(self.checkpoint_id, file_name), self._options)) as writer:
+            written = _write_items(plan.items, planner, writer)
+            writer.commit()
         file = _core.identify_rank_file(self.checkpoint_id, file_name)
-        return completed([WriteResult(index, size, _Place(file, name, shape)) for index, size, name, shape in written])
+        return completed([WriteResult(index, size, _Place(file, *place)) for index, size, place in written])
 
     def finish(self, metadata: Metadata, results: list[list[WriteResult]]) -> None:
         files: dict[tuple[str, int, int], int] = {}
         pieces: dict[str, list[Any]] = {}
+        places: dict[str, list[_Place]] = {}
         for result in (result for of_rank in results for result in of_rank):
             place, index = result.storage_data, result.index
             start = tuple(index.offset or [0] * len(place.shape))
             piece = (files.setdefault(place.file, len(files)), place.tensor, start, place.shape)
             pieces.setdefault(index.fqn, []).append(piece)
+            places.setdefault(index.fqn, []).append(place)
 
         paths = metadata.planner_data if isinstance(metadata.planner_data, dict) else {}
         entries: list[Any] = []
         for name, described in metadata.state_dict_metadata.items():
             path = [step if isinstance(step, int) else str(step) for step in paths.get(name, ())]
             if isinstance(described, TensorStorageMetadata):
-                dtype = _torch.DTYPE_NAMES[described.properties.dtype]
+                dtype = _written_dtype(name, places.get(name, []), described.properties.dtype)
                 # Ranks that get no rows of a small tensor all report an empty piece at its end.
                 filled = [piece for piece in pieces.get(name, []) if 0 not in piece[3]]
                 entries.append((name, path, dtype, tuple(described.size), filled))

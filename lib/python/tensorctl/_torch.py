@@ -82,12 +82,13 @@ def _from_values(tensor: Any) -> _core.Tensor:
         return _from_sparse(tensor.detach())
     result = _view_on(tensor, tensor.untyped_storage(), 0)
     if tensor.is_quantized and tensor.qscheme() == torch.per_tensor_affine:
-        result.set_quantization([tensor.q_scale()], [float(tensor.q_zero_point())], -1)
+        result.set_quantization([tensor.q_scale()], [float(tensor.q_zero_point())], -1, False)
     elif tensor.is_quantized:
-        if tensor.qscheme() != torch.per_channel_affine:
+        are_floats = tensor.qscheme() == torch.per_channel_affine_float_qparams
+        if tensor.qscheme() != torch.per_channel_affine and not are_floats:
             raise TypeError(f"the quantization scheme {tensor.qscheme()} cannot be stored")
         scales, zero_points = tensor.q_per_channel_scales(), tensor.q_per_channel_zero_points()
-        result.set_quantization(scales.tolist(), zero_points.double().tolist(), tensor.q_per_channel_axis())
+        result.set_quantization(scales.tolist(), zero_points.double().tolist(), tensor.q_per_channel_axis(), are_floats)
     return result
 
 
@@ -161,32 +162,56 @@ def view(part: _core.Tensor, storage: Any, offset: int) -> Any:
     return torch._neg_view(tensor) if part.negate else tensor
 
 
+def _stays_inside(tensor: _core.Tensor, layout: int, values: Any, indices: Any, starts: Any) -> bool:
+    """Torch's own check also wants the indices of each line sorted, though it makes, saves and uses others."""
+    batch = indices.dim() - 1
+    axis = int(_LAYOUTS[layout] in (torch.sparse_csr, torch.sparse_bsr))
+    is_blocked = _LAYOUTS[layout] in (torch.sparse_bsr, torch.sparse_bsc)
+    lines = tensor.shape[batch + axis] // (values.shape[batch + 1 + axis] if is_blocked else 1)
+    conditions = (starts[..., 0] == 0, starts[..., -1] == indices.shape[-1], starts >= 0, starts.diff() >= 0)
+    return all(condition.all() for condition in (*conditions, indices >= 0, indices < lines))
+
+
 def _build_sparse(tensor: _core.Tensor, layout: int, coalesced: bool, parts: list[Any]) -> Any:
     values, indices, *starts = parts
     # An index out of range would make torch write outside the tensor later.
-    checked: dict[str, Any] = {"size": tensor.shape, "device": "cpu", "check_invariants": True}
+    where: dict[str, Any] = {"size": tensor.shape, "device": "cpu"}
     try:
         if not starts:
-            return torch.sparse_coo_tensor(indices.long(), values, is_coalesced=coalesced, **checked)
+            return torch.sparse_coo_tensor(
+                indices.long(), values, is_coalesced=coalesced, check_invariants=True, **where
+            )
         if starts[0].dtype != indices.dtype:
             starts, indices = [starts[0].long()], indices.long()
+        is_safe = indices.dtype in (torch.int32, torch.int64) and _stays_inside(
+            tensor, layout, values, indices, starts[0]
+        )
         return torch.sparse_compressed_tensor(
-            starts[0].contiguous(), indices.contiguous(), values, layout=_LAYOUTS[layout], **checked
+            starts[0].contiguous(),
+            indices.contiguous(),
+            values,
+            layout=_LAYOUTS[layout],
+            check_invariants=not is_safe,
+            **where,
         )
     except RuntimeError as error:
         raise CorruptError(f"tensor {tensor.name!r}: {error}") from None
 
 
-def _build_quantized(integers: Any, scales: list[float], zero_points: list[float], axis: int | None) -> Any:
+def _build_quantized(
+    integers: Any, scales: list[float], zero_points: list[float], axis: int | None, are_floats: bool
+) -> Any:
     is_whole = all(zero.is_integer() for zero in zero_points)
     if axis is None and is_whole:
         return torch._make_per_tensor_quantized_tensor(integers, scales[0], int(zero_points[0]))
-    if axis is None or not is_whole:
+    if axis is None:
         return None
+    # torch picks one of its two per-channel schemes by the dtype of the zero points.
+    scale_type, zero_type = (torch.float64, torch.int64) if is_whole and not are_floats else (torch.float32,) * 2
     return torch._make_per_channel_quantized_tensor(
         integers,
-        torch.tensor(scales, dtype=torch.float64, device="cpu"),
-        torch.tensor(zero_points, dtype=torch.float64, device="cpu").long(),
+        torch.tensor(scales, dtype=scale_type, device="cpu"),
+        torch.tensor(zero_points, dtype=torch.float64, device="cpu").to(zero_type),
         axis,
     )
 
@@ -196,9 +221,9 @@ def build(tensor: _core.Tensor, parts: list[Any]) -> Any:
     if len(parts) > 1 and (sparse := tensor.sparse):
         result = _build_sparse(tensor, sparse[0], sparse[4], parts)
     elif quantization := tensor.quantization:
-        result = _build_quantized(result, *quantization)
+        result = _build_quantized(result, *quantization, tensor.has_float_zero_points)
         if result is None:
-            raise unsupported(tensor.name, "its zero points are not integers")
+            raise unsupported(tensor.name, "its zero point is not an integer")
     role, can_learn = tensor.role, result.is_floating_point() or result.is_complex()
     if role in (_names.PARAMETER, _names.FROZEN_PARAMETER):
         return torch.nn.Parameter(result, requires_grad=role == _names.PARAMETER and can_learn)

@@ -23,7 +23,8 @@ TEST_CASE("shards: an index opens by its folder or its name, however it was save
     CHECK(checkpoint.tensors().size() == 3);
     CHECK(read_values<float>(checkpoint.at("b")) == std::vector<float>{2});
     CHECK(checkpoint.origin.format == "safetensors");
-    REQUIRE(checkpoint.origin.notes.size() == 3);
+    CHECK(checkpoint.origin.unread.size() == 1);
+    REQUIRE(checkpoint.origin.notes.size() == 2);
     CHECK(checkpoint.origin.notes.back() == R"(these entries of the index are not read: "a", "z")");
   }
 }

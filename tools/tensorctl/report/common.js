@@ -77,6 +77,10 @@ function addLines(title, remark, lines) {
   if (lines.length) addSection(title, remark, element("pre", {}, lines.join("\n")));
 }
 
+const roleText = (role) => (role === "optimizer" ? "optimizer state" : role);
+const unreadCards = report.unread.length ? [["Not read", plural(report.unread.length, "part"), "no figure here covers this", "bad"]] : [];
+const addUnread = () => addLines("Not read", "", report.unread.map(({ file, detail }) => `${file}: ${detail}`));
+
 /** Heights follow the square root of the counts, so that thin tails stay visible. */
 function bars(counts, describe) {
   const tallest = Math.max(...counts);

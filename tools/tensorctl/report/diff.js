@@ -90,13 +90,28 @@ function addErrorHistogram() {
 
 const statusCounts = new Map();
 for (const { status } of differing) statusCounts.set(status, (statusCounts.get(status) ?? 0) + 1);
+const caveats = [report.unread.length && "in what was read", differing.length && "but for allowed differences"];
+const result = report.equal ? caveats.filter(Boolean).join(", ") : report.verdict === "incomplete" ? "nothing that was read differs" : "";
+const nonFiniteCards = [["New NaNs", report.new_nans], ["New infinities", report.new_infinities], ["NaN or infinite only in A", report.now_finite]]
+  .filter(([, count]) => count).map(([title, count]) => [title, countText(count), "elements", "bad"]);
+const roles = Object.entries(report.roles);
+
+function distanceCard([role, totals]) {
+  const title = roles.length > 1 || role !== "weights" ? "Relative L2 of " + roleText(role) : "Relative L2";
+  if (!totals.measured_elements) return [title, "none", "no finite floats to measure"];
+  return [title, numberText(totals.relative_l2), nonFiniteCards.length ? "over only the finite floats" : "over all floats"];
+}
+
 startPage("diff", report.inputs.join("  →  "), [
-  ["Result", report.equal ? "equal" : "different", report.equal && differing.length ? "but for allowed differences" : "", report.equal ? "good" : "bad"],
+  ["Result", report.verdict, result, report.equal ? "good" : "bad"],
+  ...nonFiniteCards,
+  ...unreadCards,
   ["Tensors that differ", countText(differing.length), [...statusCounts].map(([status, count]) => `${count} ${status}`).join(", ")],
   ["Tensors that match", countText(report.matching), report.matching_max_abs ? "largest error " + numberText(report.matching_max_abs) : ""],
   ["Elements that differ", percentText(report.mismatched_elements / (report.compared_elements || 1)), `of ${countText(report.compared_elements)} compared`],
-  ["Relative L2", numberText(report.relative_l2), "over all floats"],
+  ...roles.map(distanceCard),
 ]);
+addUnread();
 addLines("The names differ by a prefix", "This lines them up.", report.suggested_rename ? [`--rename '${report.suggested_rename}'`] : []);
 
 const mostGrids = 24;
@@ -113,18 +128,24 @@ addTreemap("Sizes of what differs", "By elements, in the colours above. Click to
 });
 
 const placeColumn = (measure) => ({ title: "At", key: (tensor) => (tensor[measure] ? shapeText(tensor[measure + "_at"]) : null) });
+const isWorst = (tensor) => tensor.new_nans > 0 || tensor.new_infinities > 0;
+/** Rows that fail the diff come before the allowed ones, and weights before the rest, until a heading is clicked. */
+const rowGroup = (tensor) => (tensor.match ? 4 : tensor.allowed ? 3 : isWorst(tensor) ? 0 : tensor.role ? 2 : 1);
 const searchTable = addTable("Tensors", [...differing, ...identical], [
-  { title: "Status", key: (tensor) => tensor.status },
+  { title: "Status", key: (tensor) => tensor.status + (tensor.allowed ? " (allowed)" : "") },
+  { title: "Role", key: (tensor) => roleText(tensor.role) },
   { title: "Name", key: (tensor) => tensor.name, className: "name" },
   numberColumn("Differ", differingShare, percentText),
   // The figure covers only finite values, so a tensor with new NaNs ranks above it.
   { ...numberColumn("Relative L2", (tensor) => tensor.relative_l2), key: (tensor) => ("relative_l2" in tensor ? severity(tensor) : null) },
+  numberColumn("New NaNs", (tensor) => tensor.new_nans || null, countText),
+  numberColumn("New infinities", (tensor) => tensor.new_infinities || null, countText),
   numberColumn("Cosine", (tensor) => tensor.cosine, (value) => numberText(value, 6)),
   numberColumn("Max abs", (tensor) => tensor.max_abs),
   placeColumn("max_abs"),
   numberColumn("Max rel", (tensor) => tensor.max_rel),
   placeColumn("max_rel"),
   { title: "Remark", key: remark },
-], "Relative L2");
+], "Relative L2", rowGroup);
 
-for (const title of ["Graph", "Sharing", "Metadata"]) addLines(title, "", report[title.toLowerCase()]);
+for (const title of ["Graph", "Sharing", "Metadata", "Notes"]) addLines(title, "", report[title.toLowerCase()]);

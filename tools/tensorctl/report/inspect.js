@@ -27,13 +27,19 @@ function metadataLines(value, path) {
 const notFinite = tensors.filter(({ stats }) => stats && stats.nans + stats.infinities > 0);
 const dtypes = Object.entries(report.dtypes).sort((left, right) => right[1].bytes - left[1].bytes);
 const sizeRemarks = [[report.bytes_saved_by_sharing, "saved by sharing"], [report.unused_bytes, "unused"], [report.file_bytes, "on disk"]];
+const otherRoles = Object.entries(report.roles).filter(([role]) => role !== "weights");
+const besideWeights = otherRoles.map(([role, { parameters }]) => `; and ${countText(parameters)} of ${roleText(role)}`).join("");
+const isAllSeen = !report.unread.length && tensors.every(({ stats, dtype }) => stats || dtype === "string");
+const noneFound = isAllSeen ? ["none", "", "good"] : ["none found", "in what could be decoded"];
 startPage("inspect", report.inputs[0], [
   ["Format", report.format, report.graph ? "graph of " + plural(report.graph.nodes, "node") : "no graph"],
-  ["Parameters", countText(report.parameters), `${plural(tensors.length, "tensor")} in ${plural(report.storages, "storage")}`],
+  ["Parameters", countText(report.roles.weights.parameters), `${plural(tensors.length, "tensor")} in ${plural(report.storages, "storage")}${besideWeights}`],
+  ...unreadCards,
   ["Size", sizeText(report.bytes), sizeRemarks.filter(([bytes]) => bytes).map(([bytes, what]) => `${sizeText(bytes)} ${what}`).join(", ")],
   ["Dtypes", dtypes.slice(0, 3).map(([name]) => name).join(", "), dtypes.map(([name, { bytes }]) => `${name} ${sizeText(bytes)}`).join(", ")],
-  ["NaNs and infinities", notFinite.length ? plural(notFinite.length, "tensor") : "none", notFinite[0]?.name.slice(0, 80), notFinite.length ? "bad" : "good"],
+  ["NaNs and infinities", ...(notFinite.length ? [plural(notFinite.length, "tensor"), notFinite[0].name.slice(0, 80), "bad"] : noneFound)],
 ]);
+addUnread();
 
 addTreemap("Sizes", "Click to zoom in. Tied tensors appear once.", tensors, {
   weigh: (tensor) => ("tied_to" in tensor ? 0 : tensor.bytes),
@@ -46,6 +52,7 @@ addTreemap("Sizes", "Click to zoom in. Tied tensors appear once.", tensors, {
 const zeroShare = ({ stats, shape, dtype }) => (stats?.zeros ? stats.zeros / elementCount(shape) / (/^c\d/.test(dtype) ? 2 : 1) : null);
 const searchTable = addTable("Tensors", tensors, [
   { title: "Name", key: (tensor) => tensor.name, className: "name" },
+  { title: "Role", key: (tensor) => roleText(tensor.role) },
   { title: "Dtype", key: (tensor) => tensor.dtype },
   { title: "Shape", key: (tensor) => shapeText(tensor.shape) },
   numberColumn("Size", (tensor) => tensor.bytes, sizeText),

@@ -10,8 +10,9 @@ function compareKeys(left, right) {
 /**
  * Adds a table that can be sorted and searched, and returns a function that searches it.
  * A column has a title, a key to sort by, and perhaps `show` for its cell and a `className`.
+ * `firstGroup` gives each row a number that goes before the key in the first order.
  */
-function addTable(title, rows, columns, firstSorted) {
+function addTable(title, rows, columns, firstSorted, firstGroup) {
   columns = columns.filter((column) => rows.some((row) => (column.key(row) ?? "") !== ""));
   const search = element("input", { type: "search", placeholder: "Search", ariaLabel: "Search the table" });
   const tally = element("span", { className: "faint tally" });
@@ -40,13 +41,13 @@ function addTable(title, rows, columns, firstSorted) {
     extend();
   }
 
-  function sortBy(index) {
+  function sortBy(index, group = () => 0) {
     const { key, className } = columns[index];
     const before = headings[index].getAttribute("aria-sort");
     const descends = before ? before === "ascending" : className === "number";
     for (const heading of headings) heading.removeAttribute("aria-sort");
     headings[index].setAttribute("aria-sort", descends ? "descending" : "ascending");
-    rows = [...rows].sort((left, right) => (descends ? -1 : 1) * compareKeys(key(left), key(right)));
+    rows = [...rows].sort((left, right) => group(left) - group(right) || (descends ? -1 : 1) * compareKeys(key(left), key(right)));
     refill();
   }
 
@@ -56,7 +57,7 @@ function addTable(title, rows, columns, firstSorted) {
   const section = addSection(title, "", search, tally, element("div", { className: "scrolls" }, table), more);
   search.oninput = refill;
   const firstIndex = Math.max(0, columns.findIndex((column) => column.title === firstSorted));
-  rows.length ? sortBy(firstIndex) : refill();
+  rows.length ? sortBy(firstIndex, firstGroup) : refill();
   return (text) => {
     search.value = text;
     refill();

@@ -1,0 +1,120 @@
+#include "formats/pytorch/pickled_arrays.h"
+
+#include <algorithm>
+#include <array>
+
+#include "core/checked.h"
+#include "tensorctl/content.h"
+
+namespace tensorctl::pytorch {
+namespace {
+
+constexpr auto ml_dtypes = std::to_array<std::pair<std::string_view, DType>>({
+    {"bfloat16", DType::bf16},
+    {"float8_e4m3fn", DType::f8_e4m3},
+    {"float8_e5m2", DType::f8_e5m2},
+    {"float8_e4m3fnuz", DType::f8_e4m3fnuz},
+    {"float8_e5m2fnuz", DType::f8_e5m2fnuz},
+    {"float8_e8m0fnu", DType::f8_e8m0},
+    {"float4_e2m1fn", DType::f4_e2m1},
+    {"int4", DType::i4},
+    {"uint4", DType::u4},
+    {"int2", DType::i2},
+    {"uint2", DType::u2},
+});
+
+/// These take NumPy's own function, its arguments and its state as their first three arguments.
+bool wraps_an_array(std::string_view callee) {
+  return (callee.starts_with("dill.") && callee.ends_with("._create_array")) ||
+         (callee.starts_with("jax.") && callee.ends_with("._reconstruct_array"));
+}
+
+/// The state is (version, shape, dtype, Fortran order, data).
+std::optional<ArrayParts> parts_in_state(const pickle::Node* state, bool is_wrapped) {
+  if (state == nullptr || state->kind != pickle::Kind::tuple || state->items.size() != 5) return std::nullopt;
+  const std::vector<const pickle::Node*>& items = state->items;
+  return ArrayParts{items[1], items[2], items[4], items[3]->as_integer() != 0, nullptr, is_wrapped};
+}
+
+void restore_axes(Tensor& tensor, const Shape& order) {
+  const Shape stored = tensor.shape;
+  const Shape strides = row_major_strides(stored);
+  tensor.strides = strides;
+  for (std::size_t axis = 0; axis < stored.size(); ++axis) {
+    const auto position = std::find(order.begin(), order.end(), static_cast<std::int64_t>(axis));
+    if (order.size() != stored.size() || position == order.end()) fail(ErrorCode::corrupt, "its axes are in no order");
+    tensor.shape[static_cast<std::size_t>(position - order.begin())] = stored[axis];
+    tensor.strides[static_cast<std::size_t>(position - order.begin())] = strides[axis];
+  }
+}
+
+/// ml_dtypes gives each value the low bits of a byte, and we pack them from the lowest bit.
+Tensor packed_as(const Tensor& bytes, DType dtype) {
+  const std::size_t per_byte = info(dtype).block_elements;
+  const std::size_t bits = 8 / per_byte;
+  const std::vector<std::uint8_t> values = read_values<std::uint8_t>(bytes);
+  std::vector<std::uint8_t> packed((values.size() + per_byte - 1) / per_byte);
+  for (std::size_t index = 0; index < values.size(); ++index) {
+    const unsigned value = values[index] & ((1U << bits) - 1);
+    packed[index / per_byte] |= static_cast<std::uint8_t>(value << (index % per_byte * bits));
+  }
+  return {.dtype = dtype, .shape = bytes.shape, .storage = make_storage(std::move(packed))};
+}
+
+}  // namespace
+
+bool ArrayParts::holds_objects() const {
+  return data->kind == pickle::Kind::list && find_numpy_descr(*dtype).starts_with("|O");
+}
+
+bool is_numpy_function(std::string_view callee, std::string_view name) {
+  return (callee.starts_with("numpy.core.") || callee.starts_with("numpy._core.")) &&
+         callee.substr(callee.rfind('.') + 1) == name;
+}
+
+std::optional<ArrayParts> find_array_parts(const pickle::Node& node) {
+  const std::string_view callee = node.callee();
+  if (is_numpy_function(callee, "_reconstruct")) return parts_in_state(node.call->state, false);
+  if (wraps_an_array(callee) && node.arguments(0).size() >= 3) return parts_in_state(node.arguments(3)[2], true);
+  if (!is_numpy_function(callee, "_frombuffer")) return std::nullopt;
+  // The arguments are data, dtype, shape, the letter of the order, and after "K" the axes.
+  const auto arguments = node.arguments(4);
+  const bool has_axes = arguments.size() > 4 && arguments[3]->text == "K";
+  return ArrayParts{arguments[2], arguments[1], arguments[0], arguments[3]->text == "F",
+                    has_axes ? arguments[4] : nullptr};
+}
+
+bool is_array(const pickle::Node& node) {
+  const std::string_view callee = node.callee();
+  return (callee.starts_with("numpy.") && (callee.ends_with("reconstruct") || callee.ends_with("._frombuffer"))) ||
+         wraps_an_array(callee) || callee.ends_with(".NDArrayWrapper") || callee.ends_with(".ZNDArrayWrapper");
+}
+
+std::string find_numpy_descr(const pickle::Node& node) {
+  if (node.callee() != "numpy.dtype" || node.call->state == nullptr) return {};
+  const pickle::Node& name = *node.arguments(1)[0];
+  if (name.kind != pickle::Kind::text) return {};
+  return text("{:.1}{:.16}", node.call->state->as_sequence(2)[1]->as_text(), name.text);
+}
+
+std::optional<NumpyType> find_pickled_type(const pickle::Node& node) {
+  if (const std::optional<NumpyType> own = find_numpy_type(find_numpy_descr(node))) return own;
+  if (node.callee() != "numpy.dtype" || node.call->state == nullptr) return std::nullopt;
+  // JAX and TensorFlow had these types under the same names before ml_dtypes did.
+  const std::string_view scalar_class = node.arguments(1)[0]->text;
+  for (const auto& [name, dtype] : ml_dtypes) {
+    if (scalar_class.substr(scalar_class.rfind('.') + 1) == name)
+      return NumpyType{dtype, 'V', info(dtype).block_bytes, node.call->state->as_sequence(2)[1]->text == ">"};
+  }
+  return std::nullopt;
+}
+
+Tensor array_tensor(const ArrayParts& parts, const NumpyType& type, const StoragePtr& data, const Limits& limits) {
+  const bool needs_packing = info(type.dtype).block_elements > 1;
+  Tensor tensor = numpy_tensor(needs_packing ? NumpyType{DType::u8, 'u', 1} : type, parts.shape->as_integers(),
+                               parts.is_fortran_order, data, limits);
+  if (parts.axes != nullptr) restore_axes(tensor, parts.axes->as_integers());
+  return needs_packing ? packed_as(tensor, type.dtype) : tensor;
+}
+
+}  // namespace tensorctl::pytorch

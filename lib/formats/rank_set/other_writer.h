@@ -1,0 +1,21 @@
+// A folder that torch's own writer has saved to as well. Each reader would take its own index, old or not.
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+#include "io/file_system.h"
+
+namespace tensorctl::rank_set {
+
+/// The indexes of a checkpoint that torch's FileSystemWriter left in the folder.
+[[nodiscard]] std::vector<std::filesystem::path> find_torch_indexes(const std::filesystem::path& folder);
+
+/// Throws Error (invalid_argument) unless the set's index is newer than all of those.
+void require_no_later_save(const std::filesystem::path& folder);
+
+/// Renames those indexes, so that torch's reader fails instead of loading old values. No data is removed.
+/// Throws Error: io.
+void retire_torch_indexes(const std::filesystem::path& folder, bool sync, FileSystem& file_system);
+
+}  // namespace tensorctl::rank_set
