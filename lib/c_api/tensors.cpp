@@ -1,5 +1,5 @@
 #include "c_api/boundary.h"
-#include "codec/converted.h"
+#include "storage/converted.h"
 #include "tensorctl/dlpack.h"
 
 struct tensorctl_tensor {  // NOLINT(readability-identifier-naming)

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "codec/kernels.h"
+#include "numeric/kernels.h"
 #include "tensorctl/storage.h"
 
 namespace tensorctl {

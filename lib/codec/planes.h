@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "codec/kernels.h"
+#include "numeric/kernels.h"
 #include "tensorctl/storage.h"
 
 namespace tensorctl {

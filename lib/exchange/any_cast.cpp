@@ -4,9 +4,9 @@
 #include <charconv>
 #include <cmath>
 
-#include "codec/numbers.h"
-#include "codec/toward_zero.h"
 #include "core/checked.h"
+#include "numeric/numbers.h"
+#include "numeric/toward_zero.h"
 #include "tensorctl/content.h"
 
 namespace tensorctl {

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <numeric>
 
-#include "codec/numbers.h"
 #include "core/checked.h"
 #include "exchange/any_cast.h"
-#include "io/scan.h"
+#include "numeric/numbers.h"
+#include "pipeline/scan.h"
 #include "tensorctl/content.h"
 
 namespace tensorctl {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "codec/kernels.h"
-#include "codec/numbers.h"
 #include "core/checked.h"
-#include "io/scan.h"
+#include "numeric/kernels.h"
+#include "numeric/numbers.h"
+#include "pipeline/scan.h"
 #include "tensorctl/content.h"
 
 namespace tensorctl {

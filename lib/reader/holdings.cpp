@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "io/file_range.h"
+#include "io/local/read/file_range.h"
 
 namespace tensorctl::embedded {
 namespace {

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "codec/converted.h"
 #include "core/checked.h"
-#include "io/file_range.h"
+#include "io/local/read/file_range.h"
 #include "reader/holdings.h"
 #include "reader/request.h"
 #include "reader/sources.h"
+#include "storage/converted.h"
 
 namespace tensorctl {
 namespace {

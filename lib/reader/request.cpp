@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "codec/converted.h"
-#include "codec/numbers.h"
 #include "core/checked.h"
-#include "io/scan.h"
+#include "numeric/numbers.h"
+#include "pipeline/scan.h"
+#include "storage/converted.h"
 #include "tensorctl/content.h"
 
 namespace tensorctl::embedded {

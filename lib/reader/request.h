@@ -1,6 +1,6 @@
 #pragma once
 
-#include "reader/helpers.h"
+#include "pipeline/workers.h"
 #include "tensorctl/reader.h"
 
 namespace tensorctl::embedded {

@@ -4,10 +4,10 @@
 #include <sys/stat.h>
 
 #include "core/checked.h"
-#include "formats/common/diagnose.h"
+#include "formats/kit/diagnose.h"
 #include "formats/safetensors/safetensors_reader.h"
-#include "io/file_range.h"
-#include "native/reader.h"
+#include "io/local/read/file_range.h"
+#include "native/read/reader.h"
 
 namespace tensorctl::embedded {
 namespace {

@@ -1,7 +1,7 @@
 // The places that the embedded reader takes a file from, and the formats that it knows.
 #pragma once
 
-#include "formats/format.h"
+#include "formats/kit/format.h"
 #include "tensorctl/reader.h"
 
 namespace tensorctl::embedded {

@@ -2,7 +2,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "codec/kernels.h"
+#include "numeric/kernels.h"
 #include "support/support.h"
 
 namespace tensorctl::testing {

@@ -6,9 +6,9 @@
 #include <string>
 
 #include "codec/checksum.h"
+#include "codec/crc32c.h"
+#include "containers/protobuf/wire_file.h"
 #include "core/checked.h"
-#include "formats/common/wire_file.h"
-#include "formats/tensorflow/crc32c.h"
 #include "native/framing.h"
 
 namespace tensorctl::fuzz {

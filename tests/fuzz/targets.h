@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "formats/table.h"
+#include "catalog/table.h"
 #include "fuzz/exercise.h"
 #include "fuzz/reseal.h"
 

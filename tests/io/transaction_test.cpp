@@ -1,4 +1,4 @@
-#include "io/transaction.h"
+#include "io/local/write/transaction.h"
 
 #include <sys/stat.h>
 

@@ -2,7 +2,7 @@
 #include <atomic>
 #include <cstring>
 
-#include "io/cpu_quota.h"
+#include "os/cpu_quota.h"
 #include "support/support.h"
 
 namespace tensorctl::testing {

@@ -10,7 +10,7 @@
 #include <set>
 #include <thread>
 
-#include "io/descriptor.h"
+#include "os/descriptor.h"
 #include "reader/support/allocations.h"
 #include "reader/support/model.h"
 

@@ -1,7 +1,7 @@
 #include <bit>
 #include <cmath>
 
-#include "codec/kernels.h"
+#include "numeric/kernels.h"
 #include "support/support.h"
 
 namespace tensorctl::testing {

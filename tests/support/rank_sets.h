@@ -3,7 +3,7 @@
 #include "core/checked.h"
 #include "core/storages.h"
 #include "formats/rank_set/set_writer.h"
-#include "io/transaction.h"
+#include "io/local/write/transaction.h"
 #include "support/support.h"
 
 namespace tensorctl::testing {

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "core/checked.h"
-#include "io/file_system.h"
+#include "io/local/write/file_system.h"
 #include "support/support.h"
 
 namespace tensorctl::testing {

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "formats/bigdl/bigdl_writer.h"
-#include "ops/convert_through.h"
+#include "ops/convert/convert_through.h"
 #include "support/fixtures.h"
 #include "support/rank_sets.h"
 #include "trust/disks.h"

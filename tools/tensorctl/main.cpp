@@ -4,11 +4,11 @@
 #include <csignal>
 #include <new>
 
-#include "commands.h"
-#include "json_reports.h"
+#include "render/json_reports.h"
+#include "requests.h"
 #include "tensorctl/error.h"
 #include "tensorctl/text.h"
-#include "terminal.h"
+#include "terminal/terminal.h"
 
 namespace {
 

@@ -1,7 +1,7 @@
+#include "containers/protobuf/wire_builder.h"
 #include "core/checked.h"
+#include "core/typed_values.h"
 #include "formats/bigdl/attribute_values.h"
-#include "formats/common/typed_values.h"
-#include "formats/common/wire_builder.h"
 
 namespace tensorctl::bigdl {
 namespace {

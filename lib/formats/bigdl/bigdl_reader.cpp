@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "containers/protobuf/wire_census.h"
 #include "formats/bigdl/module_reader.h"
-#include "formats/common/wire_census.h"
 
 namespace tensorctl::bigdl {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "containers/protobuf/wire_builder.h"
+#include "containers/protobuf/wire_values.h"
 #include "core/checked.h"
 #include "core/storages.h"
-#include "formats/common/wire_builder.h"
-#include "formats/common/wire_values.h"
 
 namespace tensorctl::bigdl {
 namespace {

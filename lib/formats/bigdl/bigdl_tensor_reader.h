@@ -3,8 +3,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "core/unique_names.h"
 #include "formats/bigdl/weight_file.h"
-#include "formats/common/unique_names.h"
 
 namespace tensorctl::bigdl {
 

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "codec/numbers.h"
 #include "core/checked.h"
-#include "formats/common/flat_output.h"
-#include "io/scan.h"
+#include "formats/kit/flat_output.h"
+#include "numeric/numbers.h"
+#include "pipeline/scan.h"
 #include "tensorctl/content.h"
 
 namespace tensorctl::bigdl {

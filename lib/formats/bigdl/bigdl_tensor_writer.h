@@ -3,8 +3,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "containers/protobuf/wire_builder.h"
 #include "formats/bigdl/weight_file.h"
-#include "formats/common/wire_builder.h"
 
 namespace tensorctl::bigdl {
 

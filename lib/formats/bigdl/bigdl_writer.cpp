@@ -1,10 +1,10 @@
 #include "formats/bigdl/bigdl_writer.h"
 
 #include "core/fail.h"
+#include "core/typed_values.h"
 #include "formats/bigdl/attribute_values.h"
 #include "formats/bigdl/bigdl_tensor_writer.h"
-#include "formats/common/text_metadata.h"
-#include "formats/common/typed_values.h"
+#include "formats/kit/text_metadata.h"
 
 namespace tensorctl::bigdl {
 namespace {

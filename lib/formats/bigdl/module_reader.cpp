@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "containers/protobuf/wire_values.h"
 #include "core/fail.h"
 #include "formats/bigdl/attribute_values.h"
-#include "formats/common/wire_values.h"
 
 namespace tensorctl::bigdl {
 namespace {

@@ -2,14 +2,14 @@
 
 #include <mutex>
 
-#include "codec/views.h"
 #include "core/checked.h"
 #include "core/storages.h"
 #include "formats/bigdl/md5.h"
-#include "formats/common/forward_reader.h"
-#include "formats/common/write_parts.h"
-#include "io/file_source.h"
-#include "io/scan.h"
+#include "formats/kit/write_parts.h"
+#include "io/local/read/file_source.h"
+#include "pipeline/cursor.h"
+#include "pipeline/scan.h"
+#include "storage/views.h"
 
 namespace tensorctl::bigdl {
 namespace {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "formats/bigdl/bigdl_schema.h"
-#include "formats/format.h"
+#include "formats/kit/format.h"
 #include "tensorctl/sink.h"
 
 namespace tensorctl::bigdl {

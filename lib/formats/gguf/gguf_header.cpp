@@ -4,10 +4,10 @@
 #include <unordered_set>
 
 #include "core/checked.h"
-#include "formats/common/forward_reader.h"
-#include "formats/common/typed_values.h"
+#include "core/typed_values.h"
 #include "formats/gguf/gguf_keys.h"
 #include "formats/gguf/gguf_types.h"
+#include "pipeline/cursor.h"
 
 namespace tensorctl::gguf {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "formats/format.h"
+#include "formats/kit/format.h"
 
 namespace tensorctl::gguf {
 

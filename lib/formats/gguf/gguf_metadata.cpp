@@ -5,11 +5,11 @@
 #include <cmath>
 #include <unordered_set>
 
-#include "codec/numbers.h"
 #include "core/checked.h"
-#include "formats/common/typed_text.h"
-#include "formats/common/typed_values.h"
+#include "core/typed_text.h"
+#include "core/typed_values.h"
 #include "formats/gguf/gguf_keys.h"
+#include "numeric/numbers.h"
 
 namespace tensorctl::gguf {
 namespace {

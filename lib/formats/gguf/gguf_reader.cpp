@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <map>
 
-#include "codec/views.h"
 #include "core/checked.h"
 #include "core/storages.h"
-#include "formats/common/claimed_ranges.h"
-#include "formats/common/file_names.h"
 #include "formats/gguf/gguf_header.h"
 #include "formats/gguf/gguf_types.h"
+#include "formats/kit/claimed_ranges.h"
+#include "formats/kit/file_names.h"
+#include "storage/views.h"
 
 namespace tensorctl::gguf {
 namespace {

@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "core/checked.h"
-#include "formats/common/file_names.h"
-#include "formats/common/flat_output.h"
-#include "formats/common/write_parts.h"
 #include "formats/gguf/gguf_metadata.h"
+#include "formats/kit/file_names.h"
+#include "formats/kit/flat_output.h"
+#include "formats/kit/write_parts.h"
 #include "tensorctl/content.h"
 
 namespace tensorctl::gguf {

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "containers/npy/numpy_array.h"
+#include "containers/unread_bytes.h"
+#include "containers/zip/zip_reader.h"
 #include "core/checked.h"
 #include "core/storages.h"
-#include "formats/common/numpy_array.h"
-#include "formats/common/unread_bytes.h"
-#include "formats/common/zip_reader.h"
 #include "formats/numpy/npy_header.h"
 #include "formats/pytorch/torch_file.h"
 

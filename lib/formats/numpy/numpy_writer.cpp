@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <array>
 
+#include "containers/npy/numpy_array.h"
+#include "containers/zip/zip_writer.h"
 #include "core/checked.h"
+#include "core/python_text.h"
 #include "core/storages.h"
-#include "formats/common/flat_output.h"
-#include "formats/common/numpy_array.h"
-#include "formats/common/python_text.h"
-#include "formats/common/zip_writer.h"
+#include "formats/kit/flat_output.h"
 #include "formats/numpy/npy_header.h"
-#include "io/scan.h"
+#include "pipeline/scan.h"
 #include "tensorctl/content.h"
 
 namespace tensorctl::numpy {

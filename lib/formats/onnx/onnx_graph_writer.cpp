@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "containers/protobuf/wire_values.h"
 #include "core/fail.h"
-#include "formats/common/wire_values.h"
 
 namespace tensorctl::onnx {
 namespace {

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "catalog/model_folder.h"
+#include "containers/protobuf/wire_census.h"
+#include "containers/protobuf/wire_values.h"
 #include "core/fail.h"
-#include "formats/common/file_names.h"
-#include "formats/common/model_folder.h"
-#include "formats/common/wire_census.h"
-#include "formats/common/wire_values.h"
+#include "formats/kit/file_names.h"
 #include "formats/onnx/onnx_graph_reader.h"
 #include "formats/onnx/onnx_schema.h"
 

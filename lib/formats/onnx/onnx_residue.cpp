@@ -2,9 +2,9 @@
 
 #include <vector>
 
+#include "containers/protobuf/wire_builder.h"
+#include "containers/protobuf/wire_file.h"
 #include "core/wire.h"
-#include "formats/common/wire_builder.h"
-#include "formats/common/wire_file.h"
 #include "formats/onnx/onnx_schema.h"
 
 namespace tensorctl::onnx {

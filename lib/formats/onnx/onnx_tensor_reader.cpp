@@ -4,14 +4,14 @@
 #include <charconv>
 #include <numeric>
 
-#include "codec/numbers.h"
-#include "codec/unit_storage.h"
+#include "containers/protobuf/wire_builder.h"
+#include "containers/protobuf/wire_values.h"
 #include "core/buffer.h"
 #include "core/checked.h"
-#include "formats/common/file_names.h"
-#include "formats/common/wire_builder.h"
-#include "formats/common/wire_values.h"
+#include "formats/kit/file_names.h"
 #include "formats/onnx/onnx_schema.h"
+#include "numeric/numbers.h"
+#include "storage/unit_storage.h"
 
 namespace tensorctl::onnx {
 namespace {

@@ -3,10 +3,10 @@
 #include <map>
 #include <tuple>
 
-#include "formats/common/side_files.h"
-#include "formats/common/unique_names.h"
-#include "formats/common/wire_file.h"
-#include "formats/format.h"
+#include "containers/protobuf/wire_file.h"
+#include "core/unique_names.h"
+#include "formats/kit/format.h"
+#include "formats/kit/side_files.h"
 #include "formats/onnx/onnx_residue.h"
 
 namespace tensorctl::onnx {

@@ -1,10 +1,10 @@
 #include "formats/onnx/onnx_tensor_writer.h"
 
 #include "core/checked.h"
-#include "formats/common/flat_output.h"
-#include "formats/common/write_parts.h"
+#include "formats/kit/flat_output.h"
+#include "formats/kit/write_parts.h"
 #include "formats/onnx/onnx_residue.h"
-#include "io/scan.h"
+#include "pipeline/scan.h"
 #include "tensorctl/content.h"
 
 namespace tensorctl::onnx {

@@ -4,8 +4,8 @@
 #include <string>
 #include <unordered_map>
 
+#include "containers/protobuf/wire_builder.h"
 #include "core/storages.h"
-#include "formats/common/wire_builder.h"
 #include "formats/onnx/onnx_schema.h"
 #include "tensorctl/checkpoint.h"
 

@@ -4,8 +4,8 @@
 #include <map>
 
 #include "core/fail.h"
-#include "formats/common/flat_output.h"
-#include "formats/common/text_metadata.h"
+#include "formats/kit/flat_output.h"
+#include "formats/kit/text_metadata.h"
 #include "formats/onnx/onnx_graph_writer.h"
 
 namespace tensorctl::onnx {

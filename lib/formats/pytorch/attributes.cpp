@@ -6,7 +6,7 @@
 #include "core/names.h"
 #include "formats/pytorch/torch_names.h"
 #include "formats/pytorch/tree_builder.h"
-#include "formats/pytorch/value_writer.h"
+#include "formats/pytorch/write/value_writer.h"
 
 namespace tensorctl::pytorch {
 namespace {

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <map>
 
+#include "containers/tar/tar_reader.h"
+#include "containers/unread_bytes.h"
 #include "core/checked.h"
 #include "core/storages.h"
-#include "formats/common/tar_reader.h"
-#include "formats/common/unread_bytes.h"
 
 namespace tensorctl::pytorch {
 namespace {

@@ -1,7 +1,7 @@
 // The first container of torch.save: a tar archive with the members "storages", "tensors" and "pickle".
 #pragma once
 
-#include "formats/format.h"
+#include "formats/kit/format.h"
 #include "formats/pytorch/tree_builder.h"
 
 namespace tensorctl::pytorch {

@@ -4,8 +4,8 @@
 #include <optional>
 #include <string>
 
-#include "formats/common/numpy_array.h"
-#include "formats/pytorch/pickle_parser.h"
+#include "containers/npy/numpy_array.h"
+#include "containers/pickle/pickle_parser.h"
 
 namespace tensorctl::pytorch {
 

@@ -6,7 +6,7 @@
 #include <unordered_set>
 #include <vector>
 
-#include "formats/pytorch/pickle_parser.h"
+#include "containers/pickle/pickle_parser.h"
 
 namespace tensorctl::pytorch {
 

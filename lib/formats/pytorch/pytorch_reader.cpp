@@ -1,6 +1,6 @@
 #include "formats/pytorch/pytorch_reader.h"
 
-#include "formats/pytorch/distributed.h"
+#include "formats/pytorch/distributed/distributed.h"
 #include "formats/pytorch/records.h"
 #include "formats/pytorch/torch_file.h"
 #include "formats/pytorch/torch_names.h"

@@ -1,9 +1,9 @@
 #include "formats/pytorch/records.h"
 
-#include "formats/common/zip_reader.h"
-#include "io/file_source.h"
-#include "io/file_stamp.h"
-#include "io/folder_files.h"
+#include "containers/zip/zip_reader.h"
+#include "io/local/read/file_source.h"
+#include "io/local/read/folder_files.h"
+#include "os/file_stamp.h"
 
 namespace tensorctl::pytorch {
 namespace {

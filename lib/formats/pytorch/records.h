@@ -4,7 +4,7 @@
 #include <functional>
 #include <memory>
 
-#include "formats/format.h"
+#include "formats/kit/format.h"
 
 namespace tensorctl::pytorch {
 

@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
-#include "codec/views.h"
+#include "containers/pickle/pickle_lines.h"
 #include "core/checked.h"
 #include "core/storages.h"
-#include "formats/common/file_names.h"
-#include "formats/pytorch/pickle_lines.h"
+#include "formats/kit/file_names.h"
 #include "formats/pytorch/pickled_arrays.h"
 #include "formats/pytorch/torch_names.h"
+#include "storage/views.h"
 #include "tensorctl/content.h"
 
 namespace tensorctl::pytorch {

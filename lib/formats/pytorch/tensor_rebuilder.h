@@ -6,7 +6,7 @@
 #include <string>
 #include <unordered_map>
 
-#include "formats/pytorch/pickle_parser.h"
+#include "containers/pickle/pickle_parser.h"
 #include "formats/pytorch/script_code.h"
 #include "tensorctl/tensor.h"
 

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <array>
 
+#include "containers/unread_bytes.h"
 #include "core/checked.h"
 #include "core/names.h"
 #include "core/storages.h"
-#include "formats/common/unread_bytes.h"
 
 namespace tensorctl::pytorch {
 namespace {

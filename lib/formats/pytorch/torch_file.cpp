@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "containers/unread_bytes.h"
+#include "containers/zip/zip_reader.h"
 #include "core/checked.h"
 #include "core/storages.h"
-#include "formats/common/unread_bytes.h"
-#include "formats/common/zip_reader.h"
 #include "formats/pytorch/legacy_tar.h"
 #include "formats/pytorch/torch_archive.h"
 

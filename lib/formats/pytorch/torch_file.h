@@ -1,7 +1,7 @@
 // The containers that torch.save has written: a zip archive, before that a run of pickles, and first a tar archive.
 #pragma once
 
-#include "formats/format.h"
+#include "formats/kit/format.h"
 #include "formats/pytorch/tree_builder.h"
 
 namespace tensorctl::pytorch {

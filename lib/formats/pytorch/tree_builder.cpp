@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "containers/unread_bytes.h"
 #include "core/checked.h"
 #include "core/storages.h"
-#include "formats/common/unread_bytes.h"
 #include "formats/pytorch/attributes.h"
 #include "formats/pytorch/pickled_arrays.h"
 #include "formats/pytorch/pickled_modules.h"

@@ -3,8 +3,8 @@
 #include <set>
 #include <tuple>
 
+#include "containers/unread_bytes.h"
 #include "core/fail.h"
-#include "formats/common/unread_bytes.h"
 #include "formats/pytorch/pickled_arrays.h"
 
 namespace tensorctl::pytorch {

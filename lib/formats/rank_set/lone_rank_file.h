@@ -1,7 +1,7 @@
 // The file of one rank is an ordinary .tckpt file, so it can be opened without its set.
 #pragma once
 
-#include "formats/format.h"
+#include "formats/kit/format.h"
 
 namespace tensorctl::rank_set {
 

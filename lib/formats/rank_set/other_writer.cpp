@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "catalog/model_folder.h"
 #include "core/fail.h"
-#include "formats/common/model_folder.h"
 #include "formats/rank_set/set_index.h"
-#include "io/file_stamp.h"
+#include "os/file_stamp.h"
 
 namespace tensorctl::rank_set {
 namespace {

@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <vector>
 
-#include "io/file_system.h"
+#include "io/local/write/file_system.h"
 
 namespace tensorctl::rank_set {
 

@@ -4,10 +4,10 @@
 #include <unordered_set>
 
 #include "codec/checksum.h"
-#include "codec/views.h"
 #include "core/checked.h"
 #include "core/storages.h"
 #include "native/framing.h"
+#include "storage/views.h"
 #include "tensorctl/v1/rank_set.pb.h"
 
 namespace tensorctl::rank_set {

@@ -4,14 +4,14 @@
 #include <map>
 #include <set>
 
-#include "codec/views.h"
+#include "catalog/model_folder.h"
 #include "core/checked.h"
-#include "formats/common/file_names.h"
-#include "formats/common/model_folder.h"
-#include "formats/common/path_tree.h"
+#include "core/path_tree.h"
+#include "formats/kit/file_names.h"
 #include "formats/rank_set/other_writer.h"
-#include "io/file_source.h"
-#include "native/reader.h"
+#include "io/local/read/file_source.h"
+#include "native/read/reader.h"
+#include "storage/views.h"
 #include "tensorctl/content.h"
 
 namespace tensorctl::rank_set {

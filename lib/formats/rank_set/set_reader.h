@@ -1,6 +1,6 @@
 #pragma once
 
-#include "formats/format.h"
+#include "formats/kit/format.h"
 #include "formats/rank_set/set_index.h"
 
 namespace tensorctl::rank_set {

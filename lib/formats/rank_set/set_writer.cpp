@@ -2,14 +2,14 @@
 
 #include <unordered_set>
 
+#include "catalog/model_folder.h"
 #include "core/checked.h"
-#include "formats/common/model_folder.h"
 #include "formats/rank_set/other_writer.h"
 #include "formats/rank_set/set_reader.h"
-#include "io/file_source.h"
-#include "io/file_stamp.h"
-#include "io/transaction.h"
-#include "native/safe_commit.h"
+#include "io/local/read/file_source.h"
+#include "io/local/write/transaction.h"
+#include "native/write/safe_commit.h"
+#include "os/file_stamp.h"
 
 namespace tensorctl::rank_set {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "formats/rank_set/set_index.h"
-#include "io/file_system.h"
+#include "io/local/write/file_system.h"
 
 namespace tensorctl::rank_set {
 

@@ -4,12 +4,12 @@
 #include <set>
 #include <unordered_map>
 
-#include "codec/views.h"
+#include "catalog/model_folder.h"
 #include "core/checked.h"
-#include "formats/common/file_names.h"
-#include "formats/common/model_folder.h"
+#include "formats/kit/file_names.h"
 #include "formats/safetensors/safetensors_reader.h"
 #include "formats/safetensors/saved_offsets.h"
+#include "storage/views.h"
 
 namespace tensorctl::safetensors {
 namespace {

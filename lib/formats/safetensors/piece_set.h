@@ -2,7 +2,7 @@
 // safetensors files from each rank, and no index.
 #pragma once
 
-#include "formats/format.h"
+#include "formats/kit/format.h"
 
 namespace tensorctl::safetensors {
 

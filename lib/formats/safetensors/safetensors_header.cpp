@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "containers/json/json_events.h"
 #include "core/checked.h"
-#include "formats/common/json_events.h"
 #include "formats/safetensors/safetensors_dtypes.h"
 
 namespace tensorctl::safetensors {

@@ -4,7 +4,7 @@
 
 #include "core/buffer.h"
 #include "core/checked.h"
-#include "formats/common/file_names.h"
+#include "formats/kit/file_names.h"
 #include "formats/safetensors/safetensors_header.h"
 #include "formats/safetensors/saved_offsets.h"
 

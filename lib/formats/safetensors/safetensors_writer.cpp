@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
+#include "containers/json/json_events.h"
 #include "core/checked.h"
-#include "formats/common/file_names.h"
-#include "formats/common/flat_output.h"
-#include "formats/common/json_events.h"
-#include "formats/common/text_metadata.h"
+#include "formats/kit/file_names.h"
+#include "formats/kit/flat_output.h"
+#include "formats/kit/text_metadata.h"
 #include "formats/safetensors/safetensors_dtypes.h"
-#include "io/scan.h"
+#include "pipeline/scan.h"
 #include "tensorctl/content.h"
 
 namespace tensorctl::safetensors {

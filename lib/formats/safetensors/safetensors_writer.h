@@ -1,6 +1,6 @@
 #pragma once
 
-#include "formats/output_format.h"
+#include "formats/kit/output_format.h"
 
 namespace tensorctl::safetensors {
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "containers/json/json_events.h"
 #include "core/checked.h"
-#include "formats/common/file_names.h"
-#include "formats/common/json_events.h"
+#include "formats/kit/file_names.h"
 
 namespace tensorctl::safetensors {
 namespace {

@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "formats/format.h"
+#include "formats/kit/format.h"
 
 namespace tensorctl::safetensors {
 

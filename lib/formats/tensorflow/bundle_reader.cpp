@@ -2,18 +2,18 @@
 
 #include <algorithm>
 
-#include "codec/views.h"
+#include "codec/crc32c.h"
+#include "containers/protobuf/wire_builder.h"
 #include "core/checked.h"
 #include "core/storages.h"
-#include "formats/common/checked_record.h"
-#include "formats/common/side_files.h"
-#include "formats/common/typed_values.h"
-#include "formats/common/wire_builder.h"
+#include "core/typed_values.h"
+#include "formats/kit/side_files.h"
 #include "formats/tensorflow/bundle_strings.h"
-#include "formats/tensorflow/crc32c.h"
 #include "formats/tensorflow/narrow_types.h"
 #include "formats/tensorflow/sorted_table.h"
 #include "formats/tensorflow/tensorflow_schema.h"
+#include "storage/checked_record.h"
+#include "storage/views.h"
 
 namespace tensorctl::tensorflow {
 namespace {

@@ -1,8 +1,8 @@
 #include "formats/tensorflow/constants.h"
 
+#include "containers/protobuf/wire_values.h"
 #include "core/checked.h"
 #include "core/storages.h"
-#include "formats/common/wire_values.h"
 #include "formats/tensorflow/narrow_types.h"
 #include "formats/tensorflow/tensorflow_schema.h"
 #include "tensorctl/content.h"

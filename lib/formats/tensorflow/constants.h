@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "formats/common/wire_file.h"
+#include "containers/protobuf/wire_file.h"
 
 namespace tensorctl::tensorflow {
 

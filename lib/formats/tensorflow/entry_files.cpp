@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <charconv>
 
+#include "catalog/model_folder.h"
 #include "core/fail.h"
-#include "formats/common/file_names.h"
-#include "formats/common/model_folder.h"
+#include "formats/kit/file_names.h"
 #include "formats/tensorflow/tensorflow_schema.h"
 
 namespace tensorctl::tensorflow {

@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <optional>
 
-#include "formats/format.h"
+#include "formats/kit/format.h"
 
 namespace tensorctl::tensorflow {
 

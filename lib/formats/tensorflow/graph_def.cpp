@@ -5,12 +5,12 @@
 #include <set>
 #include <unordered_map>
 
-#include "codec/numbers.h"
+#include "containers/protobuf/wire_census.h"
 #include "core/checked.h"
-#include "formats/common/typed_values.h"
-#include "formats/common/wire_census.h"
+#include "core/typed_values.h"
 #include "formats/tensorflow/constants.h"
 #include "formats/tensorflow/tensorflow_schema.h"
+#include "numeric/numbers.h"
 #include "tensorctl/content.h"
 
 namespace tensorctl::tensorflow {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "formats/common/wire_file.h"
+#include "containers/protobuf/wire_file.h"
 #include "tensorctl/checkpoint.h"
 
 namespace tensorctl::tensorflow {

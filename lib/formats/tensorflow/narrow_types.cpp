@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "codec/unit_storage.h"
 #include "core/buffer.h"
 #include "core/checked.h"
+#include "storage/unit_storage.h"
 
 namespace tensorctl::tensorflow {
 namespace {

@@ -4,9 +4,9 @@
 #include <map>
 #include <set>
 
+#include "containers/protobuf/wire_values.h"
 #include "core/fail.h"
-#include "formats/common/same_bytes.h"
-#include "formats/common/wire_values.h"
+#include "formats/kit/same_bytes.h"
 #include "formats/tensorflow/bundle_reader.h"
 #include "formats/tensorflow/graph_def.h"
 #include "formats/tensorflow/tensorflow_schema.h"

@@ -4,11 +4,11 @@
 
 #include <vector>
 
+#include "codec/crc32c.h"
+#include "containers/protobuf/wire_builder.h"
+#include "containers/protobuf/wire_file.h"
 #include "core/checked.h"
 #include "core/storages.h"
-#include "formats/common/wire_builder.h"
-#include "formats/common/wire_file.h"
-#include "formats/tensorflow/crc32c.h"
 
 namespace tensorctl::tensorflow {
 namespace {

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "formats/common/wire_file.h"
+#include "containers/protobuf/wire_file.h"
 
 namespace tensorctl::tensorflow {
 

@@ -2,18 +2,18 @@
 
 #include <algorithm>
 
+#include "catalog/model_folder.h"
+#include "codec/crc32c.h"
+#include "containers/protobuf/wire_builder.h"
 #include "core/checked.h"
-#include "formats/common/file_names.h"
-#include "formats/common/flat_output.h"
-#include "formats/common/model_folder.h"
-#include "formats/common/typed_values.h"
-#include "formats/common/wire_builder.h"
+#include "core/typed_values.h"
+#include "formats/kit/file_names.h"
+#include "formats/kit/flat_output.h"
 #include "formats/tensorflow/bundle_strings.h"
-#include "formats/tensorflow/crc32c.h"
 #include "formats/tensorflow/narrow_types.h"
 #include "formats/tensorflow/sorted_table.h"
 #include "formats/tensorflow/tensorflow_schema.h"
-#include "io/scan.h"
+#include "pipeline/scan.h"
 #include "tensorctl/content.h"
 
 namespace tensorctl::tensorflow {

@@ -9,7 +9,7 @@
 #include <memory>
 #include <string>
 
-#include "io/file_range.h"
+#include "io/local/read/file_range.h"
 #include "tensorctl/load.h"
 #include "tensorctl/writer.h"
 

@@ -3,7 +3,7 @@
 #include "core/fail.h"
 #include "formats/pytorch/attributes.h"
 #include "formats/pytorch/torch_names.h"
-#include "formats/pytorch/value_writer.h"
+#include "formats/pytorch/write/value_writer.h"
 #include "python/bindings/bindings.h"
 
 namespace tensorctl::python {

@@ -3,7 +3,7 @@
 #include "formats/rank_set/other_writer.h"
 #include "formats/rank_set/set_reader.h"
 #include "formats/rank_set/set_writer.h"
-#include "io/file_source.h"
+#include "io/local/read/file_source.h"
 #include "python/bindings/bindings.h"
 
 namespace tensorctl::python {

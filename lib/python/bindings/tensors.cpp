@@ -2,9 +2,9 @@
 
 #include "core/checked.h"
 #include "python/bindings/bindings.h"
-#include "python/bindings/memory.h"
 #include "reader/dlpack_types.h"
 #include "tensorctl/content.h"
+#include "transfer/materialize.h"
 
 namespace tensorctl::python {
 namespace {

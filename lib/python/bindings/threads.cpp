@@ -7,7 +7,7 @@
 #include <system_error>
 #include <thread>
 
-#include "io/scan.h"
+#include "pipeline/scan.h"
 #include "python/bindings/bindings.h"
 #include "tensorctl/progress.h"
 

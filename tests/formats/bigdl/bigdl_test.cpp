@@ -1,6 +1,6 @@
+#include "containers/protobuf/wire_builder.h"
 #include "formats/bigdl/bigdl_writer.h"
 #include "formats/bigdl/md5.h"
-#include "formats/common/wire_builder.h"
 #include "support/fixtures.h"
 
 namespace tensorctl::testing {

@@ -1,4 +1,4 @@
-#include "formats/common/wire_builder.h"
+#include "containers/protobuf/wire_builder.h"
 #include "formats/onnx/onnx_writer.h"
 #include "support/fixtures.h"
 

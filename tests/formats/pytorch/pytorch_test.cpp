@@ -1,6 +1,6 @@
 // What torch itself writes and reads is in tests/peers. These are the files that it would never write.
-#include "formats/common/zip_writer.h"
-#include "formats/pytorch/big_integers.h"
+#include "containers/pickle/big_integers.h"
+#include "containers/zip/zip_writer.h"
 #include "support/fixtures.h"
 
 namespace tensorctl::testing {

@@ -1,5 +1,5 @@
-#include "formats/common/wire_builder.h"
-#include "formats/tensorflow/crc32c.h"
+#include "codec/crc32c.h"
+#include "containers/protobuf/wire_builder.h"
 #include "formats/tensorflow/sorted_table.h"
 #include "support/fixtures.h"
 

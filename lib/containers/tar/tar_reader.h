@@ -1,0 +1,30 @@
+// The directory of an uncompressed tar archive.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "formats/kit/format.h"
+
+namespace tensorctl::tar {
+
+struct Member {
+  std::string name;
+  StoragePtr content;
+};
+
+struct Archive {
+  /// Whatever has content, in the order of the file.
+  std::vector<Member> members;
+  /// Where the last member ends. Only zeros should follow.
+  std::uint64_t end = 0;
+};
+
+/// Empty unless `head` starts as a tar archive does.
+[[nodiscard]] std::string_view first_member_name(std::string_view head);
+
+/// Throws Error: corrupt, limit.
+[[nodiscard]] Archive read_archive(const Input& input);
+
+}  // namespace tensorctl::tar

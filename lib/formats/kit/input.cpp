@@ -1,0 +1,23 @@
+#include <algorithm>
+
+#include "core/fail.h"
+#include "core/storages.h"
+#include "formats/kit/format.h"
+
+namespace tensorctl {
+
+Input make_input(StoragePtr file, std::string label, const LoadOptions& options) {
+  constexpr std::uint64_t head_bytes = 4096;
+  std::string head = read_string(*file, 0, std::min(head_bytes, file->size()));
+  return {std::move(file), std::move(label), {}, std::move(head), options};
+}
+
+Unread refuse_lone_piece(const Input& input, std::string_view why) {
+  if (!input.options.salvage) {
+    fail(ErrorCode::invalid_argument,
+         "this is one rank's piece of a distributed checkpoint: {}; name the folder that has all ranks", why);
+  }
+  return input.unread(text("the pieces of the other ranks; this is only one rank's piece, as {}", why), 0);
+}
+
+}  // namespace tensorctl

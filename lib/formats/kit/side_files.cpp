@@ -1,0 +1,78 @@
+#include "formats/kit/side_files.h"
+
+#include <algorithm>
+
+#include "core/checked.h"
+#include "core/storages.h"
+#include "io/local/read/file_source.h"
+
+namespace tensorctl {
+namespace {
+
+constexpr std::size_t most_side_file_notes = 8;
+
+}  // namespace
+
+SideFiles::File& SideFiles::open(const std::filesystem::path& path) {
+  const auto [entry, is_new] = files_.try_emplace(path.lexically_normal().string());
+  if (std::error_code ignored; is_new && has_folder_ && std::filesystem::is_regular_file(path, ignored)) {
+    entry->second.bytes = open_file(path, map_);
+  }
+  return entry->second;
+}
+
+StoragePtr SideFiles::range(const std::filesystem::path& path, std::uint64_t offset, std::uint64_t byte_size) {
+  File& file = open(path);
+  file.claimed.claim(offset, byte_size);
+  if (file.bytes && fits_within(offset, byte_size, file.bytes->size())) {
+    return slice_storage(file.bytes, offset, byte_size);
+  }
+  const std::string name = quote(path.filename().string());
+  const std::string fault =
+      file.bytes ? text("the {} {} is cut off: a tensor ends at byte {}, but the file has {} (incomplete download?)",
+                        kind_, name, checked_add(offset, byte_size), file.bytes->size())
+                 : text("the {} {} is missing ({})", kind_, name,
+                        has_folder_ ? "not copied along with the model?"
+                                    : "name the model by its path, so that it can be found");
+  if (file.fault.empty()) file.fault = fault;
+  Error error(file.bytes ? ErrorCode::corrupt : ErrorCode::not_found, fault);
+  error.add_file(path.string());
+  return unreadable_storage(byte_size, std::move(error));
+}
+
+void SideFiles::claim(const std::filesystem::path& path, std::uint64_t offset, std::uint64_t byte_size) {
+  open(path).claimed.claim(offset, byte_size);
+}
+
+bool SideFiles::has_unclaimed_bytes() const {
+  return std::any_of(files_.begin(), files_.end(), [](const auto& entry) {
+    return entry.second.bytes && !entry.second.claimed.unclaimed(*entry.second.bytes).empty();
+  });
+}
+
+bool SideFiles::share_with(const SideFiles& other) {
+  bool shares = false;
+  for (const auto& [path, theirs] : other.files_) {
+    const auto ours = files_.find(path);
+    if (ours == files_.end()) continue;
+    ours->second.claimed.claim_all_of(theirs.claimed);
+    shares = true;
+  }
+  return shares;
+}
+
+void SideFiles::describe(Origin& origin) const {
+  std::size_t faults = 0;
+  for (const auto& [path, file] : files_) {
+    if (file.bytes) {
+      origin.files.push_back({path, file.bytes->size(), have_checksums_});
+      file.claimed.report(*file.bytes, path, origin);
+    }
+    if (!file.fault.empty() && ++faults <= most_side_file_notes) origin.notes.push_back(file.fault);
+  }
+  if (faults > most_side_file_notes) {
+    origin.notes.push_back(text("{} in all are missing or cut off", count_text(faults, kind_)));
+  }
+}
+
+}  // namespace tensorctl

@@ -1,0 +1,138 @@
+#include "io/local/read/file_range.h"
+
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cerrno>
+
+#include "core/checked.h"
+#include "os/file_stamp.h"
+#include "pipeline/read_window.h"
+
+namespace tensorctl {
+namespace {
+
+class FileStorage final : public Storage {
+ public:
+  FileStorage(Descriptor file, std::uint64_t start, std::uint64_t byte_size, std::string label)
+      : file_(std::move(file)),
+        start_(start),
+        size_(byte_size),
+        label_(std::move(label)),
+        stamp_(find_stamp(file_.get())) {}
+
+  [[nodiscard]] std::uint64_t size() const override { return size_; }
+
+  /// Without checksums, nothing else would notice values from before and after a write.
+  void confirm_reads() const override {
+    const std::uint64_t reads = reads_;
+    if (reads == confirmed_reads_) return;
+    // A file on a network that was replaced may have no stamp any more, but then reading it fails.
+    if (const std::optional<FileStamp> now = find_stamp(file_.get()); now && stamp_ && *now != *stamp_) {
+      in_file(label_, [] { fail(ErrorCode::io, "the file changed while it was being read (still being written?)"); });
+    }
+    confirmed_reads_ = reads;
+  }
+
+ private:
+  void do_read(std::uint64_t offset, MutableBytes into) const override {
+    // A fault is left for the plain read to report, since it may lie in bytes that nobody asked for.
+    const auto fill = [this](std::uint64_t from, MutableBytes window) -> std::size_t {
+      const ssize_t count = ::pread(file_.get(), window.data(), std::min<std::uint64_t>(window.size(), size_ - from),
+                                    static_cast<off_t>(start_ + from));
+      ++reads_;
+      return count < 0 ? 0 : static_cast<std::size_t>(count);
+    };
+    if (ReadWindow::read(id_, offset, into, fill)) return;
+
+    // macOS refuses to read 2 GiB at once.
+    constexpr std::size_t most_bytes = std::size_t{1} << 30;
+    while (!into.empty()) {
+      const ssize_t count =
+          ::pread(file_.get(), into.data(), std::min(into.size(), most_bytes), static_cast<off_t>(start_ + offset));
+      if (count < 0 && errno == EINTR) continue;
+      if (count < 0) fail_with_errno(label_, text("read at byte {}", offset));
+      if (count == 0) {
+        in_file(label_,
+                [&] { fail(ErrorCode::corrupt, "the file shrank from {} bytes while it was being read", size_); });
+      }
+      offset += static_cast<std::uint64_t>(count);
+      into = into.subspan(static_cast<std::size_t>(count));
+    }
+    ++reads_;
+  }
+
+  Descriptor file_;
+  std::uint64_t start_;
+  std::uint64_t size_;
+  std::string label_;
+  std::optional<FileStamp> stamp_;
+  std::uint64_t id_ = ReadWindow::new_file_id();
+  mutable std::atomic<std::uint64_t> reads_ = 0;
+  mutable std::atomic<std::uint64_t> confirmed_reads_ = 0;
+};
+
+std::size_t page_bytes() { return static_cast<std::size_t>(::sysconf(_SC_PAGESIZE)); }
+
+std::size_t offset_in_page(const std::byte* address) {
+  return reinterpret_cast<std::uintptr_t>(address) % page_bytes();
+}
+
+thread_local std::vector<FileMapping>* recorded_mappings = nullptr;
+
+StoragePtr map_range(Descriptor file, std::uint64_t offset, std::size_t byte_size, const std::string& label) {
+  const std::size_t lead = offset % page_bytes();
+  const std::size_t length = lead + byte_size;
+  void* address = ::mmap(nullptr, length, PROT_READ, MAP_PRIVATE, file.get(), static_cast<off_t>(offset - lead));
+  if (address == MAP_FAILED) fail_with_errno(label, "map the file");  // NOLINT(performance-no-int-to-ptr)
+  std::shared_ptr<void> mapping(address, [length](void* start) { ::munmap(start, length); });
+  if (recorded_mappings != nullptr) {
+    Descriptor kept = are_descriptors_scarce(file) ? Descriptor() : std::move(file);
+    recorded_mappings->push_back({mapping, length, std::move(kept), offset - lead});
+  }
+  return borrow_storage({static_cast<const std::byte*>(address) + lead, byte_size}, std::move(mapping));
+}
+
+}  // namespace
+
+// A new descriptor is the lowest that is free, so its number says how many are in use.
+bool are_descriptors_scarce(const Descriptor& newest) {
+  constexpr rlim_t wanted_spare = 64;
+  rlimit files{};
+  if (::getrlimit(RLIMIT_NOFILE, &files) != 0) return false;
+  const rlim_t spare = std::max(files.rlim_cur / 4, std::min(files.rlim_cur / 2, wanted_spare));
+  return static_cast<rlim_t>(newest.get()) >= files.rlim_cur - spare;
+}
+
+StoragePtr open_file_range(Descriptor file, std::uint64_t offset, std::uint64_t byte_size, bool map,
+                           const std::string& label) {
+  if (map && byte_size != 0) return map_range(std::move(file), offset, byte_size, label);
+  return std::make_shared<FileStorage>(std::move(file), offset, byte_size, label);
+}
+
+MappingRecorder::MappingRecorder(std::vector<FileMapping>& into) : outer_(std::exchange(recorded_mappings, &into)) {}
+
+MappingRecorder::~MappingRecorder() { recorded_mappings = outer_; }
+
+void read_pages_ahead(Bytes memory) {
+  if (memory.empty()) return;
+  const std::size_t lead = offset_in_page(memory.data());
+  ::posix_madvise(const_cast<std::byte*>(memory.data()) - lead, lead + memory.size(), POSIX_MADV_WILLNEED);
+}
+
+void drop_pages(Bytes memory) {
+  const std::size_t lead = gap_to_multiple(offset_in_page(memory.data()), page_bytes());
+  if (memory.size() < lead + page_bytes()) return;
+  std::byte* first = const_cast<std::byte*>(memory.data()) + lead;
+  const std::size_t length = (memory.size() - lead) / page_bytes() * page_bytes();
+#ifdef MADV_DONTNEED
+  // On Linux the POSIX call does nothing.
+  ::madvise(first, length, MADV_DONTNEED);
+#else
+  ::posix_madvise(first, length, POSIX_MADV_DONTNEED);
+#endif
+}
+
+}  // namespace tensorctl

@@ -1,0 +1,173 @@
+#include "native/write/safe_commit.h"
+
+#include <algorithm>
+
+#include "core/fail.h"
+#include "io/local/read/file_source.h"
+#include "native/read/reader.h"
+#include "native/write/dependents.h"
+
+namespace tensorctl::native {
+namespace {
+
+namespace fs = std::filesystem;
+
+class CommitSteps {
+ public:
+  CommitSteps(const SafeCommit& options, Transaction& transaction, SaveReport& report)
+      : options_(options),
+        transaction_(transaction),
+        report_(report),
+        folder_(folder_of(transaction.entry())),
+        base_(report.base.empty() ? nullptr : options.base) {}
+
+  void prepare() {
+    const bool must_search = !transaction_.old_files().empty() || hides_a_set();
+    if (!must_search && base_ == nullptr) return;
+    // From here to the commit, no other writer replaces our base, or adds a file that needs what we replace.
+    std::vector<fs::path> folders = base_ != nullptr ? base_->folders() : std::vector<fs::path>();
+    std::vector<Dependent> endangered;
+    do {
+      transaction_.take_turns(folders);
+      if (must_search) endangered = find_endangered();
+      for (const Dependent& dependent : endangered) folders.push_back(folder_of(dependent.file));
+    } while (!std::all_of(folders.begin(), folders.end(),
+                          [&](const fs::path& folder) { return transaction_.has_turn(folder); }));
+
+    if (base_ != nullptr && !transaction_.is_dry_run() && base_->has_changed()) detach_output();
+    for (const Dependent& dependent : endangered) look_after(dependent);
+  }
+
+ private:
+  /// Only a folder of several files is recorded as a base by its own name.
+  [[nodiscard]] bool hides_a_set() const {
+    try {
+      return options_.may_take_over_folder && options_.open(folder_, {}).origin.files.size() > 1;
+    } catch (const Error&) {
+      return false;
+    }
+  }
+
+  [[nodiscard]] std::vector<Dependent> find_endangered() const {
+    FileSet old;
+    for (const fs::path& file : transaction_.old_files()) old.add(file);
+    Dependents dependents(options_.open);
+    if (options_.input != nullptr) dependents.follow(*options_.input);
+    dependents.follow_files_near(folder_);
+
+    std::map<fs::path, bool> is_base_lost;
+    std::vector<Dependent> endangered;
+    for (const Dependent& dependent : dependents.all()) {
+      const auto [verdict, is_new] = is_base_lost.try_emplace(dependent.base);
+      if (is_new) {
+        const std::vector<fs::path>& files = dependents.files_of(dependent.base);
+        verdict->second =
+            std::any_of(files.begin(), files.end(), [&](const fs::path& file) { return old.is_reached_by(file); }) ||
+            (options_.may_take_over_folder && find_id(dependent.base) == find_id(folder_));
+      }
+      if (verdict->second && !is_old_output(dependent.file)) endangered.push_back(dependent);
+    }
+    return endangered;
+  }
+
+  /// By name, since another hard link to an old file stays.
+  [[nodiscard]] bool is_old_output(const fs::path& file) const {
+    if (find_id(folder_of(file)) != find_id(folder_)) return false;
+    const std::vector<fs::path> old = transaction_.old_files();
+    return std::any_of(old.begin(), old.end(),
+                       [&](const fs::path& each) { return each.filename() == file.filename(); });
+  }
+
+  [[nodiscard]] SaveOptions standalone_options() const {
+    return {.compression = Compression::fast, .threads = options_.threads};
+  }
+
+  void detach_output() {
+    const std::string label = transaction_.entry().string();
+    const std::optional<fs::path> staged = transaction_.preview();
+    if (!staged || !options_.may_rewrite_output) {
+      in_file(label, [] { fail(ErrorCode::io, "its base was replaced meanwhile, so nothing was written; try again"); });
+      return;
+    }
+    const Checkpoint written =
+        read_checkpoint(open_file(*staged, false), label, {}, {{}, options_.open, &base_->checkpoint()});
+    report_.file_bytes = save(written, transaction_.restart_entry(), standalone_options()).file_bytes;
+    report_.base.clear();
+    report_.why_standalone = "the base was replaced while this file was being written";
+  }
+
+  /// True where a base is only compressed, flattened or converted in place.
+  [[nodiscard]] bool reads_from_output(const Dependent& dependent) const {
+    FileSet replaced;
+    replaced.add(transaction_.entry());
+    // An output with a base of its own could make the chain too long.
+    if (transaction_.is_set() || !report_.base.empty() || !replaced.is_reached_by(dependent.base)) return false;
+    const std::optional<fs::path> staged = transaction_.preview();
+    if (!staged) return false;
+    struct Nowhere final : Sink {
+      void write(Bytes /*bytes*/) override {}
+    } nowhere;
+    try {
+      // Each chunk holds a checksum of what it needs from the base, so reading them all is proof.
+      const Checkpoint output = options_.open(*staged, {});
+      save(read_checkpoint(open_file(dependent.file, false), dependent.file.string(), {}, {{}, options_.open, &output}),
+           nowhere, {.threads = options_.threads});
+      return true;
+    } catch (const Error&) {
+      return false;
+    }
+  }
+
+  void rewrite(const fs::path& file, const Checkpoint& content, const std::optional<FileStamp>& stamp) const {
+    // Synced even where the output is not, since this file was safe on disk before.
+    Transaction rewriting({.overwrite = true, .sync = true, .keeps_owner_and_time = true}, transaction_.file_system());
+    save(content, rewriting.create(file), standalone_options());
+    rewriting.finish_entry();
+    // Writers on other machines do not wait for their turn.
+    if (find_stamp(file.string()) != stamp) fail(ErrorCode::io, "it was replaced meanwhile; try again");
+    rewriting.commit();
+  }
+
+  void look_after(const Dependent& dependent) {
+    const std::string name = dependent.file.string();
+    if (reads_from_output(dependent)) return;
+    bool is_chain_broken = false;
+    try {
+      const std::optional<FileStamp> stamp = find_stamp(name);
+      const Checkpoint content = options_.open(dependent.file == "-" ? "./-" : dependent.file,
+                                               {.moved_base = dependent.is_base_moved ? dependent.base : ""});
+      is_chain_broken = !content.origin.bases.empty() && content.origin.bases.back().format.empty();
+      if (!transaction_.is_dry_run()) rewrite(dependent.file, content, stamp);
+      report_.made_standalone.push_back(name);
+    } catch (const Error& error) {
+      // A file that is lost already must not block every later save.
+      const bool was_unreadable = error.code() == ErrorCode::corrupt || error.code() == ErrorCode::not_found ||
+                                  (error.code() != ErrorCode::io && (is_chain_broken || has_endless_chain(name)));
+      if (was_unreadable) {
+        report_.warnings.push_back(text("{} needs the old {}, but was already unreadable, so it is left as it is: {}",
+                                        quote(name), quote(dependent.base.string()), printable(error.detail())));
+        return;
+      }
+      in_file(transaction_.entry().string(), [&] {
+        fail(error.code(), "nothing was replaced, since {} needs the old {} and could not be made to stand alone: {}",
+             quote(name), quote(dependent.base.string()), error.detail());
+      });
+    }
+  }
+
+  const SafeCommit& options_;
+  Transaction& transaction_;
+  SaveReport& report_;
+  fs::path folder_;
+  /// Null unless the output needs it.
+  const PinnedBase* base_;
+};
+
+}  // namespace
+
+void SafeCommit::run(Transaction& transaction, SaveReport& report) const {
+  if (transaction.finish_entry()) CommitSteps(*this, transaction, report).prepare();
+  transaction.commit();
+}
+
+}  // namespace tensorctl::native
