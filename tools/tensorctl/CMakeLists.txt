@@ -12,10 +12,11 @@ foreach(file IN LISTS report_files)
 endforeach()
 configure_file(report_files.h.in generated/report_files.h @ONLY)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_executable(tensorctl_cli ${sources})
 set_target_properties(tensorctl_cli PROPERTIES OUTPUT_NAME tensorctl)
 tensorctl_target_defaults(tensorctl_cli)
+target_include_directories(tensorctl_cli PRIVATE .)
 target_include_directories(tensorctl_cli SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 target_link_libraries(tensorctl_cli PRIVATE tensorctl::tensorctl tensorctl_deps::cli11)
 # The command only parses flags and prints, and at full optimisation it would be the slowest part to compile.
