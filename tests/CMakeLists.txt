@@ -41,7 +41,7 @@ set_property(SOURCE reader/support/model.cpp
 
 # The reader's tests link nothing but the reader. The linker drops the helpers that would need the whole library.
 if(TENSORCTL_READER_ONLY)
-  list(APPEND reader_sources codec/difference_test.cpp codec/kernels_test.cpp codec/planes_test.cpp)
+  list(APPEND reader_sources numeric/difference_test.cpp numeric/kernels_test.cpp codec/planes_test.cpp)
 endif()
 tensorctl_test_program(tensorctl_reader_tests ${reader_sources} reader/support/allocations.cpp)
 target_link_libraries(tensorctl_reader_tests PRIVATE tensorctl_test_support tensorctl::reader)
