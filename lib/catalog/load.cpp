@@ -1,7 +1,7 @@
 #include "tensorctl/load.h"
 
-#include "catalog/model_folder.h"
-#include "catalog/shard_index.h"
+#include "catalog/layouts/model_folder.h"
+#include "catalog/layouts/shard_index.h"
 #include "catalog/table.h"
 #include "core/fail.h"
 #include "formats/kit/diagnose.h"

@@ -9,10 +9,10 @@
 #include "formats/onnx/onnx_reader.h"
 #include "formats/pytorch/distributed/distributed.h"
 #include "formats/pytorch/pytorch_reader.h"
-#include "formats/rank_set/lone_rank_file.h"
-#include "formats/rank_set/set_reader.h"
 #include "formats/safetensors/piece_set.h"
 #include "formats/safetensors/safetensors_reader.h"
+#include "formats/tckpt/lone_rank_file.h"
+#include "formats/tckpt/set_reader.h"
 #include "formats/tensorflow/tensorflow_reader.h"
 #include "native/read/reader.h"
 

@@ -4,9 +4,9 @@
 
 #include "core/checked.h"
 #include "io/local/read/file_range.h"
-#include "reader/holdings.h"
 #include "reader/request.h"
 #include "reader/sources.h"
+#include "reader/tensor_memory.h"
 #include "storage/converted.h"
 
 namespace tensorctl {

@@ -1,11 +1,10 @@
-#include "io/local/write/transaction.h"
-
 #include <sys/stat.h>
 
 #include <algorithm>
 #include <cerrno>
 
 #include "core/checked.h"
+#include "io/local/write/local_transaction.h"
 #include "support/support.h"
 
 namespace tensorctl::testing {

@@ -2,8 +2,8 @@
 
 #include "core/checked.h"
 #include "core/storages.h"
-#include "formats/rank_set/set_writer.h"
-#include "io/local/write/transaction.h"
+#include "formats/tckpt/set_writer.h"
+#include "io/local/write/local_transaction.h"
 #include "support/support.h"
 
 namespace tensorctl::testing {

@@ -2,7 +2,7 @@
 #include <fstream>
 #include <thread>
 
-#include "io/local/write/transaction.h"
+#include "io/local/write/local_transaction.h"
 #include "support/fixtures.h"
 
 namespace tensorctl::testing {

@@ -5,8 +5,8 @@
 #include <charconv>
 
 #include "core/checked.h"
-#include "core/python_text.h"
 #include "core/storages.h"
+#include "core/values/python_text.h"
 #include "storage/views.h"
 #include "tensorctl/content.h"
 

@@ -1,6 +1,6 @@
 #include "containers/pickle/pickle_lines.h"
 
-#include "core/python_text.h"
+#include "core/values/python_text.h"
 
 namespace tensorctl::pickle {
 namespace {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "containers/protobuf/wire_file.h"
-#include "core/typed_values.h"
+#include "core/values/typed_values.h"
 
 namespace tensorctl {
 

@@ -1,6 +1,6 @@
 #include "containers/protobuf/wire_builder.h"
 #include "core/checked.h"
-#include "core/typed_values.h"
+#include "core/values/typed_values.h"
 #include "formats/bigdl/attribute_values.h"
 
 namespace tensorctl::bigdl {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "containers/protobuf/wire_census.h"
+#include "containers/protobuf/wire_count.h"
 #include "formats/bigdl/module_reader.h"
 
 namespace tensorctl::bigdl {

@@ -1,7 +1,7 @@
 #include "formats/bigdl/bigdl_writer.h"
 
 #include "core/fail.h"
-#include "core/typed_values.h"
+#include "core/values/typed_values.h"
 #include "formats/bigdl/attribute_values.h"
 #include "formats/bigdl/bigdl_tensor_writer.h"
 #include "formats/kit/text_metadata.h"

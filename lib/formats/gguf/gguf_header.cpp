@@ -4,7 +4,7 @@
 #include <unordered_set>
 
 #include "core/checked.h"
-#include "core/typed_values.h"
+#include "core/values/typed_values.h"
 #include "formats/gguf/gguf_keys.h"
 #include "formats/gguf/gguf_types.h"
 #include "pipeline/cursor.h"

@@ -6,8 +6,8 @@
 #include <unordered_set>
 
 #include "core/checked.h"
-#include "core/typed_text.h"
-#include "core/typed_values.h"
+#include "core/values/typed_text.h"
+#include "core/values/typed_values.h"
 #include "formats/gguf/gguf_keys.h"
 #include "numeric/numbers.h"
 

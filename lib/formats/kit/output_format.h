@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "io/local/write/transaction.h"
+#include "io/local/write/local_transaction.h"
 #include "tensorctl/convert.h"
 
 namespace tensorctl {

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "core/fail.h"
-#include "core/typed_values.h"
+#include "core/values/typed_values.h"
 
 namespace tensorctl {
 

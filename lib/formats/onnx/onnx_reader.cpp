@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "catalog/model_folder.h"
-#include "containers/protobuf/wire_census.h"
+#include "catalog/layouts/model_folder.h"
+#include "containers/protobuf/wire_count.h"
 #include "containers/protobuf/wire_values.h"
 #include "core/fail.h"
 #include "formats/kit/file_names.h"

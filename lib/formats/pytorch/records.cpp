@@ -1,8 +1,8 @@
 #include "formats/pytorch/records.h"
 
 #include "containers/zip/zip_reader.h"
+#include "io/folder_files.h"
 #include "io/local/read/file_source.h"
-#include "io/local/read/folder_files.h"
 #include "os/file_stamp.h"
 
 namespace tensorctl::pytorch {

@@ -4,7 +4,7 @@
 #include <set>
 #include <unordered_map>
 
-#include "catalog/model_folder.h"
+#include "catalog/layouts/model_folder.h"
 #include "core/checked.h"
 #include "formats/kit/file_names.h"
 #include "formats/safetensors/safetensors_reader.h"

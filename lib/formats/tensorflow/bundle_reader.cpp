@@ -6,7 +6,7 @@
 #include "containers/protobuf/wire_builder.h"
 #include "core/checked.h"
 #include "core/storages.h"
-#include "core/typed_values.h"
+#include "core/values/typed_values.h"
 #include "formats/kit/side_files.h"
 #include "formats/tensorflow/bundle_strings.h"
 #include "formats/tensorflow/narrow_types.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
-#include "catalog/model_folder.h"
+#include "catalog/layouts/model_folder.h"
 #include "core/fail.h"
 #include "formats/kit/file_names.h"
 #include "formats/tensorflow/tensorflow_schema.h"

@@ -5,9 +5,9 @@
 #include <set>
 #include <unordered_map>
 
-#include "containers/protobuf/wire_census.h"
+#include "containers/protobuf/wire_count.h"
 #include "core/checked.h"
-#include "core/typed_values.h"
+#include "core/values/typed_values.h"
 #include "formats/tensorflow/constants.h"
 #include "formats/tensorflow/tensorflow_schema.h"
 #include "numeric/numbers.h"

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "catalog/model_folder.h"
+#include "catalog/layouts/model_folder.h"
 #include "codec/crc32c.h"
 #include "containers/protobuf/wire_builder.h"
 #include "core/checked.h"
-#include "core/typed_values.h"
+#include "core/values/typed_values.h"
 #include "formats/kit/file_names.h"
 #include "formats/kit/flat_output.h"
 #include "formats/tensorflow/bundle_strings.h"

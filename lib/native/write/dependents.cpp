@@ -1,7 +1,7 @@
 #include "native/write/dependents.h"
 
 #include "core/checked.h"
-#include "io/local/write/folder_search.h"
+#include "io/folder_search.h"
 #include "native/framing.h"
 #include "native/read/manifest_decoder.h"
 

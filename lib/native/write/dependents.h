@@ -5,7 +5,7 @@
 #include <set>
 #include <span>
 
-#include "io/local/write/file_set.h"
+#include "io/file_set.h"
 #include "native/read/base_finder.h"
 
 namespace tensorctl::native {

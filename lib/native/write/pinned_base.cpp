@@ -4,7 +4,7 @@
 #include <set>
 
 #include "core/fail.h"
-#include "io/local/write/file_set.h"
+#include "io/file_set.h"
 
 namespace tensorctl::native {
 

@@ -1,7 +1,7 @@
 // The commit that every written checkpoint goes through, so that no other checkpoint is lost with the old output.
 #pragma once
 
-#include "io/local/write/transaction.h"
+#include "io/local/write/local_transaction.h"
 #include "native/write/pinned_base.h"
 #include "tensorctl/writer.h"
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "catalog/model_folder.h"
+#include "catalog/layouts/model_folder.h"
 #include "core/fail.h"
 #include "formats/kit/file_names.h"
 #include "io/local/read/file_source.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "catalog/model_folder.h"
+#include "catalog/layouts/model_folder.h"
 #include "catalog/table.h"
 #include "core/fail.h"
 #include "formats/kit/file_names.h"

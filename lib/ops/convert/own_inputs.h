@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "io/local/write/file_set.h"
+#include "io/file_set.h"
 #include "ops/convert/destination.h"
 
 namespace tensorctl {

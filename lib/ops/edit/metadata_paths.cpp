@@ -4,8 +4,8 @@
 #include <charconv>
 
 #include "core/fail.h"
-#include "core/typed_text.h"
-#include "core/typed_values.h"
+#include "core/values/typed_text.h"
+#include "core/values/typed_values.h"
 #include "formats/kit/file_names.h"
 #include "formats/pytorch/torch_names.h"
 

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "core/fail.h"
-#include "core/typed_text.h"
+#include "core/values/typed_text.h"
 
 namespace tensorctl {
 namespace {

@@ -1,8 +1,8 @@
 // The records of a set's index cross as tuples, with their members in order.
 #include "core/fail.h"
-#include "formats/rank_set/other_writer.h"
-#include "formats/rank_set/set_reader.h"
-#include "formats/rank_set/set_writer.h"
+#include "formats/tckpt/other_writer.h"
+#include "formats/tckpt/set_reader.h"
+#include "formats/tckpt/set_writer.h"
 #include "io/local/read/file_source.h"
 #include "python/bindings/bindings.h"
 

@@ -4,9 +4,9 @@
 #include <deque>
 #include <map>
 
-#include "catalog/model_folder.h"
+#include "catalog/layouts/model_folder.h"
 #include "core/checked.h"
-#include "core/path_tree.h"
+#include "core/values/path_tree.h"
 #include "formats/kit/claimed_ranges.h"
 #include "formats/kit/file_names.h"
 #include "formats/kit/same_bytes.h"

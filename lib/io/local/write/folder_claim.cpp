@@ -16,7 +16,7 @@
 #include <thread>
 
 #include "core/format.h"
-#include "io/local/write/file_set.h"
+#include "io/file_set.h"
 #include "io/local/write/file_system.h"
 #include "tensorctl/text.h"
 

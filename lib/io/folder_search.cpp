@@ -1,4 +1,4 @@
-#include "io/local/write/folder_search.h"
+#include "io/folder_search.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "core/fail.h"
-#include "io/local/write/file_set.h"
+#include "io/file_set.h"
 #include "io/local/write/file_system.h"
 #include "io/local/write/folder_claim.h"
 

@@ -1,4 +1,4 @@
-#include "containers/protobuf/wire_census.h"
+#include "containers/protobuf/wire_count.h"
 
 #include <algorithm>
 #include <array>

@@ -1,11 +1,11 @@
-#include "core/typed_text.h"
+#include "core/values/typed_text.h"
 
 #include <algorithm>
 #include <array>
 #include <charconv>
 #include <cmath>
 
-#include "core/typed_values.h"
+#include "core/values/typed_values.h"
 #include "formats/kit/file_names.h"
 
 namespace tensorctl {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "formats/kit/format.h"
-#include "formats/rank_set/set_index.h"
+#include "formats/tckpt/set_index.h"
 
 namespace tensorctl::rank_set {
 

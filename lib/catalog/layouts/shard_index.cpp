@@ -1,10 +1,10 @@
-#include "catalog/shard_index.h"
+#include "catalog/layouts/shard_index.h"
 
 #include <map>
 #include <set>
 #include <unordered_map>
 
-#include "catalog/model_folder.h"
+#include "catalog/layouts/model_folder.h"
 #include "containers/json/json_events.h"
 #include "core/fail.h"
 #include "core/storages.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "formats/rank_set/set_index.h"
+#include "formats/tckpt/set_index.h"
 #include "io/local/write/file_system.h"
 
 namespace tensorctl::rank_set {

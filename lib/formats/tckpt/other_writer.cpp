@@ -1,10 +1,10 @@
-#include "formats/rank_set/other_writer.h"
+#include "formats/tckpt/other_writer.h"
 
 #include <algorithm>
 
-#include "catalog/model_folder.h"
+#include "catalog/layouts/model_folder.h"
 #include "core/fail.h"
-#include "formats/rank_set/set_index.h"
+#include "formats/tckpt/set_index.h"
 #include "os/file_stamp.h"
 
 namespace tensorctl::rank_set {

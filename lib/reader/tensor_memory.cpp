@@ -1,4 +1,4 @@
-#include "reader/holdings.h"
+#include "reader/tensor_memory.h"
 
 #include <algorithm>
 #include <vector>

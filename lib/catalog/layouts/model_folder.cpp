@@ -1,4 +1,4 @@
-#include "catalog/model_folder.h"
+#include "catalog/layouts/model_folder.h"
 
 #include <algorithm>
 #include <array>

@@ -1,4 +1,4 @@
-#include "io/local/write/file_set.h"
+#include "io/file_set.h"
 
 #include <sys/stat.h>
 

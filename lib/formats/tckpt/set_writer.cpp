@@ -1,13 +1,13 @@
-#include "formats/rank_set/set_writer.h"
+#include "formats/tckpt/set_writer.h"
 
 #include <unordered_set>
 
-#include "catalog/model_folder.h"
+#include "catalog/layouts/model_folder.h"
 #include "core/checked.h"
-#include "formats/rank_set/other_writer.h"
-#include "formats/rank_set/set_reader.h"
+#include "formats/tckpt/other_writer.h"
+#include "formats/tckpt/set_reader.h"
 #include "io/local/read/file_source.h"
-#include "io/local/write/transaction.h"
+#include "io/local/write/local_transaction.h"
 #include "native/write/safe_commit.h"
 #include "os/file_stamp.h"
 

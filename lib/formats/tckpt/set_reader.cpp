@@ -1,14 +1,14 @@
-#include "formats/rank_set/set_reader.h"
+#include "formats/tckpt/set_reader.h"
 
 #include <algorithm>
 #include <map>
 #include <set>
 
-#include "catalog/model_folder.h"
+#include "catalog/layouts/model_folder.h"
 #include "core/checked.h"
-#include "core/path_tree.h"
+#include "core/values/path_tree.h"
 #include "formats/kit/file_names.h"
-#include "formats/rank_set/other_writer.h"
+#include "formats/tckpt/other_writer.h"
 #include "io/local/read/file_source.h"
 #include "native/read/reader.h"
 #include "storage/views.h"

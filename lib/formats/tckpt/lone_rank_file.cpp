@@ -1,9 +1,9 @@
-#include "formats/rank_set/lone_rank_file.h"
+#include "formats/tckpt/lone_rank_file.h"
 
 #include <algorithm>
 
 #include "core/fail.h"
-#include "formats/rank_set/set_index.h"
+#include "formats/tckpt/set_index.h"
 
 namespace tensorctl::rank_set {
 

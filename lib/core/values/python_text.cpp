@@ -1,4 +1,4 @@
-#include "core/python_text.h"
+#include "core/values/python_text.h"
 
 #include <array>
 

@@ -1,4 +1,4 @@
-#include "core/typed_values.h"
+#include "core/values/typed_values.h"
 
 #include <bit>
 #include <cmath>

@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "io/local/write/file_set.h"
+#include "io/file_set.h"
 #include "io/local/write/file_sink.h"
 #include "io/local/write/folder_claim.h"
 

@@ -1,15 +1,14 @@
-#include "tensorctl/writer.h"
-
 #include <unordered_set>
 
 #include "core/checked.h"
-#include "io/local/write/transaction.h"
+#include "io/local/write/local_transaction.h"
 #include "native/read/manifest_decoder.h"
 #include "native/read/manifest_values.h"
 #include "native/write/manifest_encoder.h"
 #include "native/write/narrower.h"
 #include "native/write/safe_commit.h"
 #include "native/write/stream_writer.h"
+#include "tensorctl/writer.h"
 
 namespace tensorctl {
 namespace {

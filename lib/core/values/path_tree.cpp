@@ -1,4 +1,4 @@
-#include "core/path_tree.h"
+#include "core/values/path_tree.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "io/local/read/folder_files.h"
+#include "io/folder_files.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "formats/rank_set/set_index.h"
+#include "formats/tckpt/set_index.h"
 
 #include <random>
 #include <unordered_set>

@@ -1,4 +1,4 @@
-#include "io/local/write/transaction.h"
+#include "io/local/write/local_transaction.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
