@@ -1,13 +1,12 @@
 #include "core/buffer.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <array>
 #include <new>
 #include <utility>
 
 #include "core/checked.h"
+#include "os/pages.h"
 
 namespace tensorctl {
 namespace {
@@ -26,16 +25,14 @@ thread_local Spares spares;
 
 }  // namespace
 
-void prefer_huge_pages([[maybe_unused]] void* start, [[maybe_unused]] std::size_t byte_size) {
-#ifdef MADV_HUGEPAGE
+void prefer_huge_pages(void* start, std::size_t byte_size) {
   if (std::align(huge_page, huge_page, start, byte_size) != nullptr)
-    ::madvise(start, byte_size / huge_page * huge_page, MADV_HUGEPAGE);
-#endif
+    os::advise_huge_pages(start, byte_size / huge_page * huge_page);
 }
 
 void Buffer::Free::operator()(std::byte* memory) const {
   if (mapped_bytes == 0) return ::operator delete(memory - lead);
-  ::munmap(memory - lead, mapped_bytes);
+  os::unmap(memory - lead, mapped_bytes);
 }
 
 MutableBytes Buffer::resize(std::size_t byte_size) {
@@ -57,10 +54,10 @@ MutableBytes Buffer::resize_in_pages(std::size_t byte_size) {
   if (byte_size <= std::max(capacity_, huge_page)) return resize(byte_size);
   *this = Buffer();
   const std::size_t mapped_bytes = byte_size + huge_page;
-  void* pages = ::mmap(nullptr, mapped_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (pages == MAP_FAILED) throw std::bad_alloc();  // NOLINT(performance-no-int-to-ptr)
+  std::byte* pages = os::map_zeros(mapped_bytes);
+  if (pages == nullptr) throw std::bad_alloc();
   const std::size_t lead = gap_to_multiple(reinterpret_cast<std::uintptr_t>(pages), huge_page);
-  memory_ = {static_cast<std::byte*>(pages) + lead, Free{lead, mapped_bytes}};
+  memory_ = {pages + lead, Free{lead, mapped_bytes}};
   size_ = capacity_ = byte_size;
   prefer_huge_pages(memory_.get(), byte_size);
   return bytes();

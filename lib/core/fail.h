@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string_view>
+#include <utility>
 
 #include "core/format.h"
 #include "tensorctl/error.h"
@@ -12,6 +13,12 @@ namespace tensorctl {
 template <class... Arguments>
 [[noreturn]] void fail(ErrorCode code, fmt::format_string<const Arguments&...> pattern, const Arguments&... arguments) {
   throw Error(code, format_arguments(pattern, fmt::make_format_args(arguments...)));
+}
+
+template <class... Arguments>
+[[noreturn]] void fail(ErrorCode code, Remedy remedy, fmt::format_string<const Arguments&...> pattern,
+                       const Arguments&... arguments) {
+  throw std::move(Error(code, format_arguments(pattern, fmt::make_format_args(arguments...))).set_remedy(remedy));
 }
 
 /// Reports errno: "cannot <action>: <reason>".

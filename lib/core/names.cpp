@@ -1,8 +1,8 @@
 #include "core/names.h"
 
-#include <fnmatch.h>
-
 #include <algorithm>
+
+#include "os/process.h"
 
 namespace tensorctl {
 
@@ -21,7 +21,7 @@ std::optional<std::string> path_from(const std::string& parent, const std::strin
 }
 
 bool matches_glob(const std::string& glob, const std::string& name) {
-  return glob == name || ::fnmatch(glob.c_str(), name.c_str(), 0) == 0;
+  return glob == name || os::matches_shell_pattern(glob.c_str(), name.c_str());
 }
 
 bool matches_any_glob(std::span<const std::string> globs, const std::string& name) {

@@ -20,6 +20,10 @@ class SliceStorage final : public DerivedStorage {
   SliceStorage(StoragePtr parent, std::uint64_t start, std::uint64_t byte_size)
       : DerivedStorage(std::move(parent), byte_size), start_(start) {}
 
+  void will_read(std::uint64_t offset, std::uint64_t byte_size) const override {
+    source().will_read(start_ + offset, byte_size);
+  }
+
  private:
   void do_read(std::uint64_t offset, MutableBytes into) const override { source().read(start_ + offset, into); }
 
@@ -48,13 +52,24 @@ class JoinedStorage final : public Storage {
     for (const StoragePart& part : parts_) part.bytes->release_caches();
   }
 
+  void will_read(std::uint64_t offset, std::uint64_t byte_size) const override {
+    const std::uint64_t end = offset + byte_size;
+    for (auto part = first_part_reaching(offset); part != parts_.end() && part->offset < end; ++part) {
+      const std::uint64_t from = std::max(offset, part->offset);
+      part->bytes->will_read(from - part->offset, std::min(end, part->offset + part->bytes->size()) - from);
+    }
+  }
+
  private:
+  [[nodiscard]] std::vector<StoragePart>::const_iterator first_part_reaching(std::uint64_t offset) const {
+    return std::partition_point(parts_.begin(), parts_.end(),
+                                [&](const auto& each) { return each.offset + each.bytes->size() <= offset; });
+  }
+
   void do_read(std::uint64_t offset, MutableBytes into) const override {
     const std::uint64_t end = offset + into.size();
-    auto part = std::partition_point(parts_.begin(), parts_.end(),
-                                     [&](const auto& each) { return each.offset + each.bytes->size() <= offset; });
     std::uint64_t filled = offset;
-    for (; part != parts_.end() && part->offset < end; ++part) {
+    for (auto part = first_part_reaching(offset); part != parts_.end() && part->offset < end; ++part) {
       const std::uint64_t from = std::max(offset, part->offset);
       const std::uint64_t to = std::min(end, part->offset + part->bytes->size());
       std::memset(into.data() + (filled - offset), 0, from - filled);
@@ -102,6 +117,21 @@ std::optional<Bytes> Storage::find_mapped(std::uint64_t offset, std::uint64_t by
 
 void MemoryStorage::do_read(std::uint64_t offset, MutableBytes into) const {
   std::memcpy(into.data(), memory_.data() + offset, into.size());
+}
+
+void will_read_share(const Storage& source, std::uint64_t offset, std::uint64_t byte_size, std::uint64_t whole_bytes) {
+  if (byte_size == 0) return;
+  if (source.size() == whole_bytes) return source.will_read(offset, byte_size);
+  const double scale = static_cast<double>(source.size()) / static_cast<double>(whole_bytes);
+  const auto place_of = [&](std::uint64_t own) {
+    return std::min(source.size(), static_cast<std::uint64_t>(static_cast<double>(own) * scale));
+  };
+  const std::uint64_t end = offset + byte_size == whole_bytes ? source.size() : place_of(offset + byte_size);
+  source.will_read(place_of(offset), end - place_of(offset));
+}
+
+void DerivedStorage::will_read(std::uint64_t offset, std::uint64_t byte_size) const {
+  will_read_share(*source_, offset, byte_size, size_);
 }
 
 StoragePtr borrow_storage(Bytes memory, std::shared_ptr<const void> owner) {

@@ -38,6 +38,8 @@ class DerivedStorage : public Storage {
   [[nodiscard]] Encoding encoding() const override { return source_->encoding(); }
   void confirm_reads() const override { source_->confirm_reads(); }
   void release_caches() const override { source_->release_caches(); }
+  /// Announces the same share of the source, which is right for whatever works element by element.
+  void will_read(std::uint64_t offset, std::uint64_t byte_size) const override;
 
  protected:
   [[nodiscard]] const Storage& source() const { return *source_; }
@@ -46,6 +48,9 @@ class DerivedStorage : public Storage {
   StoragePtr source_;
   std::uint64_t size_;
 };
+
+/// Tells `source` of the share of it that the range is of `whole_bytes`.
+void will_read_share(const Storage& source, std::uint64_t offset, std::uint64_t byte_size, std::uint64_t whole_bytes);
 
 struct StoragePart {
   std::uint64_t offset = 0;

@@ -1,86 +1,69 @@
 #include "io/file_set.h"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 
-#include "io/local/write/file_system.h"
+#include "core/ascii.h"
+#include "tensorctl/error.h"
 
 namespace tensorctl {
 namespace {
 
-namespace fs = std::filesystem;
-
-std::optional<FileId> id_by(int (*ask)(const char*, struct stat*), const fs::path& path) {
-  struct stat status {};
-  if (uninterrupted([&] { return ask(path.c_str(), &status); }) != 0) return std::nullopt;
-  return FileId{static_cast<std::uint64_t>(status.st_dev), status.st_ino};
+std::optional<FileId> find_entry_id(const Location& file) {
+  const FileStatus status = file.stat_entry();
+  return status.kind == FileKind::missing || status.kind == FileKind::unknown ? std::nullopt : std::optional(status.id);
 }
 
-std::string folded(std::string name) {
-  for (char& letter : name) {
-    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
-  }
-  return name;
-}
-
-/// The path, and then the target of each symbolic link in turn.
-std::vector<fs::path> hops_from(const fs::path& path) {
+/// The file, and then the target of each symbolic link in turn.
+std::vector<Location> hops_from(const Location& file) {
   constexpr std::size_t most_hops = 40;
-  std::vector<fs::path> hops = {path};
-  for (std::error_code error; hops.size() <= most_hops;) {
-    const fs::path target = fs::read_symlink(hops.back(), error);
-    if (error) break;
-    hops.push_back(hops.back().parent_path() / target);
+  std::vector<Location> hops = {file};
+  while (hops.size() <= most_hops && !file.is_nowhere()) {
+    const std::optional<Key> target = file.store()->find_link_target(hops.back().key());
+    if (!target) break;
+    hops.push_back(hops.back().beside(*target));
   }
   return hops;
 }
 
+/// Some file systems that ignore letter case give each spelling an inode number of its own, but list only one.
+bool are_both_listed(const Location& file, const std::string& other_spelling) {
+  try {
+    const std::vector<std::string> names = file.folder().list();
+    return std::binary_search(names.begin(), names.end(), file.name()) &&
+           std::binary_search(names.begin(), names.end(), other_spelling);
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 }  // namespace
 
-std::optional<FileId> find_id(const fs::path& path) { return id_by(::stat, path); }
-
-fs::path folder_of(const fs::path& path) { return path.has_parent_path() ? path.parent_path() : "."; }
-
-bool is_other_spelling(const fs::path& folder, const std::string& name, const std::string& other) {
-  if (name == other || folded(name) != folded(other)) return false;
-  int listed = 0;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
-    if (entry->path().filename() == name || entry->path().filename() == other) ++listed;
-  }
-  return listed < 2;
-}
-
-void FileSet::add(const fs::path& path) {
-  const std::optional<FileId> id = id_by(::lstat, path);
+void FileSet::add(const Location& file) {
+  const std::optional<FileId> id = find_entry_id(file);
   if (!id) return;
-  by_id_.emplace(*id, path);
-  by_lower_name_.emplace(folded(path.filename()), path);
+  by_id_.emplace(*id, file);
+  by_lower_name_.emplace(lower_case(file.name()), file);
 }
 
-void FileSet::add_with_links(const fs::path& path) {
-  for (const fs::path& hop : hops_from(path)) add(hop);
+void FileSet::add_with_links(const Location& file) {
+  for (const Location& hop : hops_from(file)) add(hop);
 }
 
-bool FileSet::contains(const fs::path& path) const {
-  const std::optional<FileId> id = id_by(::lstat, path);
+bool FileSet::contains(const Location& file) const {
+  const std::optional<FileId> id = find_entry_id(file);
   if (!id) return false;
-  const auto is_beside = [&](const auto& entry) {
-    return find_id(folder_of(entry.second)) == find_id(folder_of(path));
-  };
+  const auto is_beside = [&](const auto& entry) { return is_same_file(entry.second.folder(), file.folder()); };
   const auto same_file = by_id_.equal_range(*id);
   if (std::any_of(same_file.first, same_file.second, is_beside)) return true;
-  const auto namesakes = by_lower_name_.equal_range(folded(path.filename()));
+  const auto namesakes = by_lower_name_.equal_range(lower_case(file.name()));
   return std::any_of(namesakes.first, namesakes.second, [&](const auto& entry) {
-    return is_beside(entry) && (entry.second.filename() == path.filename() ||
-                                is_other_spelling(folder_of(path), entry.second.filename(), path.filename()));
+    return is_beside(entry) && (entry.second.name() == file.name() || !are_both_listed(file, entry.second.name()));
   });
 }
 
-bool FileSet::is_reached_by(const fs::path& path) const {
-  const std::vector<fs::path> hops = hops_from(path);
-  return std::any_of(hops.begin(), hops.end(), [&](const fs::path& hop) { return contains(hop); });
+bool FileSet::is_reached_by(const Location& file) const {
+  const std::vector<Location> hops = hops_from(file);
+  return std::any_of(hops.begin(), hops.end(), [&](const Location& hop) { return contains(hop); });
 }
 
 }  // namespace tensorctl

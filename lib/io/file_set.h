@@ -1,49 +1,33 @@
-// Tells whether two paths name the same file, however they are spelled.
+// Tells whether two locations name the same file, however they are spelled.
 #pragma once
 
-#include <compare>
-#include <cstdint>
-#include <filesystem>
 #include <map>
-#include <optional>
 #include <string>
-#include <vector>
+
+#include "io/location.h"
 
 namespace tensorctl {
 
-struct FileId {
-  std::uint64_t device = 0;
-  std::uint64_t inode = 0;
-
-  auto operator<=>(const FileId&) const = default;  // NOLINT(modernize-use-nullptr)
-};
-
-/// Follows symbolic links. Empty if nothing is there.
-[[nodiscard]] std::optional<FileId> find_id(const std::filesystem::path& path);
-
-/// "." for a bare name.
-[[nodiscard]] std::filesystem::path folder_of(const std::filesystem::path& path);
-
-/// True if `other` is `name` in another letter case, and the folder does not list both. Some file systems that ignore
-/// case give each spelling an inode number of its own.
-[[nodiscard]] bool is_other_spelling(const std::filesystem::path& folder, const std::string& name,
-                                     const std::string& other);
-
 /// Entries of folders, which is what a rename or a removal acts on: a symbolic link is not the file that it leads to,
-/// and neither is a hard link in another folder. A path at which there is nothing is never in the set.
+/// and neither is a hard link in another folder. A location at which there is nothing is never in the set.
 class FileSet {
  public:
-  void add(const std::filesystem::path& path);
-  /// Also what `path` leads to, link by link.
-  void add_with_links(const std::filesystem::path& path);
+  void add(const Location& file);
+  /// Also what `file` leads to, link by link.
+  void add_with_links(const Location& file);
 
-  [[nodiscard]] bool contains(const std::filesystem::path& path) const;
-  /// True if opening `path` goes through an entry of the set.
-  [[nodiscard]] bool is_reached_by(const std::filesystem::path& path) const;
+  [[nodiscard]] bool contains(const Location& file) const;
+  /// True if opening `file` goes through an entry of the set.
+  [[nodiscard]] bool is_reached_by(const Location& file) const;
 
  private:
-  std::multimap<FileId, std::filesystem::path> by_id_;
-  std::multimap<std::string, std::filesystem::path> by_lower_name_;
+  std::multimap<FileId, Location> by_id_;
+  std::multimap<std::string, Location> by_lower_name_;
 };
+
+[[nodiscard]] inline bool is_same_file(const Location& left, const Location& right) {
+  const std::optional<FileId> id = left.find_id();
+  return id && id == right.find_id();
+}
 
 }  // namespace tensorctl

@@ -1,11 +1,11 @@
-// What a folder holds, for formats that are unpacked archives.
+// All that a folder holds, at any depth.
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
-#include <optional>
 #include <string>
 #include <vector>
+
+#include "io/location.h"
 
 namespace tensorctl {
 
@@ -15,10 +15,7 @@ struct FolderFile {
   std::uint64_t byte_size = 0;
 };
 
-/// The regular files at any depth, sorted by name. Links to folders are not followed. Throws Error: io.
-[[nodiscard]] std::vector<FolderFile> list_files_below(const std::filesystem::path& folder);
-
-/// The path of the one thing in a folder. Nothing if it holds more or less, or is no folder.
-[[nodiscard]] std::optional<std::filesystem::path> find_only_entry(const std::filesystem::path& folder);
+/// The regular files, sorted by name. Links to folders are not followed. Throws Error: io.
+[[nodiscard]] std::vector<FolderFile> list_files_below(const Location& folder);
 
 }  // namespace tensorctl

@@ -1,35 +1,21 @@
-// Looks through the files in and around a folder, with few system calls for each.
+// Looks through the files in and around a folder.
 #pragma once
 
-#include <cstdint>
-#include <filesystem>
 #include <functional>
-#include <string>
 #include <string_view>
 
-#include "os/descriptor.h"
+#include "io/location.h"
+#include "tensorctl/error.h"
 
 namespace tensorctl {
 
 /// Visits every file in `folder`, except temporary files and those named like databases or locks. Then it visits the
 /// files that end in `ending` in the folder above, in the folders inside, and in the folders beside it, giving up after
 /// a few thousand entries. Throws Error (io) if the process is out of descriptors.
-void visit_files_near(const std::filesystem::path& folder, std::string_view ending,
-                      const std::function<void(const std::filesystem::path&)>& visit);
+void visit_files_near(const Location& folder, std::string_view ending,
+                      const std::function<void(const Location&)>& visit);
 
-/// A file of which only a few bytes are wanted. One that is not a regular file, or may not be read, seems empty.
-class FilePeek {
- public:
-  /// Throws Error (io) if the process is out of descriptors.
-  explicit FilePeek(const std::filesystem::path& path);
-
-  [[nodiscard]] std::uint64_t size() const { return size_; }
-  /// Gives fewer bytes where the file ends or fails.
-  [[nodiscard]] std::string read(std::uint64_t offset, std::size_t byte_size) const;
-
- private:
-  Descriptor file_;
-  std::uint64_t size_ = 0;
-};
+/// A search that could not look must not pass for one that found nothing.
+[[nodiscard]] bool is_out_of_descriptors(const Error& error);
 
 }  // namespace tensorctl

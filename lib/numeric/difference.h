@@ -4,8 +4,9 @@
 #include <cstdint>
 #include <optional>
 
-#include "tensorctl/diff.h"
 #include "tensorctl/storage.h"
+#include "tensorctl/tensor.h"
+#include "tensorctl/tolerance.h"
 
 namespace tensorctl {
 

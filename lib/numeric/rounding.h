@@ -5,7 +5,9 @@
 #include <string_view>
 #include <vector>
 
-#include "tensorctl/writer.h"
+#include "tensorctl/rounding.h"
+#include "tensorctl/rounding_mode.h"
+#include "tensorctl/storage.h"
 
 namespace tensorctl {
 

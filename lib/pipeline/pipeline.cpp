@@ -1,15 +1,14 @@
 #include "pipeline/pipeline.h"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <condition_variable>
 #include <exception>
 #include <mutex>
-#include <thread>
 #include <vector>
 
 #include "os/cpu_quota.h"
+#include "os/process.h"
+#include "pipeline/workers.h"
 
 namespace tensorctl {
 namespace {
@@ -18,13 +17,8 @@ namespace {
 constexpr unsigned most_threads = 32;
 
 unsigned available_cpus() {
-#ifdef __linux__
-  if (cpu_set_t allowed; ::sched_getaffinity(0, sizeof allowed, &allowed) == 0) {
-    static const unsigned quota = cpu_quota("/").value_or(most_threads);
-    return std::min(static_cast<unsigned>(CPU_COUNT(&allowed)), quota);
-  }
-#endif
-  return std::thread::hardware_concurrency();
+  static const unsigned quota = cpu_quota("/").value_or(most_threads);
+  return std::min(os::allowed_cpus(), quota);
 }
 
 class Pipeline {
@@ -33,8 +27,7 @@ class Pipeline {
       : threads_(threads), stages_(stages), slots_(pipeline_slots(threads)) {}
 
   void run() {
-    serve();
-    for (std::thread& helper : helpers_) helper.join();
+    Workers(threads_).for_each(threads_, [this](std::size_t /*thread*/) { serve(); });
     if (failure_) std::rethrow_exception(failure_);
   }
 
@@ -76,16 +69,8 @@ class Pipeline {
       slots_[slot].failure = std::current_exception();
       is_exhausted_ = true;
     }
-    if (++started_ == 1) start_helpers();
+    ++started_;
     return true;
-  }
-
-  void start_helpers() {
-    try {
-      while (helpers_.size() + 1 < threads_) helpers_.emplace_back([this] { serve(); });
-    } catch (const std::exception&) {
-      // The threads that did start can do all the work.
-    }
   }
 
   /// Whoever completes the oldest job also finishes every job that is ready behind it, so no thread waits its turn.
@@ -110,7 +95,6 @@ class Pipeline {
   unsigned threads_;
   const PipelineStages& stages_;
   std::vector<Slot> slots_;
-  std::vector<std::thread> helpers_;
 
   std::mutex start_mutex_;
   std::size_t started_ = 0;

@@ -13,6 +13,8 @@ namespace {
 
 // Small pieces travel together, so that a job is worth handing to a thread.
 constexpr std::size_t most_pieces_in_batch = 256;
+// How far the announced ranges run ahead of the reads. A far store may hold this much in memory.
+constexpr std::uint64_t read_ahead_bytes = std::uint64_t{128} << 20;
 constexpr std::uint64_t piece_alignment = 64;
 
 std::uint64_t piece_size(const ScanInput& input, std::uint64_t index) {
@@ -70,7 +72,30 @@ class Scan {
     return total > chunk_bytes;
   }
 
+  static bool ends_item(const Piece& piece, const ScanInput& first) {
+    return first.bytes->size() - piece.index * first.step <= first.step;
+  }
+
+  static Piece piece_after(const Piece& piece) {
+    return piece.is_last ? Piece{.item = piece.item + 1} : Piece{.item = piece.item, .index = piece.index + 1};
+  }
+
+  /// Tells the storages of the pieces that come next, as far as the budget goes.
+  void announce() {
+    while (unannounced_.item < items_.size() && announced_bytes_ < started_bytes_ + read_ahead_bytes) {
+      const ScanItem& item = items_[unannounced_.item];
+      for (const ScanInput* input : {&item.first, &item.second}) {
+        const std::uint64_t byte_size = piece_size(*input, unannounced_.index);
+        if (byte_size != 0) input->bytes->will_read(unannounced_.index * input->step, byte_size);
+        announced_bytes_ += padded(byte_size);
+      }
+      unannounced_.is_last = ends_item(unannounced_, item.first);
+      unannounced_ = piece_after(unannounced_);
+    }
+  }
+
   bool start(Batch& batch) {
+    announce();
     batch.tasks.clear();
     batch.is_read = false;
     std::uint64_t total = 0;
@@ -80,10 +105,11 @@ class Scan {
       if (!batch.tasks.empty() && total + input_bytes(next_) > chunk_bytes) break;
       total += input_bytes(next_);
       needs_order = needs_order || is_sequential(item.first) || is_sequential(item.second);
-      next_.is_last = item.first.bytes->size() - next_.index * item.first.step <= item.first.step;
+      next_.is_last = ends_item(next_, item.first);
       batch.tasks.push_back({.piece = next_});
-      next_ = next_.is_last ? Piece{.item = next_.item + 1} : Piece{.item = next_.item, .index = next_.index + 1};
+      next_ = piece_after(next_);
     }
+    started_bytes_ += total;
     batch.memory.resize(std::max(total, chunk_bytes) * (options_.wants_output ? 2 : 1));
     if (needs_order) read(batch);
     return !batch.tasks.empty();
@@ -169,6 +195,9 @@ class Scan {
   std::vector<Batch> batches_;
   std::vector<bool> has_failed_;
   Piece next_;
+  Piece unannounced_;
+  std::uint64_t started_bytes_ = 0;
+  std::uint64_t announced_bytes_ = 0;
   const ProgressObserver::Callback* observe_ = ProgressObserver::current();
   Progress progress_;
 };

@@ -1,7 +1,5 @@
 #include "pipeline/workers.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <condition_variable>
 #include <exception>
@@ -10,9 +8,11 @@
 #include <tuple>
 #include <vector>
 
-namespace tensorctl::embedded {
+#include "os/process.h"
 
-class Helpers::Team {
+namespace tensorctl {
+
+class Workers::Team {
  public:
   explicit Team(unsigned size) : size_(size) {}
   Team(const Team&) = delete;
@@ -27,7 +27,7 @@ class Helpers::Team {
     for (std::thread& thread : threads_) thread.join();
   }
 
-  [[nodiscard]] bool is_in_this_process() const { return process_ == ::getpid(); }
+  [[nodiscard]] bool is_in_this_process() const { return process_ == os::process_id(); }
 
   void for_each(std::size_t count, const std::function<void(std::size_t)>& work) {
     if (count == 0) return;
@@ -91,7 +91,7 @@ class Helpers::Team {
   }
 
   unsigned size_;
-  pid_t process_ = ::getpid();
+  std::int64_t process_ = os::process_id();
 
   std::mutex mutex_;
   std::condition_variable has_work_;
@@ -102,22 +102,20 @@ class Helpers::Team {
   bool is_ending_ = false;
 };
 
-Helpers::Helpers(unsigned threads) {
-  constexpr unsigned most_decoding_threads = 16;
-  // Not thread_count(), whose look at the CPU quota would link iostreams: 400 KiB in a static app.
-  threads = std::min(threads != 0 ? threads : std::thread::hardware_concurrency(), most_decoding_threads);
+Workers::Workers(unsigned threads) {
   if (threads > 1) team_ = std::make_unique<Team>(threads - 1);
 }
 
-Helpers::~Helpers() {
+Workers::~Workers() {
   // After a fork, joining the threads would wait for ever.
   if (!can_help()) std::ignore = team_.release();
 }
 
-bool Helpers::can_help() const { return team_ && team_->is_in_this_process(); }
+bool Workers::can_help() const { return team_ && team_->is_in_this_process(); }
 
-void Helpers::for_each(std::size_t count, const std::function<void(std::size_t)>& work) const {
-  team_->for_each(count, work);
+void Workers::for_each(std::size_t count, const std::function<void(std::size_t)>& work) const {
+  if (can_help()) return team_->for_each(count, work);
+  for (std::size_t index = 0; index < count; ++index) work(index);
 }
 
-}  // namespace tensorctl::embedded
+}  // namespace tensorctl

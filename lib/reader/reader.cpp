@@ -1,9 +1,10 @@
 #include "tensorctl/reader.h"
 
 #include <algorithm>
+#include <thread>
 
 #include "core/checked.h"
-#include "io/local/read/file_range.h"
+#include "os/pages.h"
 #include "reader/request.h"
 #include "reader/sources.h"
 #include "reader/tensor_memory.h"
@@ -17,6 +18,12 @@ LoadOptions load_options(const ReaderOptions& options) {
     fail(ErrorCode::invalid_argument, "the alignment is {}, but must be a power of two up to 64", options.alignment);
   }
   return {.verify = options.verify, .map = options.map, .limits = options.limits, .moved_base = options.moved_base};
+}
+
+unsigned decoding_threads(unsigned requested) {
+  constexpr unsigned most_threads = 16;
+  // Not thread_count(), whose look at the CPU quota would link iostreams: 400 KiB in a static app.
+  return std::min(requested != 0 ? requested : std::thread::hardware_concurrency(), most_threads);
 }
 
 std::string label_or(const ReaderOptions& options, const std::string& otherwise) {
@@ -48,9 +55,9 @@ class Reader::State {
   [[nodiscard]] TensorData get(const Tensor& tensor, const ReadOptions& options) const {
     embedded::Request request = embedded::plan_request(tensor, options);
     const std::size_t alignment = std::max<std::size_t>(options_.alignment, embedded::element_alignment(request.dtype));
-    const std::optional<Bytes> in_place = embedded::find_in_place(request, helpers_);
+    const std::optional<Bytes> in_place = embedded::find_in_place(request, workers_);
     if (in_place && embedded::is_aligned(*in_place, alignment)) {
-      if (is_in_mapping(*in_place)) holdings_.note_mapped(tensor, request.dtype, *in_place);
+      if (is_in_mapping(*in_place)) tensor_memory_.note_mapped(tensor, request.dtype, *in_place);
       return {request.dtype, std::move(request.shape), *in_place, std::move(request.content), true};
     }
     if (options_.require_zero_copy) {
@@ -60,11 +67,11 @@ class Reader::State {
 
     const auto decode = [&] {
       auto values = std::make_shared<const embedded::DecodedValues>(request.range.size());
-      embedded::decode_into(request, values->bytes(), helpers_);
+      embedded::decode_into(request, values->bytes(), workers_);
       return values;
     };
-    embedded::DecodedPtr values = request.is_whole() ? holdings_.decode_once(tensor, request.dtype, decode)
-                                                     : holdings_.find_decoded(tensor, request.dtype);
+    embedded::DecodedPtr values = request.is_whole() ? tensor_memory_.decode_once(tensor, request.dtype, decode)
+                                                     : tensor_memory_.find_decoded(tensor, request.dtype);
     Bytes bytes = values ? values->bytes().subspan(request.range.begin, request.range.size()) : Bytes();
     if (!values || !embedded::is_aligned(bytes, alignment)) {
       values = decode();
@@ -79,15 +86,15 @@ class Reader::State {
       fail(ErrorCode::invalid_argument, "{} {} has {} bytes, but the buffer has {}", to_string(request.dtype),
            shape_text(request.shape), request.range.size(), into.size());
     }
-    embedded::decode_into(request, into, helpers_);
+    embedded::decode_into(request, into, workers_);
   }
 
   void prefetch(const Tensor& tensor, const ReadOptions& options) const {
     const TensorData data = get(tensor, options);
-    if (is_in_mapping(data.bytes())) read_pages_ahead(data.bytes());
+    if (is_in_mapping(data.bytes())) os::read_pages_ahead(data.bytes());
   }
 
-  void release(const Tensor& tensor) const { holdings_.release(tensor); }
+  void release(const Tensor& tensor) const { tensor_memory_.release(tensor); }
 
  private:
   [[nodiscard]] bool is_in_mapping(Bytes bytes) const {
@@ -112,8 +119,8 @@ class Reader::State {
   Bytes memory_;
   // The same where we mapped it. Dropping pages of the caller's buffer would erase them.
   Bytes mapping_;
-  mutable embedded::Holdings holdings_;
-  embedded::Helpers helpers_{options_.threads};
+  mutable embedded::TensorMemory tensor_memory_;
+  Workers workers_{decoding_threads(options_.threads)};
 };
 
 Reader Reader::open(const std::filesystem::path& path, const ReaderOptions& options) {

@@ -52,12 +52,12 @@ std::uint64_t step_of(const Request& request) {
 }
 
 /// Calls `work` on parts of the range, on several threads where that is allowed and worth it.
-void in_steps(const Request& request, const Helpers& helpers, const std::function<void(ByteRange)>& work) {
+void in_steps(const Request& request, const Workers& workers, const std::function<void(ByteRange)>& work) {
   const ByteRange range = request.range;
-  if (range.size() <= chunk_bytes || !helpers.can_help()) return work(range);
+  if (range.size() <= chunk_bytes || !workers.can_help()) return work(range);
   const std::uint64_t step = step_of(request);
   const std::uint64_t first = range.begin / step;
-  helpers.for_each((range.end - 1) / step + 1 - first, [&](std::size_t index) {
+  workers.for_each((range.end - 1) / step + 1 - first, [&](std::size_t index) {
     work({std::max(range.begin, (first + index) * step), std::min(range.end, (first + index + 1) * step)});
   });
 }
@@ -73,20 +73,20 @@ Request plan_request(const Tensor& tensor, const ReadOptions& options) {
   return request;
 }
 
-std::optional<Bytes> find_in_place(const Request& request, const Helpers& helpers) {
+std::optional<Bytes> find_in_place(const Request& request, const Workers& workers) {
   const Storage& content = *request.content;
   const auto find = [&](ByteRange part) { return content.find_mapped(part.begin, part.size()); };
   // Finding a part verifies it, and that is remembered.
-  if (request.range.size() > chunk_bytes && helpers.can_help() &&
+  if (request.range.size() > chunk_bytes && workers.can_help() &&
       find({request.range.begin, request.range.begin + 1})) {
-    in_steps(request, helpers, find);
+    in_steps(request, workers, find);
   }
   return find(request.range);
 }
 
-void decode_into(const Request& request, MutableBytes into, const Helpers& helpers) {
+void decode_into(const Request& request, MutableBytes into, const Workers& workers) {
   const Storage& content = *request.content;
-  in_steps(request, helpers, [&](ByteRange part) {
+  in_steps(request, workers, [&](ByteRange part) {
     content.read(part.begin, into.subspan(part.begin - request.range.begin, part.size()));
   });
   content.confirm_reads();

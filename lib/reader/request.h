@@ -22,10 +22,10 @@ struct Request {
 [[nodiscard]] Request plan_request(const Tensor& tensor, const ReadOptions& options);
 
 /// The verified bytes where they lie in memory already, at whatever alignment.
-[[nodiscard]] std::optional<Bytes> find_in_place(const Request& request, const Helpers& helpers);
+[[nodiscard]] std::optional<Bytes> find_in_place(const Request& request, const Workers& workers);
 
 /// `into` has the size of the range.
-void decode_into(const Request& request, MutableBytes into, const Helpers& helpers);
+void decode_into(const Request& request, MutableBytes into, const Workers& workers);
 
 /// The alignment that a C array of this dtype needs.
 [[nodiscard]] std::size_t element_alignment(DType dtype);

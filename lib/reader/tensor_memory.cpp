@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "io/local/read/file_range.h"
+#include "os/pages.h"
 
 namespace tensorctl::embedded {
 namespace {
@@ -24,23 +24,23 @@ bool have_same_content(const Tensor& left, const Tensor& right) {
 
 }  // namespace
 
-DecodedValues::~DecodedValues() { drop_pages(bytes()); }
+DecodedValues::~DecodedValues() { os::drop_pages(bytes()); }
 
-DecodedPtr Holdings::decode_once(const Tensor& tensor, DType dtype, const std::function<DecodedPtr()>& decode) {
+DecodedPtr TensorMemory::decode_once(const Tensor& tensor, DType dtype, const std::function<DecodedPtr()>& decode) {
   Entry& entry = entry_of(tensor, dtype);
   const std::lock_guard lock(entry.mutex);
-  entry.held = entry.lent.lock();
-  if (!entry.held) entry.lent = entry.held = decode();
+  entry.held = entry.handed_out.lock();
+  if (!entry.held) entry.handed_out = entry.held = decode();
   return entry.held;
 }
 
-DecodedPtr Holdings::find_decoded(const Tensor& tensor, DType dtype) {
+DecodedPtr TensorMemory::find_decoded(const Tensor& tensor, DType dtype) {
   Entry& entry = entry_of(tensor, dtype);
   const std::lock_guard lock(entry.mutex);
-  return entry.lent.lock();
+  return entry.handed_out.lock();
 }
 
-void Holdings::note_mapped(const Tensor& tensor, DType dtype, Bytes bytes) {
+void TensorMemory::note_mapped(const Tensor& tensor, DType dtype, Bytes bytes) {
   Entry& entry = entry_of(tensor, dtype);
   const std::lock_guard lock(entry.mutex);
   if (entry.mapped.empty()) entry.mapped = bytes;
@@ -49,7 +49,7 @@ void Holdings::note_mapped(const Tensor& tensor, DType dtype, Bytes bytes) {
   entry.mapped = {begin, static_cast<std::size_t>(end - begin)};
 }
 
-void Holdings::release(const Tensor& tensor) {
+void TensorMemory::release(const Tensor& tensor) {
   std::vector<Entry*> forms;
   {
     const std::lock_guard lock(mutex_);
@@ -60,17 +60,17 @@ void Holdings::release(const Tensor& tensor) {
   for (Entry* entry : forms) {
     const std::lock_guard lock(entry->mutex);
     entry->held.reset();
-    drop_pages(entry->mapped);
+    os::drop_pages(entry->mapped);
   }
 }
 
-Holdings::Place Holdings::place_of(const Tensor& tensor) {
+TensorMemory::Place TensorMemory::place_of(const Tensor& tensor) {
   const void* holder =
       tensor.sparse ? static_cast<const void*>(tensor.sparse->values.storage.get()) : tensor.storage.get();
   return {reinterpret_cast<std::uintptr_t>(holder), tensor.byte_offset};
 }
 
-Holdings::Entry& Holdings::entry_of(const Tensor& tensor, DType dtype) {
+TensorMemory::Entry& TensorMemory::entry_of(const Tensor& tensor, DType dtype) {
   const Place place = place_of(tensor);
   const std::lock_guard lock(mutex_);
   for (auto [each, end] = entries_.equal_range(place); each != end; ++each) {

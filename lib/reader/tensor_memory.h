@@ -28,7 +28,7 @@ using DecodedPtr = std::shared_ptr<const DecodedValues>;
 
 /// The memory behind the tensors that a reader has handed out. Tied tensors count as one. Thread-safe.
 /// The tensors that it is given must outlive it.
-class Holdings {
+class TensorMemory {
  public:
   /// Calls `decode` unless the values are held already. Others that want the same values wait; the rest do not.
   [[nodiscard]] DecodedPtr decode_once(const Tensor& tensor, DType dtype, const std::function<DecodedPtr()>& decode);
@@ -44,7 +44,7 @@ class Holdings {
     std::mutex mutex;
     DecodedPtr held;
     // Outlasts a release, so that ties keep one pointer while a caller holds it.
-    std::weak_ptr<const DecodedValues> lent;
+    std::weak_ptr<const DecodedValues> handed_out;
     Bytes mapped;
   };
   /// The storage, and the offset in it.

@@ -64,6 +64,22 @@ class AssembledStorage final : public UnitStorage {
     for (const Box& box : boxes_) box.content->release_caches();
   }
 
+  /// By whole rows, of which each box has one run.
+  void will_read(std::uint64_t offset, std::uint64_t byte_size) const override {
+    if (shape_.empty() || byte_size == 0) return;
+    const std::uint64_t row_bytes = static_cast<std::uint64_t>(strides_.front()) * unit_bytes();
+    const auto first_row = static_cast<std::int64_t>(offset / row_bytes);
+    const auto end_row = static_cast<std::int64_t>((offset + byte_size - 1) / row_bytes + 1);
+    for (const Box& box : boxes_) {
+      const std::int64_t begin = std::max<std::int64_t>(first_row - box.start.front(), 0);
+      const std::int64_t end = std::min(end_row - box.start.front(), box.shape.front());
+      if (begin >= end) continue;
+      const std::uint64_t own_row_bytes = box.content->size() / static_cast<std::uint64_t>(box.shape.front());
+      box.content->will_read(static_cast<std::uint64_t>(begin) * own_row_bytes,
+                             static_cast<std::uint64_t>(end - begin) * own_row_bytes);
+    }
+  }
+
  private:
   /// Cuts the range into slabs: runs along one axis, whole in the axes after it and single in those before it.
   void read_units(std::uint64_t first_unit, MutableBytes into) const override {

@@ -125,6 +125,13 @@ class GatheredStorage final : public UnitStorage {
 
   [[nodiscard]] bool is_sequential() const override { return !rereads_ && source().is_sequential(); }
 
+  /// Right for a view that goes through its range in order. A transpose reads all of its range, in another order.
+  void will_read(std::uint64_t offset, std::uint64_t byte_size) const override {
+    const StoragePtr range = slice_storage({StoragePtr(), &source()}, static_cast<std::uint64_t>(view_.low()),
+                                           static_cast<std::uint64_t>(view_.span()));
+    will_read_share(*range, offset, byte_size, size());
+  }
+
   void release_caches() const override {
     if (bands_) bands_->release(has_neighbours() ? static_cast<std::size_t>(bands_.use_count()) : 1);
     source().release_caches();

@@ -42,6 +42,10 @@ class MeanStorage final : public UnitStorage {
     for (const MeanTerm& term : terms_) term.values->release_caches();
   }
 
+  void will_read(std::uint64_t offset, std::uint64_t byte_size) const override {
+    for (const MeanTerm& term : terms_) will_read_share(*term.values, offset, byte_size, size());
+  }
+
  private:
   void read_units(std::uint64_t first_unit, MutableBytes into) const override {
     const std::size_t count = into.size() / unit_bytes();

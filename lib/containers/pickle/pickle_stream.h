@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "core/checked.h"
+#include "pipeline/cursor.h"
 #include "tensorctl/limits.h"
 #include "tensorctl/storage.h"
 
@@ -12,25 +13,27 @@ namespace tensorctl::pickle {
 
 inline constexpr std::size_t longest_global = 1024;
 
-/// Reads on through a file, since a pickle's length is known only at its end.
+/// A cursor that holds one pickle to the limits.
 class ByteStream {
  public:
   ByteStream(const Storage& file, std::uint64_t offset, const Limits& limits)
-      : file_(file), start_(offset), next_offset_(offset), limits_(limits) {}
+      : file_(file), cursor_(file, "the pickle"), start_(offset), limits_(limits) {
+    cursor_.seek(std::min(offset, file.size()));
+  }
 
   /// Goes on from the same place.
   [[nodiscard]] ByteStream fork() const {
     ByteStream other(file_, start_, limits_);
-    other.next_offset_ = start_ + position();
+    other.cursor_.seek(cursor_.position());
     return other;
   }
 
-  [[nodiscard]] std::uint64_t position() const { return next_offset_ - start_ - rest_.size(); }
+  [[nodiscard]] std::uint64_t position() const { return cursor_.position() - start_; }
 
   /// Valid until the next call.
   std::string_view take(std::uint64_t count) {
-    if (count > rest_.size()) refill(count - rest_.size());
-    return std::exchange(rest_, rest_.substr(count)).substr(0, count);
+    if (count > cursor_.buffered()) allow_reading(count);
+    return cursor_.take(count);
   }
 
   template <class T>
@@ -42,9 +45,10 @@ class ByteStream {
   std::string line(std::uint64_t most_bytes = UINT64_MAX) {
     std::string characters;
     for (std::size_t end = std::string::npos; end == std::string::npos;) {
-      if (rest_.empty()) refill(1);
-      end = rest_.find('\n');
-      characters += take(std::min(end, rest_.size()));
+      if (cursor_.buffered() == 0) allow_reading(1);
+      const std::string_view ahead = cursor_.peek(1);
+      end = ahead.find('\n');
+      characters += take(std::min(end, ahead.size()));
       if (characters.size() > most_bytes)
         fail(ErrorCode::corrupt, "the pickle is damaged: a name or number has no end");
     }
@@ -55,29 +59,19 @@ class ByteStream {
   [[nodiscard]] bool has_run_out() const { return has_run_out_; }
 
  private:
-  void refill(std::uint64_t missing) {
-    if (!fits_within(next_offset_, missing, file_.size())) {
+  void allow_reading(std::uint64_t count) {
+    if (count > cursor_.remaining()) {
       has_run_out_ = true;
       fail(ErrorCode::corrupt, "the pickle is cut off after {} (incomplete download?)",
            count_text(file_.size() - start_, "byte"));
     }
-    check_limit(next_offset_ - start_ + missing, limits_.max_index_bytes, "the size of the pickle", "max_index_bytes");
-    const std::uint64_t ahead = std::clamp<std::uint64_t>(next_offset_ - start_, 1 << 12, 1 << 20);
-    const std::uint64_t count = std::min(std::max(missing, ahead), file_.size() - next_offset_);
-    const std::size_t kept = rest_.size();
-    window_.erase(0, window_.size() - kept);
-    window_.resize(kept + count);
-    file_.read(next_offset_, std::as_writable_bytes(std::span(window_)).subspan(kept));
-    next_offset_ += count;
-    rest_ = window_;
+    check_limit(position() + count, limits_.max_index_bytes, "the size of the pickle", "max_index_bytes");
   }
 
   const Storage& file_;
+  Cursor cursor_;
   std::uint64_t start_;
-  std::uint64_t next_offset_;
   const Limits& limits_;
-  std::string window_;
-  std::string_view rest_;
   bool has_run_out_ = false;
 };
 

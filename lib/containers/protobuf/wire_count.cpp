@@ -8,10 +8,10 @@
 namespace tensorctl {
 namespace {
 
-class Census {
+class ValueCount {
  public:
-  Census(const StoragePtr& file, const Limits& limits, std::span<const CensusRule> rules) : file_(file, "", limits) {
-    for (const CensusRule& rule : rules) rules_.at(rule.message).at(rule.field) = &rule;
+  ValueCount(const StoragePtr& file, const Limits& limits, std::span<const CountRule> rules) : file_(file, "", limits) {
+    for (const CountRule& rule : rules) rules_.at(rule.message).at(rule.field) = &rule;
   }
 
   void count(ByteRange message, std::size_t kind, std::uint64_t depth) {
@@ -20,7 +20,7 @@ class Census {
     while (message.size() != 0 && values_ <= file_.limits().max_values) {
       if (count_tiny_fields(message, kind)) continue;
       const std::optional<WireField> field = file_.next(message);
-      const CensusRule* rule = field && field->number < most_fields ? rules_[kind][field->number] : nullptr;
+      const CountRule* rule = field && field->number < most_fields ? rules_[kind][field->number] : nullptr;
       if (rule == nullptr) continue;
       const bool has_content = field->type == WireType::bytes;
       values_ += has_content && rule->element != WireType::bytes ? packed_count(field->payload, rule->element) : 1;
@@ -59,15 +59,15 @@ class Census {
   }
 
   WireFile file_;
-  std::array<std::array<const CensusRule*, most_fields>, 8> rules_{};
+  std::array<std::array<const CountRule*, most_fields>, 8> rules_{};
   std::uint64_t values_ = 0;
 };
 
 }  // namespace
 
-void count_ahead_when_large(WireFile& file, ByteRange message, std::span<const CensusRule> rules) {
+void count_ahead_when_large(WireFile& file, ByteRange message, std::span<const CountRule> rules) {
   file.on_many_values = [storage = file.storage(), limits = file.limits(), message, rules] {
-    Census(storage, limits, rules).count(message, 0, 0);
+    ValueCount(storage, limits, rules).count(message, 0, 0);
   };
 }
 

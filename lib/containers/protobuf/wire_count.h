@@ -9,7 +9,7 @@
 namespace tensorctl {
 
 /// A field that counts against max_values. Kinds of message are numbers below 8 that a list of rules chooses.
-struct CensusRule {
+struct CountRule {
   std::uint8_t message;
   std::uint32_t field;
   /// The kind of message that it holds, where that has rules too.
@@ -20,6 +20,6 @@ struct CensusRule {
 
 /// Has `file` count the values of `message`, which is of kind 0, once it has met more than ordinary graphs have.
 /// `rules` must outlive it.
-void count_ahead_when_large(WireFile& file, ByteRange message, std::span<const CensusRule> rules);
+void count_ahead_when_large(WireFile& file, ByteRange message, std::span<const CountRule> rules);
 
 }  // namespace tensorctl

@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::size_t longest_varint = 10;
 constexpr std::size_t longest_field_head = 2 * longest_varint;
-constexpr std::size_t window_bytes = 16 << 10;
+constexpr std::size_t longest_buffered_copy = 16 << 10;
 
 /// Removes a number from the start of `bytes`.
 std::optional<std::uint64_t> take_bits(std::string_view& bytes, WireType type) {
@@ -72,23 +72,19 @@ const WireField* WireSurvey::find(std::uint32_t number, WireType type) const {
 }
 
 WireFile::WireFile(StoragePtr file, std::string label, const Limits& limits)
-    : file_(std::move(file)), label_(std::move(label)), limits_(limits), size_(file_->size()) {}
+    : file_(std::move(file)), label_(std::move(label)), limits_(limits), size_(file_->size()), cursor_(*file_, "a protobuf field") {}
 
 WireFile::WireFile(std::string_view message) : WireFile(borrow_storage(as_bytes(message)), "", no_limits) {}
 
 std::string_view WireFile::peek(ByteRange range, std::size_t wanted) {
-  const std::uint64_t needed = std::min<std::uint64_t>(wanted, range.size());
-  if (range.begin < buffer_start_ || range.begin + needed > buffer_start_ + buffer_.size()) {
-    buffer_ = read_string(*file_, range.begin, std::min(std::max(needed, window_bytes), size_ - range.begin));
-    buffer_start_ = range.begin;
-  }
-  return std::string_view(buffer_).substr(range.begin - buffer_start_, range.size());
+  cursor_.seek(range.begin);
+  return cursor_.peek(std::min<std::uint64_t>(wanted, range.size())).substr(0, range.size());
 }
 
 std::string WireFile::copy(ByteRange range) {
   count_bytes(range.size());
   if (range.size() == 0) return {};
-  if (range.size() > window_bytes) return read_string(*file_, range.begin, range.size());
+  if (range.size() > longest_buffered_copy) return read_string(*file_, range.begin, range.size());
   return std::string(peek(range, range.size()));
 }
 

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "pipeline/cursor.h"
 #include "tensorctl/tensor.h"
 
 namespace tensorctl {
@@ -102,8 +103,7 @@ class WireFile {
   std::string label_;
   Limits limits_;
   std::uint64_t size_;
-  std::string buffer_;
-  std::uint64_t buffer_start_ = 0;
+  Cursor cursor_;
   std::uint64_t copied_bytes_ = 0;
   std::uint64_t values_ = 0;
   std::uint64_t steps_ = 0;

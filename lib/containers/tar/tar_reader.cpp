@@ -75,8 +75,8 @@ std::string_view first_member_name(std::string_view head) {
   return {};
 }
 
-Archive read_archive(const Input& input) {
-  const Storage& file = *input.file;
+Archive read_archive(const StoragePtr& bytes, const Limits& limits) {
+  const Storage& file = *bytes;
   Archive archive;
   std::optional<std::uint64_t> next_size;
   while (archive.end < file.size()) {
@@ -93,8 +93,8 @@ Archive read_archive(const Input& input) {
     if (header.is_pax()) {
       next_size = find_pax_size(read_string(file, start, std::min(*size, largest_pax_header)));
     } else if (*size != 0) {
-      check_limit(archive.members.size(), input.options.limits.max_tensors, "the number of members", "max_tensors");
-      archive.members.push_back({std::string(header.name()), slice_storage(input.file, start, *size)});
+      check_limit(archive.members.size(), limits.max_tensors, "the number of members", "max_tensors");
+      archive.members.push_back({std::string(header.name()), slice_storage(bytes, start, *size)});
     }
     archive.end = start + whole_blocks(*size);
   }

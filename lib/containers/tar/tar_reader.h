@@ -5,7 +5,8 @@
 #include <string_view>
 #include <vector>
 
-#include "formats/kit/format.h"
+#include "tensorctl/limits.h"
+#include "tensorctl/storage.h"
 
 namespace tensorctl::tar {
 
@@ -25,6 +26,6 @@ struct Archive {
 [[nodiscard]] std::string_view first_member_name(std::string_view head);
 
 /// Throws Error: corrupt, limit.
-[[nodiscard]] Archive read_archive(const Input& input);
+[[nodiscard]] Archive read_archive(const StoragePtr& bytes, const Limits& limits);
 
 }  // namespace tensorctl::tar

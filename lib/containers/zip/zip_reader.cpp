@@ -124,6 +124,11 @@ class PackedBytes final : public DerivedStorage {
         name_(member.name),
         place_(member.place) {}
 
+  /// With room for the local header, since looking its size up would wait for a read.
+  void will_read(std::uint64_t offset, std::uint64_t byte_size) const override {
+    if (size() <= place_.size()) source().will_read(place_.begin + offset, byte_size + place_.size() - size());
+  }
+
  private:
   void do_read(std::uint64_t offset, MutableBytes into) const override { source().read(start() + offset, into); }
 
@@ -157,9 +162,9 @@ std::string_view first_member_name(std::string_view head) {
   return head.substr(local_header_bytes, field_at<std::uint16_t>(head, 26));
 }
 
-Archive::Archive(const Input& input) : file_(input.file), label_(input.label), verify_(input.options.verify) {
+Archive::Archive(StoragePtr file, std::string label, const LoadOptions& options) : file_(std::move(file)), label_(std::move(label)), verify_(options.verify) {
   const Directory directory = find_directory(*file_);
-  check_limit(directory.byte_size, input.options.limits.max_index_bytes, "the size of the zip directory",
+  check_limit(directory.byte_size, options.limits.max_index_bytes, "the size of the zip directory",
               "max_index_bytes");
   const std::string bytes = read_string(*file_, directory.offset, directory.byte_size);
   for (ByteReader entries(as_bytes(bytes), "the zip directory"); entries.remaining() != 0;) {
@@ -183,17 +188,17 @@ Archive::Archive(const Input& input) : file_(input.file), label_(input.label), v
     member->place.end = std::exchange(next, member->place.begin);
     const std::uint64_t spare = member->place.size() - local_header_bytes - member->packed_bytes;
     if (spare > member->name.size() + most_bytes_around_member) {
-      unread_.push_back(input.unread(
+      unread_.push_back({label_, 
           text("about {} after {} that the zip directory does not list", size_text(spare), quote(member->name)),
-          spare));
+          spare});
     }
     has_checksums_ = has_checksums_ || member->crc != 0;
   }
   if (next != 0) {
     unread_.push_back(
-        input.unread(text("{} before the members that the zip directory lists (several saves into one file?)",
+        {label_, text("{} before the members that the zip directory lists (several saves into one file?)",
                           count_text(next, "byte")),
-                     next));
+                     next});
   }
   if (auto rest = find_trailing_data(*file_, directory.archive.end, label_, "the zip archive"))
     unread_.push_back(std::move(*rest));

@@ -4,7 +4,8 @@
 #include <string_view>
 #include <vector>
 
-#include "formats/kit/format.h"
+#include "tensorctl/checkpoint.h"
+#include "tensorctl/load_options.h"
 
 namespace tensorctl::zip {
 
@@ -27,7 +28,7 @@ struct Member {
 class Archive {
  public:
   /// Throws Error: corrupt, unsupported, limit.
-  explicit Archive(const Input& input);
+  Archive(StoragePtr file, std::string label, const LoadOptions& options);
 
   /// In the order of the file.
   [[nodiscard]] const std::vector<Member>& members() const { return members_; }

@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "core/values/typed_values.h"
-#include "formats/kit/file_names.h"
+#include "core/ascii.h"
 
 namespace tensorctl {
 namespace {

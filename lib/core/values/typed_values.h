@@ -8,6 +8,14 @@
 
 namespace tensorctl {
 
+/// The exact types of root keys by which a tree of any format carries entries that were added to it.
+namespace added {
+/// The entry came from the Python package's `metadata=` or from a setting, and is no part of the saved object.
+inline constexpr std::string_view attached = "tensorctl.metadata";
+/// Beside such keys, the key of a saved object that is not a map itself.
+inline constexpr std::string_view root = "tensorctl.root";
+}  // namespace added
+
 [[nodiscard]] Value typed(Value value, std::string_view exact_type);
 
 /// Text if it is UTF-8, else a Blob.

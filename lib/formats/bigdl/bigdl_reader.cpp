@@ -34,7 +34,7 @@ bool probe(const Input& input) {
 }
 
 enum BigdlMessage : std::uint8_t { in_module, in_module_attribute, in_value, in_array };
-constexpr auto bigdl_census = std::to_array<CensusRule>({
+constexpr auto bigdl_count_rules = std::to_array<CountRule>({
     {in_module, big_dl_module::sub_modules, in_module},
     {in_module, big_dl_module::pre_modules},
     {in_module, big_dl_module::parameters},
@@ -55,7 +55,7 @@ Checkpoint open(const Input& input) {
   Checkpoint checkpoint;
   checkpoint.origin.files.push_back(input.source_file(false));
   WireFile file(input.file, input.label, input.options.limits);
-  count_ahead_when_large(file, file.whole(), bigdl_census);
+  count_ahead_when_large(file, file.whole(), bigdl_count_rules);
   TensorReader tensors(file, input);
   checkpoint.graph = read_modules(file, tensors);
   tensors.add_tensors(checkpoint);

@@ -38,7 +38,7 @@ class ModuleWriter {
            quote(unwritten_.begin()->first));
     }
     if (const std::vector<std::string> unused = tensors_.unused_tensors(); !unused.empty()) {
-      fail(ErrorCode::unsupported, "BigDL holds only the tensors of its modules, and none has {} (use --exclude)",
+      fail(ErrorCode::unsupported, Remedy::exclude, "BigDL holds only the tensors of its modules, and none has {}",
            name_list(unused));
     }
     return message;

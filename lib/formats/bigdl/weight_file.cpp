@@ -52,7 +52,7 @@ class DigestedFile final : public DerivedStorage {
   mutable std::optional<bool> matches_;
 };
 
-StoredValues read_stored_values(ForwardReader& reader, const StoragePtr& file, const Limits& limits,
+StoredValues read_stored_values(Cursor& reader, const StoragePtr& file, const Limits& limits,
                                 std::uint64_t& string_bytes) {
   const auto code = static_cast<std::int64_t>(reader.number(4));
   const std::uint64_t count = reader.number(4);
@@ -126,7 +126,7 @@ Storages read_weight_file(const std::filesystem::path& path, const LoadOptions& 
   return in_file(label, [&] {
     StoragePtr file = open_file(path, options.map);
     if (options.verify) file = std::make_shared<DigestedFile>(file, label);
-    ForwardReader reader(*file, "the weight data");
+    Cursor reader(*file, "the weight data");
     reader.set_big_endian(true);
     if (reader.number(4) != weight_file_magic)
       fail(ErrorCode::corrupt, "this is not a BigDL weight file: its magic number is wrong");

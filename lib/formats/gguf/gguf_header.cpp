@@ -115,7 +115,7 @@ class HeaderParser {
     return info;
   }
 
-  ForwardReader reader_;
+  Cursor reader_;
   const Limits& limits_;
   std::uint64_t values_ = 0;
 };

@@ -5,7 +5,8 @@
 #include <vector>
 
 #include "formats/gguf/gguf_types.h"
-#include "tensorctl/convert.h"
+#include "tensorctl/checkpoint.h"
+#include "tensorctl/loss.h"
 
 namespace tensorctl::gguf {
 

@@ -30,10 +30,10 @@ inline constexpr std::string_view beyond_ggml = "beyond ggml";
 
 /// Why ggml would refuse the tensor. Empty if it would not.
 [[nodiscard]] inline std::string_view ggml_objection(const Tensor& tensor) {
-  if (tensor.name.size() >= 64) return "a name of 64 bytes or more (shorten it with --rename)";
-  if (tensor.name.find('\0') != std::string::npos) return "a name with a zero byte (change it with --rename)";
-  if (tensor.shape.size() > 4) return "more than 4 dimensions (leave it out with --exclude)";
-  return tensor.element_count() == 0 ? "no elements (leave it out with --exclude)" : "";
+  if (tensor.name.size() >= 64) return "a name of 64 bytes or more";
+  if (tensor.name.find('\0') != std::string::npos) return "a name with a zero byte";
+  if (tensor.shape.size() > 4) return "more than 4 dimensions";
+  return tensor.element_count() == 0 ? "no elements" : "";
 }
 
 enum class ValueType : std::uint8_t { u8, i8, u16, i16, u32, i32, f32, boolean, string, array, u64, i64, f64 };

@@ -124,7 +124,7 @@ SaveReport write(const Checkpoint& checkpoint, const Output& output) {
     return {};
   }
   if (parts.size() > UINT16_MAX) {
-    fail(ErrorCode::invalid_argument, "GGUF allows {} parts, not {} (use a larger --shard-size)", UINT16_MAX,
+    fail(ErrorCode::invalid_argument, Remedy::shard_size, "GGUF allows {} parts, not {}", UINT16_MAX,
          parts.size());
   }
   // The first part is the entry, and so is written last.

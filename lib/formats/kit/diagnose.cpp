@@ -20,7 +20,7 @@ constexpr auto signatures = std::to_array<Signature>({
     {0, "\x89HDF\r\n\x1a\n", "an HDF5 file (such as Keras writes), an unsupported format"},
     {4, "TFL3", "a TFLite model, an unsupported format"},
     {4, "ORTM", "an ONNX Runtime (.ort) model, an unsupported format; use the .onnx file that it was made from"},
-    {0, "\0\0\x0e\x89"sv, "the weight file of a BigDL model; name the model, and this file with --weights-file"},
+    {0, "\0\0\x0e\x89"sv, "the weight file of a BigDL model; name the model, and this as its weights file"},
     {0, "lmgg", "a GGML file from before GGUF, an unsupported format"},
     {0, "tjgg", "a GGJT file from before GGUF, an unsupported format"},
     {0, "\x0c\xdb\x3a\x2a", "the manifest of an Orbax (OCDBT) checkpoint, an unsupported format"},

@@ -60,19 +60,6 @@ std::optional<std::string> find_variant_of_index(std::string_view name) {
 
 }  // namespace
 
-std::string lower_case(std::string_view ascii) {
-  std::string lower(ascii);
-  for (char& character : lower) {
-    if (character >= 'A' && character <= 'Z') character = static_cast<char>(character - 'A' + 'a');
-  }
-  return lower;
-}
-
-std::string_view without_leading_space(std::string_view content) {
-  if (content.starts_with("\xEF\xBB\xBF")) content.remove_prefix(3);
-  return content.substr(std::min(content.size(), content.find_first_not_of(" \t\r\n")));
-}
-
 bool has_readable_extension(std::string_view name) { return ends_in_any(name, readable_extensions); }
 
 bool has_deployment_extension(std::string_view name) { return ends_in_any(name, deployment_extensions); }

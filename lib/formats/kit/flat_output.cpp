@@ -6,10 +6,8 @@
 namespace tensorctl {
 
 void fail_dtype(const Tensor& tensor, std::string_view format) {
-  const std::string_view remedy =
-      can_dequantize(tensor.dtype) ? "dequantize with --cast" : "leave the tensor out with --exclude";
-  Error error(ErrorCode::unsupported,
-              text("{} has no {} dtype ({}, or write .tckpt)", format, to_string(tensor.dtype), remedy));
+  Error error(ErrorCode::unsupported, text("{} has no {} dtype, which .tckpt has", format, to_string(tensor.dtype)));
+  error.set_remedy(can_dequantize(tensor.dtype) ? Remedy::cast : Remedy::exclude);
   error.add_tensor(tensor.name);
   throw std::move(error);
 }

@@ -4,7 +4,8 @@
 #include <string_view>
 #include <vector>
 
-#include "tensorctl/convert.h"
+#include "tensorctl/checkpoint.h"
+#include "tensorctl/loss.h"
 
 namespace tensorctl {
 

@@ -6,7 +6,8 @@
 #include <utility>
 #include <vector>
 
-#include "tensorctl/convert.h"
+#include "tensorctl/checkpoint.h"
+#include "tensorctl/loss.h"
 
 namespace tensorctl {
 

@@ -92,7 +92,7 @@ bool probe_npz(const Input& input) {
   const std::string_view first = zip::first_member_name(input.head);
   if (first.ends_with("/data.pkl")) return false;
   if (first.ends_with(member_suffix)) return true;
-  const zip::Archive archive(input);
+  const zip::Archive archive(input.file, input.label, input.options);
   const auto has = [&](std::string_view ending) {
     return std::any_of(archive.members().begin(), archive.members().end(),
                        [&](const zip::Member& member) { return member.name.ends_with(ending); });
@@ -117,14 +117,14 @@ Value read_member(const StoragePtr& content, const std::string& name, const Inpu
     // A header that damage made unreadable is reported as the damage that it is.
     if (error.code() != ErrorCode::limit) content->confirm_reads();
     if (error.code() != ErrorCode::unsupported) throw;
-    into.origin.notes.push_back(text("{} cannot be read (--exclude leaves it out): {}", quote(name), error.detail()));
+    into.origin.notes.push_back(text("{} cannot be read, and can be excluded: {}", quote(name), error.detail()));
     error.add_file(input.label);
     return add_as_bytes(unreadable_storage(content->size(), error), name, input, into);
   }
 }
 
 Checkpoint open_npz(const Input& input) {
-  const zip::Archive archive(input);
+  const zip::Archive archive(input.file, input.label, input.options);
   Checkpoint checkpoint;
   checkpoint.reserve(archive.members().size());
   checkpoint.origin.unread = archive.unread();

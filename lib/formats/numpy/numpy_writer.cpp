@@ -67,7 +67,7 @@ std::vector<Loss> check_arrays(const Checkpoint& checkpoint) {
 
 std::vector<Loss> check_npy(const Checkpoint& checkpoint) {
   if (checkpoint.tensors().size() != 1) {
-    fail(ErrorCode::unsupported, "a .npy file holds one tensor, not {} (pick one with --include, or write .npz)",
+    fail(ErrorCode::unsupported, Remedy::include, "a .npy file holds one tensor, not {}; pick one, or write .npz",
          checkpoint.tensors().size());
   }
   return check_arrays(checkpoint);

@@ -113,7 +113,7 @@ void read_model(WireFile& file, TensorReader& tensors, Checkpoint& checkpoint) {
 }
 
 enum OnnxMessage : std::uint8_t { in_model, in_graph, in_function, in_node, in_attribute };
-constexpr auto onnx_census = std::to_array<CensusRule>({
+constexpr auto onnx_count_rules = std::to_array<CountRule>({
     {in_model, model_proto::graph, in_graph},
     {in_model, model_proto::functions, in_function},
     {in_graph, graph_proto::node, in_node},
@@ -143,7 +143,7 @@ void account_for_other_models(const Input& input, SideFiles& side_files, Origin&
     try {
       const Input other = open_input(path_inside(folder, name), input.options);
       WireFile file(other.file, other.label, other.options.limits);
-      count_ahead_when_large(file, file.whole(), onnx_census);
+      count_ahead_when_large(file, file.whole(), onnx_count_rules);
       Checkpoint model;
       TensorReader tensors(file, other, model);
       read_model(file, tensors, model);
@@ -161,7 +161,7 @@ Checkpoint open(const Input& input) {
   Checkpoint checkpoint;
   checkpoint.origin.files.push_back(input.source_file(false));
   WireFile file(input.file, input.label, input.options.limits);
-  count_ahead_when_large(file, file.whole(), onnx_census);
+  count_ahead_when_large(file, file.whole(), onnx_count_rules);
   TensorReader tensors(file, input, checkpoint);
   if (const WireSurvey survey = file.survey(file.whole()); is_lone_tensor(survey)) {
     if (is_lone_sequence(file, survey)) {

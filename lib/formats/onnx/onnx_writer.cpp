@@ -23,7 +23,7 @@ std::vector<Loss> check(const Checkpoint& checkpoint) {
   for (const Tensor& tensor : checkpoint.tensors()) {
     static_cast<void>(element_type_of(tensor));
     if (tensor.name.empty() && !has_onnx_graph(checkpoint)) {
-      fail(ErrorCode::unsupported, "ONNX cannot hold a tensor without a name (give it one with --rename)");
+      fail(ErrorCode::unsupported, Remedy::rename, "ONNX cannot hold a tensor without a name");
     }
   }
   std::vector<Loss> losses;

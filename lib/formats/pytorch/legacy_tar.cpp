@@ -168,7 +168,7 @@ class TarObjects {
 bool starts_as_legacy_tar(std::string_view head) { return is_tar_part(tar::first_member_name(head)); }
 
 Value read_legacy_tar(const Input& input, const std::string& path, Unpickled& into) {
-  const tar::Archive archive = tar::read_archive(input);
+  const tar::Archive archive = tar::read_archive(input.file, input.options.limits);
   std::map<std::string_view, const tar::Member*> parts;
   UnreadGroup others;
   for (const tar::Member& member : archive.members) {

@@ -11,7 +11,7 @@ namespace {
 class ZippedRecords final : public Records {
  public:
   explicit ZippedRecords(const Input& input)
-      : input_(input), archive_(std::make_shared<zip::Archive>(input)), opened_(archive_->members().size()) {}
+      : input_(input), archive_(std::make_shared<zip::Archive>(input.file, input.label, input.options)), opened_(archive_->members().size()) {}
 
   [[nodiscard]] std::size_t count() const override { return archive_->members().size(); }
 

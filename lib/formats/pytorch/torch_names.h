@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "tensorctl/tensor.h"
+#include "core/values/typed_values.h"
 
 namespace tensorctl::pytorch {
 
@@ -90,10 +91,8 @@ inline constexpr std::string_view held_module = "torch.nn.Module attribute";
 inline constexpr std::string_view module_attribute = "attribute";
 /// Text that stands for an object that is spelt out elsewhere in the tree, because it contains itself.
 inline constexpr std::string_view reference = "reference";
-/// A key of the root map whose entry came from the Python package's `metadata=`, and is no part of the saved object.
-inline constexpr std::string_view attached = "tensorctl.metadata";
-/// Beside such keys, the key of a saved object that is not a map itself.
-inline constexpr std::string_view root = "tensorctl.root";
+using added::attached;
+using added::root;
 }  // namespace exact
 
 [[nodiscard]] inline bool is_module_type(std::string_view exact_type) {

@@ -86,7 +86,7 @@ void write_file(Tensors tensors, const std::string& metadata, Sink& sink, unsign
   header += '}';
   header.append(gap_to_multiple(header.size(), 8), ' ');
   if (header.size() > largest_header) {
-    fail(ErrorCode::unsupported, "the header would have {} bytes, and safetensors allows {} (use --shard-size)",
+    fail(ErrorCode::unsupported, Remedy::shard_size, "the header would have {} bytes, and safetensors allows {}",
          header.size(), largest_header);
   }
 

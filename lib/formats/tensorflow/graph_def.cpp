@@ -240,7 +240,7 @@ enum GraphDefMessage : std::uint8_t {
   in_list
 };
 // A list's fields have the numbers of the single values.
-constexpr auto graph_def_census = std::to_array<CensusRule>({
+constexpr auto graph_def_count_rules = std::to_array<CountRule>({
     {in_graph_def, graph_def::node, in_node_def},
     {in_graph_def, graph_def::library, in_library},
     {in_library, function_def_library::function, in_function_def},
@@ -260,7 +260,7 @@ constexpr auto graph_def_census = std::to_array<CensusRule>({
 }  // namespace
 
 Graph read_graph_def(WireFile& file, ByteRange message, ListedConstants listed, Checkpoint& checkpoint) {
-  count_ahead_when_large(file, message, graph_def_census);
+  count_ahead_when_large(file, message, graph_def_count_rules);
   return GraphDefReader(file, checkpoint).graph(message, listed);
 }
 

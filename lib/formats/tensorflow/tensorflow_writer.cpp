@@ -41,7 +41,7 @@ std::vector<Loss> check(const Checkpoint& checkpoint) {
     type_number(tensor);
     if (!is_key(tensor.name)) {
       in_tensor(tensor.name,
-                [] { fail(ErrorCode::unsupported, "TensorFlow cannot hold this name (change it with --rename)"); });
+                [] { fail(ErrorCode::unsupported, Remedy::rename, "TensorFlow cannot hold this name"); });
     }
   }
   std::vector<Loss> losses;

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -15,6 +16,8 @@
 
 namespace tensorctl {
 
+class Store;
+
 /// One of the files that a checkpoint was read from.
 struct SourceFile {
   std::string path{};
@@ -23,6 +26,8 @@ struct SourceFile {
   bool has_checksums = false;
   /// Checks the bytes that opening and reading the tensors left unchecked. May be empty. Throws Error.
   std::function<void()> check_remainder{};
+  /// What `path` lies in, for the library's own use. Null means the local disk.
+  std::shared_ptr<const Store> store{};
 };
 
 /// A checkpoint that an incremental one is stored against.
@@ -33,6 +38,10 @@ struct BaseLink {
   std::string format{};
   /// All of its files.
   std::vector<std::string> files{};
+  /// Of those together.
+  std::uint64_t byte_size = 0;
+  /// As in SourceFile.
+  std::shared_ptr<const Store> store{};
 };
 
 /// A tensor that salvaging could not save.

@@ -8,27 +8,11 @@
 #include <vector>
 
 #include "tensorctl/checkpoint.h"
+#include "tensorctl/loss.h"
+#include "tensorctl/output_names.h"
 #include "tensorctl/writer.h"
 
 namespace tensorctl {
-
-enum class LossKind : std::uint8_t {
-  graph,
-  sharing,
-  metadata,
-  /// Data in the input that was not read: see Origin::unread.
-  unread,
-};
-
-[[nodiscard]] std::string_view to_string(LossKind kind);
-[[nodiscard]] std::optional<LossKind> find_loss_kind(std::string_view name);
-
-/// Something that the output does not keep. The values of a tensor that was read are never among these.
-struct Loss {
-  LossKind kind = LossKind::metadata;
-  /// One printable line.
-  std::string detail{};
-};
 
 /// Sets a value in the metadata. `key` is a path to a value that exists, or else a new key in the deepest map on that
 /// path. The value is text, unless it replaces a number or a bool, whose type it keeps.
@@ -87,8 +71,6 @@ struct ConvertReport {
   /// Incremental files that needed a replaced or removed file, and were rewritten to stand alone with the same content.
   std::vector<std::string> made_standalone{};
 };
-
-[[nodiscard]] std::vector<std::string_view> output_formats();
 
 /// Writes the checkpoint in any format, in bounded memory. `output` is a file, a folder (one that exists, or a path
 /// that ends in "/"), or "-" for standard output. It may be the file that the checkpoint was loaded from.

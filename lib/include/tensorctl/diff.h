@@ -10,15 +10,9 @@
 #include "tensorctl/checkpoint.h"
 #include "tensorctl/roles.h"
 #include "tensorctl/selection.h"
+#include "tensorctl/tolerance.h"
 
 namespace tensorctl {
-
-/// Values match where |a - b| <= atol + rtol * |b|. NaN matches only NaN, an infinity only itself, and an integer
-/// matches another integer only if they are equal.
-struct Tolerance {
-  double atol = 0;
-  double rtol = 0;
-};
 
 enum class DiffStatus : std::uint8_t { changed, added, removed, renamed, transposed, dtype, shape };
 
@@ -64,22 +58,6 @@ struct Distance {
   double relative_l2 = 0;
   /// NaN where a tensor is all zeros.
   double cosine = 1;
-};
-
-/// Counts the places where a NaN or an infinity came or went.
-struct NonFiniteChanges {
-  /// In B, where A has something else.
-  std::uint64_t new_nans = 0;
-  std::uint64_t new_infinities = 0;
-  /// Either of them in A, where B is finite.
-  std::uint64_t now_finite = 0;
-
-  [[nodiscard]] bool has_new() const { return new_nans != 0 || new_infinities != 0; }
-  void add(const NonFiniteChanges& other) {
-    new_nans += other.new_nans;
-    new_infinities += other.new_infinities;
-    now_finite += other.now_finite;
-  }
 };
 
 struct TensorDiff {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <exception>
 #include <optional>
 #include <string>
@@ -21,6 +22,28 @@ enum class ErrorCode {
 
 [[nodiscard]] std::string_view to_string(ErrorCode code);
 
+/// The option that would get past an error. Messages name none, since each program has its own words for them.
+enum class Remedy : std::uint8_t {
+  none,
+  /// SaveOptions::overwrite, which would replace the file, or remove it as old weights.
+  replace,
+  remove,
+  /// ConvertOptions::allow, with the kind of loss in Error::remedy_value().
+  allow,
+  /// The members of Selection.
+  include,
+  exclude,
+  rename,
+  /// Those of SaveOptions and ConvertOptions.
+  keep_precision,
+  cast,
+  format,
+  shard_size,
+  /// Those of LoadOptions.
+  weights_file,
+  moved_base,
+};
+
 /// The one exception that the library throws, besides std::bad_alloc.
 /// what() is a single printable line: `file: tensor "name": detail`.
 class Error : public std::exception {
@@ -37,6 +60,15 @@ class Error : public std::exception {
   /// The errno value with which the operating system refused. 0 where the fault is not of that kind.
   [[nodiscard]] int error_number() const noexcept { return error_number_; }
 
+  [[nodiscard]] Remedy remedy() const noexcept { return remedy_; }
+  [[nodiscard]] std::string_view remedy_value() const noexcept { return remedy_value_; }
+  /// `value` must live for ever.
+  Error& set_remedy(Remedy remedy, std::string_view value = {}) noexcept {
+    remedy_ = remedy;
+    remedy_value_ = value;
+    return *this;
+  }
+
   /// These add context on the way up. The innermost file and tensor win.
   void add_file(std::string_view file);
   void add_tensor(std::string_view name);
@@ -50,6 +82,8 @@ class Error : public std::exception {
   std::optional<std::string> tensor_;
   std::string message_;
   int error_number_ = 0;
+  Remedy remedy_ = Remedy::none;
+  std::string_view remedy_value_;
 };
 
 }  // namespace tensorctl

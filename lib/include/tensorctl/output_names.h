@@ -6,9 +6,12 @@
 #include <string_view>
 #include <vector>
 
-#include "tensorctl/convert.h"
+#include "tensorctl/checkpoint.h"
+#include "tensorctl/loss.h"
 
 namespace tensorctl {
+
+[[nodiscard]] std::vector<std::string_view> output_formats();
 
 /// One of output_formats(), by the path's extension in any letter case. Does not look at the disk.
 [[nodiscard]] std::optional<std::string_view> find_output_format(const std::filesystem::path& path);

@@ -52,6 +52,10 @@ class Storage {
   /// throws Error (corrupt) if the bytes handed out so far were wrong. The library calls it before it trusts them.
   virtual void confirm_reads() const {}
 
+  /// A hint that this range, which is in bounds, will soon be read. A storage that is far away starts to fetch it.
+  /// It neither waits nor throws.
+  virtual void will_read(std::uint64_t /*offset*/, std::uint64_t /*byte_size*/) const {}
+
   /// Frees whatever was kept to speed up further reads.
   virtual void release_caches() const {}
 

@@ -83,9 +83,8 @@ StoragePtr BaseReader::find_first_release_bytes(const Reference& reference, std:
 }
 
 Error BaseReader::changed(std::string_view how) const {
-  return {ErrorCode::corrupt,
-          text("its base {} has changed since this file was saved: {} (--moved-base names a copy of the right one)",
-               quote(path_), how)};
+  return Error(ErrorCode::corrupt, text("its base {} has changed since this file was saved: {}", quote(path_), how))
+      .set_remedy(Remedy::moved_base);
 }
 
 void BaseReader::read(std::size_t stream, std::uint64_t offset, std::uint64_t expected_checksum,

@@ -26,6 +26,9 @@ class BaseReader {
 
   /// Throws Error: corrupt (the base has changed), not_found, and what reading the base throws.
   void read(std::size_t stream, std::uint64_t offset, std::uint64_t expected_checksum, MutableBytes into) const;
+  void will_read(std::size_t stream, std::uint64_t offset, std::uint64_t byte_size) const {
+    references_[stream].bytes->will_read(offset, byte_size);
+  }
   [[nodiscard]] bool is_sequential(std::size_t stream) const { return references_[stream].is_sequential; }
   void release_caches(std::size_t stream) const;
 

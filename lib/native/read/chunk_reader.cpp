@@ -38,6 +38,10 @@ class StreamRange final : public Storage {
     if (reader_->base() != nullptr) reader_->base()->release_caches(record_.stream);
   }
 
+  void will_read(std::uint64_t offset, std::uint64_t byte_size) const override {
+    if (byte_size != 0) reader_->will_read(record_.stream, record_.stream_offset + offset, byte_size);
+  }
+
  private:
   [[nodiscard]] const Stream& stream() const { return reader_->layout().streams[record_.stream]; }
 
@@ -62,7 +66,8 @@ ChunkReader::ChunkReader(StoragePtr file, std::string label, Layout layout, bool
       layout_(std::move(layout)),
       verifies_(verifies),
       base_(std::move(base)),
-      is_verified_(layout_.chunks.size()) {}
+      is_verified_(layout_.chunks.size()),
+ is_announced_(layout_.chunks.size()) {}
 
 ChunkReader::~ChunkReader() {
   if (!recent_.empty()) kept_chunks().forget(this);
@@ -104,6 +109,17 @@ const std::byte* ChunkReader::map(const Stream& stream, std::uint64_t offset, st
   });
 }
 
+void ChunkReader::will_read(std::size_t stream_number, std::uint64_t offset, std::uint64_t byte_size) const {
+  const Stream& stream = layout_.streams[stream_number];
+  const std::size_t last = (offset + byte_size - 1) / stream.chunk_size;
+  for (std::size_t number = offset / stream.chunk_size; number <= last; ++number) {
+    if (is_announced_[stream.first_chunk + number].exchange(true)) continue;
+    const Chunk& chunk = layout_.chunks[stream.first_chunk + number];
+    if (chunk.stored_size != 0) file_->will_read(chunk.file_offset, chunk.stored_size);
+    if (chunk.delta) base_->will_read(stream_number, number * stream.chunk_size, chunk.decoded_size);
+  }
+}
+
 bool ChunkReader::is_compressed(const Stream& stream) const {
   const auto chunks = std::span(layout_.chunks).subspan(stream.first_chunk, stream.chunk_count);
   return std::any_of(chunks.begin(), chunks.end(), [](const Chunk& chunk) { return !chunk.is_raw(); });
@@ -123,6 +139,7 @@ void ChunkReader::check_remainder(std::uint64_t data_end) const {
 
 void ChunkReader::read_whole(const Stream& stream, std::size_t index, MutableBytes into) const {
   const Chunk& chunk = layout_.chunks[index];
+  is_announced_[index] = false;
   if (chunk.delta) {
     const auto stream_number = static_cast<std::size_t>(&stream - layout_.streams.data());
     base_->read(stream_number, (index - stream.first_chunk) * stream.chunk_size, chunk.delta->base_checksum, into);

@@ -28,6 +28,8 @@ class ChunkReader {
   void read(const Stream& stream, std::uint64_t offset, MutableBytes into) const;
   /// Null unless the file is mapped and the range is raw and in one piece.
   [[nodiscard]] const std::byte* map(const Stream& stream, std::uint64_t offset, std::uint64_t byte_size) const;
+  /// Announces the chunks that hold the range, and what they need of the base.
+  void will_read(std::size_t stream_number, std::uint64_t offset, std::uint64_t byte_size) const;
   [[nodiscard]] bool is_compressed(const Stream& stream) const;
 
   /// Checks the framing up to `data_end`, and every chunk that nobody has read yet.
@@ -49,6 +51,8 @@ class ChunkReader {
   bool verifies_;
   std::unique_ptr<const BaseReader> base_;
   mutable std::vector<std::atomic<bool>> is_verified_;
+  // Until it is next read. Announcing a chunk again and again would take exponential time down a chain.
+  mutable std::vector<std::atomic<bool>> is_announced_;
 
   // The chunks that were last read in part. The next read usually wants the rest of one.
   mutable std::mutex recent_mutex_;

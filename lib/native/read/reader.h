@@ -3,7 +3,6 @@
 #include <string>
 
 #include "native/read/base_finder.h"
-#include "tensorctl/load.h"
 
 namespace tensorctl::native {
 

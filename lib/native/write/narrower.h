@@ -8,7 +8,7 @@
 #include "numeric/rounding.h"
 #include "tensorctl/roles.h"
 #include "tensorctl/storage_manager.h"
-#include "tensorctl/writer.h"
+#include "tensorctl/save_options.h"
 
 namespace tensorctl::native {
 

@@ -8,7 +8,7 @@
 #include "native/write/base_writer.h"
 #include "tensorctl/sink.h"
 #include "tensorctl/storage_manager.h"
-#include "tensorctl/writer.h"
+#include "tensorctl/save_options.h"
 
 namespace tensorctl::native {
 

@@ -24,8 +24,6 @@
 namespace tensorctl {
 namespace {
 
-constexpr std::array<std::string_view, 4> loss_names = {"graph", "sharing", "metadata", "unread"};
-
 bool allows(const ConvertOptions& options, LossKind kind) {
   return std::find(options.allow.begin(), options.allow.end(), kind) != options.allow.end();
 }
@@ -166,14 +164,6 @@ void report_dependents(const SaveReport& saved, const ConvertOptions& options, C
 }
 
 }  // namespace
-
-std::string_view to_string(LossKind kind) { return loss_names.at(static_cast<std::size_t>(kind)); }
-
-std::optional<LossKind> find_loss_kind(std::string_view name) {
-  const auto* found = std::find(loss_names.begin(), loss_names.end(), name);
-  if (found == loss_names.end()) return std::nullopt;
-  return static_cast<LossKind>(found - loss_names.begin());
-}
 
 ConvertReport convert(Checkpoint checkpoint, const std::filesystem::path& output, const ConvertOptions& options) {
   return convert_through(real_file_system(), std::move(checkpoint), output, options);

@@ -51,7 +51,7 @@ class Caster {
       if (info(tensor.dtype).kind == DTypeKind::block && !is_castable(tensor.dtype) &&
           !matches_any_glob(keep_precision, tensor.name)) {
         in_tensor(tensor.name, [&] {
-          fail(ErrorCode::unsupported, "{} cannot be decoded (leave the tensor as it is with --keep-precision)",
+          fail(ErrorCode::unsupported, Remedy::keep_precision, "{} cannot be decoded",
                to_string(tensor.dtype));
         });
       }
@@ -105,7 +105,7 @@ class Caster {
     for (std::size_t index = 0; index < jobs.size(); ++index) {
       if (errors[index].overflowed != 0) {
         in_tensor(jobs[index].tensor_name, [&] {
-          fail(ErrorCode::lossy, "{} would overflow {}, such as {:g} (leave the tensor as it is with --keep-precision)",
+          fail(ErrorCode::lossy, Remedy::keep_precision, "{} would overflow {}, such as {:g}",
                count_text(errors[index].overflowed, "value"), to_string(target_), errors[index].first_overflowed);
         });
       }

@@ -7,7 +7,6 @@
 #include "core/values/typed_text.h"
 #include "core/values/typed_values.h"
 #include "formats/kit/file_names.h"
-#include "formats/pytorch/torch_names.h"
 
 namespace tensorctl {
 namespace {
@@ -119,14 +118,14 @@ std::vector<MapEntry> detach(Value& tree) {
   if (map == nullptr) return attached;
   for (MapEntry& entry : std::exchange(map->entries, {}))
     (is_attached(entry) ? attached : map->entries).push_back(std::move(entry));
-  if (map->entries.size() == 1 && map->entries.front().key.exact_type == pytorch::exact::root)
+  if (map->entries.size() == 1 && map->entries.front().key.exact_type == added::root)
     tree = Value(std::move(map->entries.front().value));
   return attached;
 }
 
 void attach(Value& tree, std::vector<MapEntry> attached) {
   if (attached.empty()) return;
-  if (tree.get_if<Map>() == nullptr) tree = Map{{{typed("", pytorch::exact::root), std::move(tree)}}};
+  if (tree.get_if<Map>() == nullptr) tree = Map{{{typed("", added::root), std::move(tree)}}};
   for (MapEntry& entry : attached) std::get<Map>(tree.data).entries.push_back(std::move(entry));
 }
 
@@ -150,7 +149,7 @@ bool is_state_dict(const Value& value) {
          std::all_of(map->entries.begin(), map->entries.end(), is_of_a_module);
 }
 
-bool is_attached(const MapEntry& entry) { return entry.key.exact_type == pytorch::exact::attached; }
+bool is_attached(const MapEntry& entry) { return entry.key.exact_type == added::attached; }
 
 Value* own_state(Object& object) {
   if (!object.state) return nullptr;
@@ -188,7 +187,7 @@ void apply_setting(Value& tree, const Setting& given) {
     fail(ErrorCode::invalid_argument, "cannot set {}: the metadata is not a map", quote(setting.key));
   // As one of a state dict's own keys, it would make load_state_dict fail.
   if (place.value == &tree && is_state_dict(tree))
-    return attach(tree, {{typed(setting.key, pytorch::exact::attached), std::move(value)}});
+    return attach(tree, {{typed(setting.key, added::attached), std::move(value)}});
   place.value->set(place.rest, std::move(value));
 }
 

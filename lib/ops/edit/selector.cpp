@@ -30,7 +30,7 @@ std::string hint_for_subtree(std::string_view path, const Checkpoint& checkpoint
   std::set<std::string_view> modules;
   std::set<std::string> tops;
   for (const Tensor& tensor : checkpoint.tensors()) {
-    if (tensor.name == path) return " (it is a tensor; --include takes those)";
+    if (tensor.name == path) return " (it is a tensor, which a pattern can include)";
     const std::string_view name = tensor.name;
     const std::size_t first = name.find_first_of("./");
     if (first != std::string_view::npos) tops.emplace(name.substr(0, first));

@@ -68,7 +68,7 @@ Hashes read_hashes(const std::filesystem::path& path, const Limits& limits) {
     const std::vector<TensorHash>& tensors = handler.hashes.tensors;
     if (!handler.has_tensors ||
         std::any_of(tensors.begin(), tensors.end(), [](const TensorHash& tensor) { return tensor.xxh128.empty(); })) {
-      fail(ErrorCode::invalid_argument, "it has no hashes; make it with `tensorctl inspect --json --hash`");
+      fail(ErrorCode::invalid_argument, "it has no hashes; it must be the JSON of an inspection with hashes");
     }
     std::unordered_set<std::string_view> names;
     for (const TensorHash& tensor : tensors) {

@@ -74,6 +74,7 @@ class Verifier {
   void blame(const std::string& tensor, const Error& error) {
     if (!blamed_.insert(tensor).second) return;
     Error& problem = report_.problems.emplace_back(error.code(), error.detail());
+    problem.set_remedy(error.remedy(), error.remedy_value());
     problem.add_file(error.file());
     problem.add_tensor(tensor);
   }

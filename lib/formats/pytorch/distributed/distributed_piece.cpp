@@ -60,6 +60,10 @@ class PieceValues final : public Storage {
     if (is_open_) content()->release_caches();
   }
 
+  void will_read(std::uint64_t offset, std::uint64_t byte_size) const override {
+    will_read_share(*piece_.bytes, offset, byte_size, size_);
+  }
+
  private:
   void do_read(std::uint64_t offset, MutableBytes into) const override { content()->read(offset, into); }
 

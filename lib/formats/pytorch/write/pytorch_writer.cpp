@@ -92,7 +92,7 @@ Value whole_tree(const Checkpoint& checkpoint, const std::unordered_set<std::str
     if (placed.contains(tensor.name)) continue;
     if (keys.contains(tensor.name)) {
       in_tensor(tensor.name,
-                [] { fail(ErrorCode::unsupported, "a key of the metadata has the same name (use --rename)"); });
+                [] { fail(ErrorCode::unsupported, Remedy::rename, "a key of the metadata has the same name"); });
     }
     entries.push_back({tensor.name, TensorRef{tensor.name}});
     if (is_attribute(tensor)) former_attributes.push_back(tensor.name);

@@ -1,6 +1,5 @@
 #include "io/local/read/file_range.h"
 
-#include <sys/mman.h>
 #include <sys/resource.h>
 
 #include <algorithm>
@@ -10,6 +9,8 @@
 #include "core/checked.h"
 #include "os/file_stamp.h"
 #include "pipeline/read_window.h"
+#include "io/local/read/mappings.h"
+#include "os/pages.h"
 
 namespace tensorctl {
 namespace {
@@ -74,25 +75,25 @@ class FileStorage final : public Storage {
   mutable std::atomic<std::uint64_t> confirmed_reads_ = 0;
 };
 
-std::size_t page_bytes() { return static_cast<std::size_t>(::sysconf(_SC_PAGESIZE)); }
-
-std::size_t offset_in_page(const std::byte* address) {
-  return reinterpret_cast<std::uintptr_t>(address) % page_bytes();
+StoragePtr map_range(Descriptor file, std::uint64_t offset, std::size_t byte_size, Mappings* mappings,
+                     const std::string& label) {
+  const std::size_t lead = offset % os::page_bytes();
+  const std::size_t length = lead + byte_size;
+  std::byte* address = os::map_file(file.get(), offset - lead, length, false);
+  if (address == nullptr) fail_with_errno(label, "map the file");
+  std::shared_ptr<void> mapping(address, [length](void* start) { os::unmap(start, length); });
+  if (mappings != nullptr) {
+    Descriptor kept = are_descriptors_scarce(file) ? Descriptor() : std::move(file);
+    mappings->add({mapping, length, std::move(kept), offset - lead});
+  }
+  return borrow_storage({address + lead, byte_size}, std::move(mapping));
 }
 
-thread_local std::vector<FileMapping>* recorded_mappings = nullptr;
-
-StoragePtr map_range(Descriptor file, std::uint64_t offset, std::size_t byte_size, const std::string& label) {
-  const std::size_t lead = offset % page_bytes();
-  const std::size_t length = lead + byte_size;
-  void* address = ::mmap(nullptr, length, PROT_READ, MAP_PRIVATE, file.get(), static_cast<off_t>(offset - lead));
-  if (address == MAP_FAILED) fail_with_errno(label, "map the file");  // NOLINT(performance-no-int-to-ptr)
-  std::shared_ptr<void> mapping(address, [length](void* start) { ::munmap(start, length); });
-  if (recorded_mappings != nullptr) {
-    Descriptor kept = are_descriptors_scarce(file) ? Descriptor() : std::move(file);
-    recorded_mappings->push_back({mapping, length, std::move(kept), offset - lead});
-  }
-  return borrow_storage({static_cast<const std::byte*>(address) + lead, byte_size}, std::move(mapping));
+FileKind kind_of(mode_t mode) {
+  if (S_ISREG(mode)) return FileKind::file;
+  if (S_ISDIR(mode)) return FileKind::folder;
+  if (S_ISLNK(mode)) return FileKind::link;
+  return S_ISFIFO(mode) ? FileKind::pipe : FileKind::device;
 }
 
 }  // namespace
@@ -106,33 +107,25 @@ bool are_descriptors_scarce(const Descriptor& newest) {
   return static_cast<rlim_t>(newest.get()) >= files.rlim_cur - spare;
 }
 
-StoragePtr open_file_range(Descriptor file, std::uint64_t offset, std::uint64_t byte_size, bool map,
+FileStatus status_from(const struct stat& status) {
+  const FileStamp stamp(status);
+  return {.kind = kind_of(status.st_mode),
+          .id = {stamp.device, stamp.inode},
+          .byte_size = static_cast<std::uint64_t>(stamp.byte_size),
+          .time_written = {stamp.seconds, stamp.nanoseconds},
+          .is_public = (status.st_mode & S_ISVTX) != 0};
+}
+
+FileStatus status_of(const Descriptor& file, const std::string& label) {
+  struct stat status {};
+  if (!file.is_open() || ::fstat(file.get(), &status) != 0) fail_with_errno(label, "open");
+  return status_from(status);
+}
+
+StoragePtr open_file_range(Descriptor file, std::uint64_t offset, std::uint64_t byte_size, const OpenOptions& options,
                            const std::string& label) {
-  if (map && byte_size != 0) return map_range(std::move(file), offset, byte_size, label);
+  if (options.map && byte_size != 0) return map_range(std::move(file), offset, byte_size, options.mappings, label);
   return std::make_shared<FileStorage>(std::move(file), offset, byte_size, label);
-}
-
-MappingRecorder::MappingRecorder(std::vector<FileMapping>& into) : outer_(std::exchange(recorded_mappings, &into)) {}
-
-MappingRecorder::~MappingRecorder() { recorded_mappings = outer_; }
-
-void read_pages_ahead(Bytes memory) {
-  if (memory.empty()) return;
-  const std::size_t lead = offset_in_page(memory.data());
-  ::posix_madvise(const_cast<std::byte*>(memory.data()) - lead, lead + memory.size(), POSIX_MADV_WILLNEED);
-}
-
-void drop_pages(Bytes memory) {
-  const std::size_t lead = gap_to_multiple(offset_in_page(memory.data()), page_bytes());
-  if (memory.size() < lead + page_bytes()) return;
-  std::byte* first = const_cast<std::byte*>(memory.data()) + lead;
-  const std::size_t length = (memory.size() - lead) / page_bytes() * page_bytes();
-#ifdef MADV_DONTNEED
-  // On Linux the POSIX call does nothing.
-  ::madvise(first, length, MADV_DONTNEED);
-#else
-  ::posix_madvise(first, length, POSIX_MADV_DONTNEED);
-#endif
 }
 
 }  // namespace tensorctl

@@ -31,7 +31,7 @@ class ReopenedFile final : public Storage {
     Descriptor file(uninterrupted([&] { return ::open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK); }));
     if (!file.is_open()) fail_with_errno(label_, "open");
     const int descriptor = file.get();
-    const StoragePtr bytes = open_file_range(std::move(file), 0, size(), false, label_);
+    const StoragePtr bytes = open_file_range(std::move(file), 0, size(), {}, label_);
     bytes->read(offset, into);
     if (find_stamp(descriptor) != stamp_) {
       in_file(label_, [] { fail(ErrorCode::io, "the file changed while it was being read (still being written?)"); });
@@ -72,8 +72,8 @@ Descriptor spool(const Descriptor& pipe, const std::string& label) {
 
 }  // namespace
 
-StoragePtr open_file(const std::string& path, bool map) {
-  const std::string label = input_label(path);
+StoragePtr open_file(const std::string& path, const OpenOptions& options) {
+  const std::string label = path == standard_stream_path ? "<stdin>" : path;
   Descriptor file(path == standard_stream_path ? ::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : uninterrupted([&] {
     return ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
   }));
@@ -88,12 +88,10 @@ StoragePtr open_file(const std::string& path, bool map) {
   if (!S_ISREG(status.st_mode) || ::lseek(file.get(), 0, SEEK_CUR) > 0) {
     file = spool(file, label);
     if (::fstat(file.get(), &status) != 0) fail_with_errno(label, "read");
-  } else if (!map && path != standard_stream_path && are_descriptors_scarce(file)) {
+  } else if (!options.map && path != standard_stream_path && are_descriptors_scarce(file)) {
     return std::make_shared<ReopenedFile>(path, FileStamp(status));
   }
-  return open_file_range(std::move(file), 0, static_cast<std::uint64_t>(status.st_size), map, label);
+  return open_file_range(std::move(file), 0, static_cast<std::uint64_t>(status.st_size), options, label);
 }
-
-std::string input_label(const std::string& path) { return path == standard_stream_path ? "<stdin>" : path; }
 
 }  // namespace tensorctl

@@ -16,16 +16,15 @@
 #include <thread>
 
 #include "core/format.h"
-#include "io/file_set.h"
 #include "io/local/write/file_system.h"
 #include "tensorctl/text.h"
+#include "io/transaction.h"
 
 namespace tensorctl {
 namespace {
 
 constexpr std::uint64_t turn_byte = std::uint64_t{1} << 32;
 constexpr std::size_t token_digits = 8;
-constexpr std::string_view temporary_ending = ".tensorctl.tmp";
 // So that a name stays within the file system's limit.
 constexpr std::size_t longest_stem = 200;
 // So that saving into a huge folder does not get slower with each file.
@@ -157,10 +156,7 @@ std::vector<std::filesystem::path> FolderClaim::find_leftovers(std::span<const s
   return leftovers;
 }
 
-bool is_temporary_name(std::string_view name) { return parse_temporary_name(name).has_value(); }
-
-Error with_unfinished_save(const Error& error, const std::filesystem::path& path) {
-  if (error.code() != ErrorCode::not_found) return error;
+std::string advice_on_temporary_files(const std::filesystem::path& path) {
   std::error_code code;
   const bool is_whole_folder = std::filesystem::is_directory(path, code);
   const std::string family = family_of(path.filename().string().substr(0, longest_stem));
@@ -171,14 +167,11 @@ Error with_unfinished_save(const Error& error, const std::filesystem::path& path
     const std::optional<TemporaryName> name = parse_temporary_name(entry->path().filename().native());
     if (name && (is_whole_folder || family_of(name->stem) == family)) hidden.insert(entry->path().filename());
   }
-  if (hidden.empty()) return error;
-  Error explained(
-      error.code(),
-      text("{}; a save was interrupted or is still running, and has {} here, such as {}. If its index is "
-           "among them, rename each .NAME.NUMBER{} to NAME, the index last; or save again",
-           error.detail(), count_text(hidden.size(), "hidden file"), quote(*hidden.begin()), temporary_ending));
-  explained.add_file(error.file());
-  return explained;
+  if (hidden.empty()) return {};
+  return text(
+      "a save was interrupted or is still running, and has {} here, such as {}. If its index is among them, rename "
+      "each .NAME.NUMBER{} to NAME, the index last; or save again",
+      count_text(hidden.size(), "hidden file"), quote(*hidden.begin()), temporary_ending);
 }
 
 }  // namespace tensorctl

@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "os/descriptor.h"
-#include "tensorctl/error.h"
 
 namespace tensorctl {
 
@@ -38,10 +37,12 @@ class FolderClaim {
   std::uint32_t names_given_ = 0;
 };
 
-[[nodiscard]] bool is_temporary_name(std::string_view name);
+/// See Store::advice_on_leftovers().
+[[nodiscard]] std::string advice_on_temporary_files(const std::filesystem::path& path);
 
-/// `error`, which came from opening `path`. If something is not found and a save left its temporary files there, the
-/// message also says how to recover them.
-[[nodiscard]] Error with_unfinished_save(const Error& error, const std::filesystem::path& path);
+/// "." for a bare name.
+[[nodiscard]] inline std::filesystem::path folder_of(const std::filesystem::path& path) {
+  return path.has_parent_path() ? path.parent_path() : ".";
+}
 
 }  // namespace tensorctl

@@ -9,9 +9,9 @@
 #include <tuple>
 
 #include "core/checked.h"
-#include "io/local/read/file_source.h"
+#include "io/file_set.h"
+#include "io/local/local_store.h"
 #include "os/file_stamp.h"
-#include "tensorctl/outputs.h"
 
 namespace tensorctl {
 namespace {
@@ -21,14 +21,9 @@ namespace fs = std::filesystem;
 /// How file systems and sandboxes say that they lack a call, or one of its flags.
 bool means_not_offered(int number) { return number == EOPNOTSUPP || number == EPERM || number == ENOSYS; }
 
-[[noreturn]] void fail_exists(const fs::path& target) {
-  in_file(target.string(), [] { fail(ErrorCode::exists, "the output already exists (--force replaces it)"); });
-  __builtin_unreachable();
-}
-
 struct OpenTransactions {
   std::mutex mutex;
-  std::set<Transaction*> all;
+  std::set<LocalTransaction*> all;
 };
 
 OpenTransactions& open_transactions() {
@@ -39,33 +34,13 @@ OpenTransactions& open_transactions() {
 
 }  // namespace
 
-bool is_stream_path(const fs::path& target) {
-  // These are links to whatever the descriptor is, and renaming over the link would never reach it.
-  const std::string& name = target.native();
-  if (name == standard_stream_path || name == "/dev/stdout" || name.starts_with("/dev/fd/")) return true;
-  struct stat status {};
-  return ::stat(target.c_str(), &status) == 0 && (S_ISFIFO(status.st_mode) || S_ISCHR(status.st_mode));
-}
-
-void require_absent(const fs::path& target) {
-  if (struct stat status{}; ::lstat(target.c_str(), &status) == 0 && !is_stream_path(target)) fail_exists(target);
-}
-
-void replace_file(const fs::path& path, std::string_view content) {
-  Transaction transaction({.overwrite = true, .sync = false});
-  transaction.create(path).write(as_bytes(content));
-  transaction.commit();
-}
-
-void abandon_outputs() { Transaction::abandon_all(); }
-
-Transaction::Transaction(TransactionOptions options, FileSystem& file_system)
-    : options_(options), file_system_(file_system) {
+LocalTransaction::LocalTransaction(TransactionOptions options, FileSystem& file_system)
+    : Transaction(options), store_(local_store(file_system)), file_system_(file_system) {
   const std::lock_guard lock(open_transactions().mutex);
   open_transactions().all.insert(this);
 }
 
-Transaction::~Transaction() {
+LocalTransaction::~LocalTransaction() {
   {
     const std::lock_guard lock(mutex_);
     remove_staged();
@@ -74,20 +49,20 @@ Transaction::~Transaction() {
   open_transactions().all.erase(this);
 }
 
-void Transaction::abandon_all() {
+void LocalTransaction::abandon_all() {
   // The locks are kept, so that no new file can appear before the process ends.
   open_transactions().mutex.lock();
-  for (Transaction* transaction : open_transactions().all) {
+  for (LocalTransaction* transaction : open_transactions().all) {
     transaction->mutex_.lock();
     transaction->remove_staged();
   }
 }
 
-void Transaction::remove_preview() {
+void LocalTransaction::remove_preview() {
   if (std::error_code ignored; !preview_folder_.empty()) fs::remove_all(std::exchange(preview_folder_, {}), ignored);
 }
 
-void Transaction::remove_staged() {
+void LocalTransaction::remove_staged() {
   remove_preview();
   if (keep_staged_) return;
   for (const Staged& file : files_) {
@@ -97,10 +72,10 @@ void Transaction::remove_staged() {
   keep_staged_ = true;
 }
 
-Sink& Transaction::create(const fs::path& target) {
+Sink& LocalTransaction::create(const fs::path& target) {
   if (!files_.empty()) finish(files_.back());
-  if (options_.dry_run && !options_.overwrite) require_absent(target);
-  if (options_.dry_run || is_stream_path(target)) {
+  if (options_.dry_run && !options_.overwrite) require_absent(at(target));
+  if (options_.dry_run || store_->is_stream(target)) {
     const bool is_stdout = target == standard_stream_path && !options_.dry_run;
     const std::string label = is_stdout ? "<stdout>" : target.string();
     Descriptor stream(is_stdout ? ::fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0) : uninterrupted([&] {
@@ -117,7 +92,7 @@ Sink& Transaction::create(const fs::path& target) {
   if (replaces && !S_ISREG(old.st_mode)) {
     in_file(target.string(), [] { fail(ErrorCode::invalid_argument, "the output is a folder or device, not a file"); });
   }
-  if (!options_.overwrite) require_absent(target);
+  if (!options_.overwrite) require_absent(at(target));
 
   const std::lock_guard lock(mutex_);
   Staged staged{.target = target, .temporary = claim_beside(target).temporary_for(target)};
@@ -129,7 +104,7 @@ Sink& Transaction::create(const fs::path& target) {
   return *files_.emplace_back(std::move(staged)).sink;
 }
 
-Descriptor Transaction::create_named(Staged& file) {
+Descriptor LocalTransaction::create_named(Staged& file) {
   Descriptor named(uninterrupted([&] { return file_system_.create(file.temporary); }));
   if (!named.is_open())
     fail_with_errno(file.target.string(), "create a file in " + quote(folder_of(file.target).string()));
@@ -137,13 +112,13 @@ Descriptor Transaction::create_named(Staged& file) {
   return named;
 }
 
-std::unique_ptr<FileSink> Transaction::sink_for(const Staged& file, Descriptor descriptor) const {
+std::unique_ptr<FileSink> LocalTransaction::sink_for(const Staged& file, Descriptor descriptor) const {
   return std::make_unique<FileSink>(file_system_, std::move(descriptor), file.target.string(),
                                     options_.sync ? FileSink::Kind::durable_file : FileSink::Kind::file);
 }
 
 // File systems without modes refuse these calls, and then there is no mode to keep.
-void Transaction::pass_on_access(const Staged& file, const Descriptor& descriptor) const {
+void LocalTransaction::pass_on_access(const Staged& file, const Descriptor& descriptor) const {
   if (file.old) {
     if (options_.keeps_owner_and_time && ::fchown(descriptor.get(), file.old->st_uid, file.old->st_gid) != 0)
       std::ignore = ::fchown(descriptor.get(), static_cast<uid_t>(-1), file.old->st_gid);
@@ -153,13 +128,13 @@ void Transaction::pass_on_access(const Staged& file, const Descriptor& descripto
   }
 }
 
-void Transaction::remove_on_commit(const fs::path& stale) {
+void LocalTransaction::remove_on_commit(const fs::path& stale) {
   stale_.push_back(stale);
   if (struct stat old{}; ::stat(stale.c_str(), &old) == 0) withheld_access_ |= ~old.st_mode & (S_IRWXG | S_IRWXO);
 }
 
-Sink& Transaction::restart_entry() {
-  const fs::path target = entry();
+Sink& LocalTransaction::restart_entry() {
+  const Key target = files_.back().target;
   {
     const std::lock_guard lock(mutex_);
     if (files_.back().has_name) file_system_.remove(files_.back().temporary);
@@ -168,40 +143,40 @@ Sink& Transaction::restart_entry() {
   return create(target);
 }
 
-bool Transaction::finish_entry() {
+bool LocalTransaction::finish_entry() {
   if (files_.empty()) return false;
   finish(files_.back());
-  return options_.dry_run ? !is_stream_path(entry()) : !files_.back().temporary.empty();
+  return options_.dry_run ? !is_stream(entry()) : !files_.back().temporary.empty();
 }
 
-void Transaction::take_turns(std::vector<fs::path> folders) {
+void LocalTransaction::take_turns(std::vector<fs::path> folders) {
   turns_.clear();
   if (options_.dry_run) return;
-  folders.push_back(folder_of(entry()));
+  folders.push_back(folder_of(files_.back().target));
   for (const fs::path& folder : folders) {
-    if (const std::optional<FileId> id = find_id(folder)) turns_.try_emplace(*id, folder);
+    if (const std::optional<FileId> id = at(folder).find_id()) turns_.try_emplace(*id, folder);
   }
   // Every writer takes them in the same order, so no two wait for each other.
   for (auto& [id, claim] : turns_) claim.take_turn();
 }
 
-bool Transaction::has_turn(const fs::path& folder) const {
-  const std::optional<FileId> id = find_id(folder);
+bool LocalTransaction::has_turn(const fs::path& folder) const {
+  const std::optional<FileId> id = at(folder).find_id();
   return options_.dry_run || !id || turns_.contains(*id);
 }
 
-void Transaction::create_folder(const fs::path& folder) {
+void LocalTransaction::create_folder(const fs::path& folder) {
   if (std::error_code ignored; options_.dry_run || folder.empty() || fs::is_directory(folder, ignored)) return;
   const std::lock_guard lock(mutex_);
   if (file_system_.create_folder(folder) != 0) fail_with_errno(folder.string(), "create the folder");
   new_folders_.push_back(folder.has_filename() ? folder : folder.parent_path());
 }
 
-std::optional<fs::path> Transaction::preview() {
+std::optional<Location> LocalTransaction::preview() {
   if (files_.empty() || files_.back().temporary.empty() || options_.dry_run) return std::nullopt;
   Staged& entry = files_.back();
   finish(entry);
-  if (files_.size() == 1) return entry.temporary;
+  if (files_.size() == 1) return at(entry.temporary);
 
   // The files of a set refer to each other by name, so they are linked under their final names in a hidden folder.
   const std::lock_guard lock(mutex_);
@@ -217,10 +192,10 @@ std::optional<fs::path> Transaction::preview() {
     if (error) fs::create_symlink(fs::absolute(file.temporary), link, error);
     if (error) return std::nullopt;
   }
-  return preview_folder_ / entry.target.filename();
+  return at(preview_folder_ / entry.target.filename());
 }
 
-void Transaction::commit() {
+void LocalTransaction::commit() {
   if (files_.empty()) return;
   Staged& entry = files_.back();
   finish(entry);
@@ -238,7 +213,7 @@ void Transaction::commit() {
   claims_.clear();
 }
 
-void Transaction::replace_set() {
+void LocalTransaction::replace_set() {
   Staged& entry = files_.back();
   // The staged names must be on disk before the old set stops being whole.
   if (options_.overwrite || !stale_.empty()) sync_folders();
@@ -252,18 +227,19 @@ void Transaction::replace_set() {
   put_in_place(entry);
 }
 
-void Transaction::replace_one() {
+void LocalTransaction::replace_one() {
   put_in_place(files_.back());
   // The folder may list the target in another letter case.
   FileSet written;
   if (!stale_.empty()) written.add(entry());
-  std::erase_if(stale_, [&](const fs::path& stale) { return stale == entry() || written.contains(stale); });
+  const Key& target = files_.back().target;
+  std::erase_if(stale_, [&](const fs::path& stale) { return stale == target || written.contains(at(stale)); });
   // Or a power cut could keep the removals and lose the rename.
   if (!stale_.empty()) sync_folders();
   for (const fs::path& stale : stale_) remove_old(stale);
 }
 
-void Transaction::remove_leftovers() {
+void LocalTransaction::remove_leftovers() {
   std::map<std::string, std::vector<std::string>> names_in_folder;
   for (const Staged& file : files_) {
     if (!file.temporary.empty()) names_in_folder[folder_of(file.target)].push_back(file.target.filename());
@@ -276,40 +252,24 @@ void Transaction::remove_leftovers() {
   }
 }
 
-FolderClaim& Transaction::claim_beside(const fs::path& target) {
+FolderClaim& LocalTransaction::claim_beside(const fs::path& target) {
   return claims_.try_emplace(folder_of(target), folder_of(target)).first->second;
 }
 
-std::vector<std::string> Transaction::removals() const {
-  std::set<std::filesystem::path> replaced;
-  for (const Staged& file : files_) replaced.insert(file.target.lexically_normal());
-  std::vector<std::string> removed;
-  for (const std::filesystem::path& path : stale_) {
-    if (std::error_code ignored; !replaced.contains(path.lexically_normal()) && std::filesystem::exists(path, ignored))
-      removed.push_back(path.string());
-  }
-  return removed;
+std::vector<Key> LocalTransaction::targets() const {
+  std::vector<Key> all;
+  all.reserve(files_.size());
+  for (const Staged& file : files_) all.push_back(file.target);
+  return all;
 }
 
-std::vector<fs::path> Transaction::old_files() const {
-  std::set<fs::path> paths(stale_.begin(), stale_.end());
-  for (const Staged& file : files_) {
-    if (options_.overwrite) paths.insert(file.target);
-  }
-  std::vector<fs::path> old;
-  for (const fs::path& path : paths) {
-    if (struct stat status{}; ::lstat(path.c_str(), &status) == 0 && !is_stream_path(path)) old.push_back(path);
-  }
-  return old;
-}
-
-std::uint64_t Transaction::bytes_written() const {
+std::uint64_t LocalTransaction::bytes_written() const {
   std::uint64_t total = 0;
   for (const Staged& file : files_) total += file.sink->size();
   return total;
 }
 
-void Transaction::finish(Staged& file) {
+void LocalTransaction::finish(Staged& file) {
   if (!file.sink->is_open()) return;
   file.sink->flush();
   if (!file.temporary.empty() && !file.has_name) give_name(file);
@@ -321,7 +281,7 @@ void Transaction::finish(Staged& file) {
   file.sink->close();
 }
 
-void Transaction::give_name(Staged& file) {
+void LocalTransaction::give_name(Staged& file) {
   const std::lock_guard lock(mutex_);
   if (uninterrupted([&] { return file_system_.give_name(file.sink->descriptor(), file.temporary); }) == 0) {
     file.has_name = true;
@@ -337,19 +297,19 @@ void Transaction::give_name(Staged& file) {
   file.sink = std::move(copy);
 }
 
-void Transaction::put_in_place(Staged& file) {
+void LocalTransaction::put_in_place(Staged& file) {
   if (file.temporary.empty()) return;
   const auto rename = [&](bool replace) {
     return uninterrupted([&] { return file_system_.rename(file.temporary, file.target, replace); }) == 0;
   };
   bool is_done = rename(options_.overwrite);
   if (!is_done && !options_.overwrite && means_not_offered(errno)) {
-    require_absent(file.target);
+    require_absent(at(file.target));
     is_done = rename(true);
   }
   if (!is_done && errno == EBUSY && file.old && !is_set()) return write_over_mount(file);
   if (!is_done) {
-    if (errno == EEXIST) fail_exists(file.target);
+    if (errno == EEXIST) fail_exists(at(file.target));
     fail_with_errno(file.target.string(), keep_staged_
                                               ? "rename the new file, which is kept as " + quote(file.temporary)
                                               : "put the new file in place");
@@ -359,7 +319,7 @@ void Transaction::put_in_place(Staged& file) {
 
 // A file that is mounted by itself, as containers do, cannot be renamed over. The staged file is the whole copy until
 // the target is one again.
-void Transaction::write_over_mount(Staged& file) {
+void LocalTransaction::write_over_mount(Staged& file) {
   const Descriptor staged(uninterrupted([&] { return ::open(file.temporary.c_str(), O_RDONLY | O_CLOEXEC); }));
   if (!staged.is_open()) fail_with_errno(file.target.string(), "read the temporary file");
   Descriptor target(uninterrupted([&] { return file_system_.open_existing(file.target); }));
@@ -381,7 +341,7 @@ void Transaction::write_over_mount(Staged& file) {
   file.has_name = false;
 }
 
-void Transaction::remove_old(const fs::path& path) {
+void LocalTransaction::remove_old(const fs::path& path) {
   if (uninterrupted([&] { return file_system_.remove(path); }) == 0) {
     // The old set is no longer whole, so the staged files must outlive a failure.
     keep_staged_ = true;
@@ -390,7 +350,7 @@ void Transaction::remove_old(const fs::path& path) {
   }
 }
 
-void Transaction::sync_folders() {
+void LocalTransaction::sync_folders() {
   if (!options_.sync) return;
   std::set<std::string> folders;
   for (const Staged& file : files_) {

@@ -1,0 +1,64 @@
+#include "io/location.h"
+
+#include <algorithm>
+
+#include "core/fail.h"
+
+namespace tensorctl {
+
+std::string Location::label() const {
+  if (!store_) return key_.string();
+  return store_->prefix().empty() && key_.empty() ? "." : store_->prefix() + key_.string();
+}
+
+bool Location::is_standard_stream() const {
+  return store_ && store_->prefix().empty() && key_.native() == standard_stream_path;
+}
+
+bool Location::is_in_store_of(const Location& other) const {
+  return store_ && other.store_ && store_->prefix() == other.store_->prefix();
+}
+
+Location Location::operator/(const Key& name) const {
+  Location child = at(key_ / name);
+  // A file that is called "-" is not standard input.
+  return child.is_standard_stream() ? at("./-") : child;
+}
+
+Location Location::labelled(std::string_view label) const {
+  if (store_ && label.starts_with(store_->prefix())) label.remove_prefix(store_->prefix().size());
+  return at(label);
+}
+
+Location Location::inside(const std::string& untrusted) const {
+  Key relative(untrusted);
+  const auto climbs = [&] { return std::find(relative.begin(), relative.end(), "..") != relative.end(); };
+  if (climbs()) relative = relative.lexically_normal();
+  if (untrusted.empty() || untrusted.find('\0') != std::string::npos || relative.is_absolute() || climbs()) {
+    fail(ErrorCode::corrupt, "the path {} leads outside the model's folder", quote(untrusted));
+  }
+  Location file = *this / relative;
+  // Opening one would wait for a writer for ever. Only a disk has them, and asking a server takes time.
+  if (store_ && store_->prefix().empty() && file.stat().kind == FileKind::pipe)
+    fail(ErrorCode::corrupt, "{} is a named pipe, not a file", quote(untrusted));
+  return file;
+}
+
+std::optional<FileId> Location::find_id() const {
+  const FileStatus status = stat();
+  return status.kind == FileKind::missing || status.kind == FileKind::unknown ? std::nullopt : std::optional(status.id);
+}
+
+std::vector<std::string> Location::list() const {
+  std::vector<std::string> names;
+  in_file(label(), [&] {
+    store_->list(key_, [&](std::string name, FileKind /*kind*/) {
+      names.push_back(std::move(name));
+      return true;
+    });
+  });
+  std::sort(names.begin(), names.end());
+  return names;
+}
+
+}  // namespace tensorctl
