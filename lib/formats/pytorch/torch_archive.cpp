@@ -7,6 +7,7 @@
 #include "core/names.h"
 #include "core/storages.h"
 #include "formats/common/unread_bytes.h"
+#include "formats/pytorch/torch_names.h"
 
 namespace tensorctl::pytorch {
 namespace {
@@ -177,12 +178,34 @@ class TorchArchive {
   bool is_big_endian_ = false;
 };
 
+bool has_state_dict_tensor(const Value& value) {
+  if (value.get_if<TensorRef>() != nullptr) return value.exact_type != exact::module_attribute;
+  if (const auto* object = value.get_if<Object>()) return object->state && has_state_dict_tensor(*object->state);
+  const auto* map = value.get_if<Map>();
+  return map != nullptr && std::any_of(map->entries.begin(), map->entries.end(),
+                                       [](const MapEntry& entry) { return has_state_dict_tensor(entry.value); });
+}
+
+/// Tracing makes constants of the tensors that are not in the state dict. Freezing makes constants of the weights too,
+/// and removes the attribute "training".
+void mark_if_outside_state_dict(Value& constants, const Value& module_state) {
+  const std::vector<MapEntry>& entries = module_state.get_if<Map>()->entries;
+  const bool is_frozen = std::none_of(entries.begin(), entries.end(),
+                                      [](const MapEntry& entry) { return key_text(entry.key) == "training"; });
+  auto* tuple = std::get_if<Tuple>(&constants.data);
+  if (is_frozen || tuple == nullptr || !has_state_dict_tensor(module_state)) return;
+  for (Value& constant : tuple->items) {
+    if (constant.get_if<TensorRef>() != nullptr) constant.exact_type = exact::module_attribute;
+  }
+}
+
 /// A frozen module has its weights among the constants of its code.
 void add_script_parts(TorchArchive& archive, const std::string& path, Value& tree, Unpickled& into) {
   into.checkpoint.origin.notes.emplace_back("this is a TorchScript archive: its weights are read, and not its code");
   Value constants = archive.read_tree("constants", path_below(path, "constants"), into);
   auto* module = std::get_if<Object>(&tree.data);
   if (module == nullptr || !module->state || module->state->get_if<Map>() == nullptr) return;
+  mark_if_outside_state_dict(constants, *module->state);
   Map state = *module->state->get_if<Map>();
   if (constants.find_items() == nullptr || !constants.find_items()->empty())
     state.entries.push_back({"constants", std::move(constants)});
