@@ -22,11 +22,15 @@ constexpr std::size_t most_entries_above = 4096;
 constexpr std::size_t most_entries_around = 4096;
 constexpr std::size_t most_entries_in_each = 256;
 
+bool has_one_of(std::span<const std::string_view> endings, std::string_view name) {
+  return std::any_of(endings.begin(), endings.end(), [&](std::string_view ending) { return name.ends_with(ending); });
+}
+
 /// Closing any descriptor of a file drops the POSIX locks that the process holds on it, which SQLite relies on.
 bool may_be_locked(std::string_view name) {
   constexpr auto endings = std::to_array<std::string_view>(
       {".db", ".db3", ".sqlite", ".sqlite3", ".duckdb", ".mdb", "-shm", ".lock", "LOCK"});
-  return std::any_of(endings.begin(), endings.end(), [&](std::string_view ending) { return name.ends_with(ending); });
+  return has_one_of(endings, name);
 }
 
 /// A search that could not look must not pass for one that found nothing.
@@ -42,7 +46,7 @@ struct FolderListing {
   std::size_t entries = 0;
 };
 
-FolderListing list_up_to(const fs::path& folder, std::string_view ending, std::size_t most_entries) {
+FolderListing list_up_to(const fs::path& folder, std::span<const std::string_view> endings, std::size_t most_entries) {
   FolderListing listing;
   std::error_code error;
   for (fs::directory_iterator entry(folder, error), end; !error && entry != end && listing.entries < most_entries;
@@ -52,7 +56,7 @@ FolderListing list_up_to(const fs::path& folder, std::string_view ending, std::s
     if (is_temporary_name(name)) continue;
     if (!entry->is_symlink(ignored) && entry->is_directory(ignored)) {
       if (!name.starts_with('.')) listing.folders.push_back(entry->path());
-    } else if (name.ends_with(ending) && !may_be_locked(name) && entry->is_regular_file(ignored)) {
+    } else if (has_one_of(endings, name) && !may_be_locked(name) && entry->is_regular_file(ignored)) {
       listing.files.push_back(folder == "." ? fs::path(name) : entry->path());
     }
   }
@@ -76,11 +80,12 @@ bool holds_strangers(const fs::path& folder) {
 
 }  // namespace
 
-void visit_files_near(const fs::path& folder, std::string_view ending,
+void visit_files_near(const fs::path& folder, std::span<const std::string_view> endings,
                       const std::function<void(const fs::path&)>& visit) {
-  const FolderListing own = list_up_to(folder, "", SIZE_MAX);
+  constexpr std::array<std::string_view, 1> any_ending = {""};
+  const FolderListing own = list_up_to(folder, any_ending, SIZE_MAX);
   const fs::path parent = folder_above(folder);
-  const FolderListing above = list_up_to(parent, ending, most_entries_above);
+  const FolderListing above = list_up_to(parent, endings, most_entries_above);
   for (const fs::path& file : own.files) visit(file);
   for (const fs::path& file : above.files) visit(file);
 
@@ -92,7 +97,7 @@ void visit_files_near(const fs::path& folder, std::string_view ending,
   for (const fs::path& other : around) {
     if (++entries > most_entries_around) return;
     if (find_id(other) == own_id) continue;
-    const FolderListing listing = list_up_to(other, ending, most_entries_in_each);
+    const FolderListing listing = list_up_to(other, endings, most_entries_in_each);
     entries += listing.entries;
     for (const fs::path& file : listing.files) visit(file);
   }

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -12,9 +13,9 @@
 namespace tensorctl {
 
 /// Visits every file in `folder`, except temporary files and those named like databases or locks. Then it visits the
-/// files that end in `ending` in the folder above, in the folders inside, and in the folders beside it, giving up after
-/// a few thousand entries. Throws Error (io) if the process is out of descriptors.
-void visit_files_near(const std::filesystem::path& folder, std::string_view ending,
+/// files with one of `endings` in the folder above, in the folders inside, and in the folders beside it, giving up
+/// after a few thousand entries. Throws Error (io) if the process is out of descriptors.
+void visit_files_near(const std::filesystem::path& folder, std::span<const std::string_view> endings,
                       const std::function<void(const std::filesystem::path&)>& visit);
 
 /// A file of which only a few bytes are wanted. One that is not a regular file, or may not be read, seems empty.

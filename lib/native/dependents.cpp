@@ -1,5 +1,7 @@
 #include "native/dependents.h"
 
+#include <array>
+
 #include "core/checked.h"
 #include "io/folder_search.h"
 #include "native/framing.h"
@@ -10,7 +12,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view usual_ending = ".tckpt";
+// A save with a base writes a native file under any name, and training loops keep the names that they had.
+constexpr auto usual_endings =
+    std::to_array<std::string_view>({".tckpt", ".ckpt", ".pt", ".pth", ".bin", ".safetensors"});
 // Keys in the manifest. Protobuf writers put required_features first, and ours puts the base right after it.
 constexpr char features_key = 1 << 3 | 2;
 constexpr char base_key = 8 << 3 | 2;
@@ -73,7 +77,7 @@ void Dependents::follow(const Origin& origin) {
 }
 
 void Dependents::follow_files_near(const fs::path& folder) {
-  visit_files_near(folder, usual_ending, [&](const fs::path& file) { follow(file); });
+  visit_files_near(folder, usual_endings, [&](const fs::path& file) { follow(file); });
 }
 
 void Dependents::follow(const fs::path& start) {

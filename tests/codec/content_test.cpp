@@ -1,5 +1,8 @@
 #include <algorithm>
+#include <atomic>
 
+#include "codec/gathered.h"
+#include "core/checked.h"
 #include "support/support.h"
 
 namespace tensorctl::testing {
@@ -54,6 +57,90 @@ TEST_CASE("content: views that span more than a chunk") {
           view_of(base, "broadcast", {3, 600, 2}, {0, -500, 3}, 299500)}) {
       CAPTURE(view.name);
       check_any_range(view, gather_plainly(view, bytes), random);
+    }
+  }
+}
+
+/// Counts the bytes that are read from it.
+class CountingStorage final : public Storage {
+ public:
+  CountingStorage(std::string_view bytes, bool is_sequential) : bytes_(bytes), is_sequential_(is_sequential) {}
+
+  [[nodiscard]] std::uint64_t size() const override { return bytes_.size(); }
+  [[nodiscard]] bool is_sequential() const override { return is_sequential_; }
+  /// How many times over it has been read.
+  [[nodiscard]] double passes() const { return static_cast<double>(bytes_read_) / static_cast<double>(size()); }
+
+ private:
+  void do_read(std::uint64_t offset, MutableBytes into) const override {
+    bytes_read_ += into.size();
+    bytes_.copy(reinterpret_cast<char*>(into.data()), into.size(), offset);
+  }
+
+  std::string_view bytes_;
+  bool is_sequential_;
+  mutable std::atomic<std::uint64_t> bytes_read_ = 0;
+};
+
+std::string read_in_pieces(const Storage& storage, std::size_t piece_bytes) {
+  std::string bytes(storage.size(), '-');
+  const MutableBytes all = std::as_writable_bytes(std::span(bytes));
+  for (std::size_t at = 0; at < all.size(); at += piece_bytes)
+    storage.read(at, all.subspan(at, std::min(piece_bytes, all.size() - at)));
+  return bytes;
+}
+
+TEST_CASE("content: column views take a pass for each band, however many views there are") {
+  constexpr std::int64_t bands = 3;
+  const std::string bytes = random_bytes(1 << 20, 2);
+  for (std::uint64_t seed = 0; seed < 40; ++seed) {
+    CAPTURE(seed);
+    std::mt19937_64 random(seed);
+    const auto between = [&](std::int64_t least, std::int64_t most) {
+      return least + static_cast<std::int64_t>(random() % static_cast<std::uint64_t>(most - least + 1));
+    };
+    const std::int64_t rows = between(70, 100);
+    const std::int64_t width = between(1, 5);
+    const std::int64_t columns = between(64, 256) * width;
+    const std::int64_t byte_size = rows * columns * 8;
+    const auto source = std::make_shared<CountingStorage>(
+        std::string_view(bytes).substr(0, static_cast<std::size_t>(byte_size)), false);
+    const Tensor matrix = make_tensor("matrix", DType::i64, {rows, columns}, source);
+
+    std::vector<std::pair<Tensor, StoragePtr>> views;
+    for (std::int64_t first = 0; first < columns; first += width) {
+      const Tensor view = seed % 2 == 0 ? view_of(matrix, "columns", {rows, width}, {columns, 1}, first)
+                                        : view_of(matrix, "transposed", {width, rows}, {1, columns}, first);
+      views.emplace_back(view, gathered_within(view, byte_size / bands));
+    }
+    if (seed % 4 < 2) std::reverse(views.begin(), views.end());
+    for (const auto& [view, content] : views)
+      CHECK((read_in_pieces(*content, 100 + random() % 900) == gather_plainly(view, bytes)));
+    CHECK(source->passes() <= bands + 1);
+  }
+}
+
+TEST_CASE("content: a large transpose takes a pass for each band, however small the reads are") {
+  const std::string bytes = random_bytes(std::size_t{16} * 700 * 800, 3);
+  std::mt19937_64 random(3);
+  for (const bool is_sequential : {false, true}) {
+    // Only a source that cannot go back cheaply gets bands of less than 4 MiB.
+    const std::int64_t band_bytes = is_sequential ? 1 << 20 : 4 << 20;
+    const Tensor base = make_tensor("base", DType::c128, {700, 800}, unmapped(bytes));
+    for (Tensor view :
+         {view_of(base, "transposed", {800, 700}, {1, 800}, 0), view_of(base, "flipped", {800, 700}, {-1, 800}, 799),
+          view_of(base, "permuted", {800, 7, 100}, {1, 800, 5600}, 0),
+          view_of(base, "batched", {2, 800, 350}, {280000, 1, 800}, 0)}) {
+      CAPTURE(view.name);
+      CAPTURE(is_sequential);
+      const auto source = std::make_shared<CountingStorage>(bytes, is_sequential);
+      view.storage = source;
+      const std::string expected = gather_plainly(view, bytes);
+      const StoragePtr content = gathered_within(view, band_bytes);
+      CHECK((read_in_pieces(*content, 50'000 + random() % 50'000) == expected));
+      CHECK(source->passes() <= static_cast<double>(std::ssize(bytes) / band_bytes + 2));
+      const std::size_t offset = random() % (expected.size() - 70'000);
+      CHECK((bytes_of(*slice_storage(content, offset, 70'000)) == expected.substr(offset, 70'000)));
     }
   }
 }

@@ -275,5 +275,29 @@ TEST_CASE("kernels: every target transposes as a plain loop does, or declines") 
   CHECK(accepted > 50);
 }
 
+TEST_CASE("kernels: or_of_sums equals scalar code at any length and alignment") {
+  std::mt19937_64 random(5);
+  for (std::size_t size = 1; size < 600; ++size) {
+    CAPTURE(size);
+    // Few bits are set, or the result would be all ones whatever the kernel skipped.
+    const std::size_t start = random() % 8;
+    std::string bytes = std::string(start, '\xff') + std::string(size, '\0') + std::string(64, '\xff');
+    for (const std::size_t at : {std::size_t{0}, std::size_t{random() % size}, size - 1})
+      bytes[start + at] = static_cast<char>(random());
+    const std::uint64_t mask = size % 2 == 0 ? 0x7f80'7f80'7f80'7f80 : random();
+    const std::uint64_t addend = size % 2 == 0 ? 0x0080'0080'0080'0080 : 0;
+    // What a word of padding gives. Callers look only at the bits that a sum carries into.
+    std::uint64_t expected = addend;
+    for (std::size_t at = 0; at < size; at += 8) {
+      std::uint64_t word = 0;
+      std::memcpy(&word, &bytes[start + at], std::min<std::size_t>(8, size - at));
+      expected |= (word & mask) + addend;
+    }
+    on_every_target([&](const Kernels& target) {
+      CHECK((target.compare.or_of_sums(as_bytes(bytes).data() + start, size, mask, addend) | addend) == expected);
+    });
+  }
+}
+
 }  // namespace
 }  // namespace tensorctl::testing

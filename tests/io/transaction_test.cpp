@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <set>
 
 #include "core/checked.h"
+#include "io/file_set.h"
 #include "support/support.h"
 
 namespace tensorctl::testing {
@@ -140,6 +142,141 @@ TEST_CASE("transaction: reserving more than the disk has takes none of it") {
   Transaction transaction({});
   transaction.create(folder / "a").reserve(before + (std::uint64_t{8} << 30));
   CHECK(fs::space(folder.path()).available > before / 2);
+}
+
+/// Has neither linkat nor the flags of renameat2, as some network file systems and sandboxes.
+class PlainFileSystem final : public FileSystem {
+ public:
+  explicit PlainFileSystem(int error) : error_(error) {}
+
+  int give_name(int /*descriptor*/, const std::string& /*path*/) override { return refuse(); }
+  int rename(const std::string& from, const std::string& to, bool replace) override {
+    return replace ? FileSystem::rename(from, to, true) : refuse();
+  }
+
+ private:
+  [[nodiscard]] int refuse() const {
+    errno = error_;
+    return -1;
+  }
+
+  int error_;
+};
+
+TEST_CASE("transaction: it does without links and exclusive renames") {
+  for (const int error : {EOPNOTSUPP, EPERM, ENOSYS}) {
+    CAPTURE(error);
+    const TemporaryFolder folder;
+    PlainFileSystem file_system(error);
+    Transaction transaction({}, file_system);
+    for (const char* name : {"a", "index"}) transaction.create(folder / name).write(as_bytes(name));
+    transaction.commit();
+    CHECK(read_file(folder / "a") == "a");
+    CHECK(read_file(folder / "index") == "index");
+
+    check_error(ErrorCode::exists, "already exists", [&] {
+      Transaction late({}, file_system);
+      late.create(folder / "b").write(as_bytes("ours"));
+      write_file(folder / "b", "theirs");
+      late.commit();
+    });
+    CHECK(read_file(folder / "b") == "theirs");
+    CHECK(folder.names().size() == 3);
+  }
+}
+
+/// A signal interrupts every call once.
+class InterruptedFileSystem final : public FileSystem {
+ public:
+  explicit InterruptedFileSystem(bool has_unnamed_files) : has_unnamed_files_(has_unnamed_files) {}
+
+  int create_unnamed(const std::string& folder) override {
+    errno = EOPNOTSUPP;
+    return !has_unnamed_files_ || interrupts("open") ? -1 : FileSystem::create_unnamed(folder);
+  }
+  int give_name(int descriptor, const std::string& path) override {
+    return interrupts("link") ? -1 : FileSystem::give_name(descriptor, path);
+  }
+  int create(const std::string& path) override { return interrupts("open") ? -1 : FileSystem::create(path); }
+  int sync(int /*descriptor*/) override { return interrupts("sync") ? -1 : 0; }
+  int sync_folder(const std::string& /*path*/) override { return interrupts("sync folder") ? -1 : 0; }
+  int remove(const std::string& path) override { return interrupts("remove") ? -1 : FileSystem::remove(path); }
+  int rename(const std::string& from, const std::string& to, bool replace) override {
+    return interrupts("rename") ? -1 : FileSystem::rename(from, to, replace);
+  }
+
+  /// The calls that were interrupted and not made again.
+  std::set<std::string> pending;
+
+ private:
+  bool interrupts(const char* call) {
+    errno = EINTR;
+    return pending.erase(call) == 0 && pending.insert(call).second;
+  }
+
+  bool has_unnamed_files_;
+};
+
+TEST_CASE("transaction: an interrupted call is made again") {
+  for (const bool has_unnamed_files : {true, false}) {
+    const TemporaryFolder folder;
+    InterruptedFileSystem file_system(has_unnamed_files);
+    CHECK(replace_files(folder, {"a", "index"}, file_system));
+    CHECK(read_file(folder / "a") == "new");
+    CHECK(read_file(folder / "index") == "new");
+    CHECK(folder.names().size() == 2);
+    CHECK(file_system.pending.empty());
+  }
+}
+
+/// Every target is a mount point, as a single file that is handed to a container is.
+class MountedFileSystem final : public FileSystem {
+ public:
+  explicit MountedFileSystem(bool is_full) : is_full_(is_full) {}
+
+  int rename(const std::string& /*from*/, const std::string& /*to*/, bool /*replace*/) override {
+    errno = EBUSY;
+    return -1;
+  }
+  int open_existing(const std::string& path) override { return mounted_ = FileSystem::open_existing(path); }
+  ssize_t write(int descriptor, Bytes bytes) override {
+    errno = ENOSPC;
+    return is_full_ && descriptor == mounted_ ? -1 : FileSystem::write(descriptor, bytes);
+  }
+
+ private:
+  bool is_full_;
+  int mounted_ = -1;
+};
+
+TEST_CASE("transaction: a mounted file is written in place, and the staged copy outlives a failure") {
+  const TemporaryFolder folder;
+  const auto replace = [&](bool is_full) {
+    write_file(folder / "a", "old and longer");
+    MountedFileSystem file_system(is_full);
+    Transaction transaction({.overwrite = true}, file_system);
+    transaction.create(folder / "a").write(as_bytes("new"));
+    transaction.commit();
+  };
+  replace(false);
+  CHECK(read_file(folder / "a") == "new");
+  CHECK(folder.names().size() == 1);
+
+  check_error(ErrorCode::io, "the new file is kept as", [&] { replace(true); });
+  REQUIRE(folder.names().size() == 2);
+  for (const std::string& name : folder.names()) CHECK(read_file(folder / name) == (name == "a" ? "" : "new"));
+}
+
+TEST_CASE("file set: names in two letter cases are one file unless the folder lists both") {
+  const TemporaryFolder folder;
+  write_file(folder / "Base", "1");
+  CHECK(is_other_spelling(folder.path(), "Base", "base"));
+  CHECK(!is_other_spelling(folder.path(), "Base", "case"));
+  write_file(folder / "base", "2");
+  const bool ignores_case = folder.names().size() == 1;
+  FileSet files;
+  files.add(folder / "Base");
+  CHECK(files.contains(folder / "base") == ignores_case);
 }
 
 }  // namespace
