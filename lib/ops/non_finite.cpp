@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstring>
 
 #include "codec/kernels.h"
 #include "codec/real_parts.h"
@@ -28,7 +29,21 @@ std::uint64_t non_finite_bits(DType dtype) {
   }
 }
 
+/// For the 8-bit floats that have one NaN and no infinity.
+std::optional<int> only_nan_of(DType dtype) {
+  switch (dtype) {
+    case DType::f8_e4m3fnuz:
+    case DType::f8_e5m2fnuz: return 0x80;
+    case DType::f8_e8m0: return 0xff;
+    default: return std::nullopt;
+  }
+}
+
+bool may_be_non_finite(DType dtype) { return non_finite_bits(dtype) != 0 || only_nan_of(dtype); }
+
 bool has_non_finite(DType dtype, Bytes values) {
+  if (const std::optional<int> nan = only_nan_of(dtype))
+    return !values.empty() && std::memchr(values.data(), *nan, values.size()) != nullptr;
   const std::uint64_t mask = non_finite_bits(dtype);
   const std::uint64_t lowest_bits = mask & ~(mask << 1);
   const std::uint64_t signs = (mask << 1) & ~mask;
@@ -78,7 +93,7 @@ NonFiniteWatch::NonFiniteWatch(Checkpoint& checkpoint) {
   for (const Tensor& tensor : tensors) {
     // The storage manager must see borrowed memory as it is, to find where it overlaps.
     const bool is_memory = dynamic_cast<const MemoryStorage*>(tensor.storage.get()) != nullptr;
-    if (!tensor.storage || is_memory || non_finite_bits(tensor.dtype) == 0) continue;
+    if (!tensor.storage || is_memory || !may_be_non_finite(tensor.dtype)) continue;
     std::shared_ptr<Watched>& watched = by_source[tensor.storage.get()];
     if (!watched) watched = std::make_shared<Watched>(tensor.storage, tensor.dtype);
     if (watched->dtype() != tensor.dtype || tensor.byte_offset % info(tensor.dtype).block_bytes != 0)
@@ -104,7 +119,7 @@ void NonFiniteWatch::warn(const Checkpoint& checkpoint, unsigned threads, std::v
   std::vector<std::size_t> doubted_positions;
   for (std::size_t index = 0; index < tensors.size(); ++index) {
     const Tensor& values = tensors[index].sparse ? tensors[index].sparse->values : tensors[index];
-    if (!values.storage || non_finite_bits(values.dtype) == 0) continue;
+    if (!values.storage || !may_be_non_finite(values.dtype)) continue;
     if (const auto found = watched_.find(values.storage.get()); found != watched_.end()) {
       const Watched& watched = *found->second;
       is_affected[index] = watched.has_met_one;

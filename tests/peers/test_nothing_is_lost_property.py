@@ -15,9 +15,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import BIN
-
 import tensorctl as tc
+from helpers import BIN
 
 SEEDS = int(os.environ.get("TENSORCTL_SEEDS", "10"))
 STEPS = 30

@@ -34,6 +34,9 @@ def main(name: str, weights: str) -> None:
     if kind.startswith("channels_last"):
         layout = torch.channels_last
         tensors = {str(n): torch.randn(512, 512, 3, 3).to(dtype, memory_format=layout) for n in range(40)}
+    elif kind.startswith("columns"):
+        count = int(kind.removeprefix("columns"))
+        tensors = {str(n): view for n, view in enumerate(torch.randn(WIDTH, 128 * count).chunk(count, 1))}
     else:
         tensors = gpt2(dtype) if weights == "gpt2" else synthetic(int(weights), dtype)
     if kind.startswith("tuned"):

@@ -58,7 +58,38 @@ def average(bench: Bench) -> None:
     bench.run(Command("tensorctl diff out.safetensors out.peer"))
 
 
-ROWS: dict[str, Callable[[Bench], None]] = {row.__name__: row for row in (stats, average)}
+def average_of_copies(bench: Bench, work: str, inputs: list[str], peer_name: str, plain: str) -> None:
+    """The peer is the same average of `plain`, which has the values of each input and is simple to stream."""
+    ours, peer = (
+        Command(f"tensorctl average {' '.join(files)} --output out.tckpt --no-sync")
+        for files in (inputs, [plain] * len(inputs))
+    )
+    bench.compare(work, ours, peer_name, peer)
+    bench.run(Command(f"tensorctl diff out.tckpt {plain}"))
+
+
+def average_transposed(bench: Bench) -> None:
+    bench.need("transposed.pt")
+    bench.run(Command("tensorctl convert transposed.pt rows.safetensors"))
+    # One input has another layout, so the others cannot be summed as they are stored.
+    inputs = ["transposed.pt"] * 3 + ["rows.safetensors"]
+    average_of_copies(bench, "`average` of four, three transposed", inputs, "All row-major", "rows.safetensors")
+    (bench.folder / "rows.safetensors").unlink()
+
+
+def average_many(bench: Bench) -> None:
+    bench.need(F32)
+    layers = ("layer.tckpt", "layer.safetensors")
+    for layer in layers:
+        bench.run(Command(f"tensorctl convert {F32} {layer} --include '*.0.*'"))
+    average_of_copies(bench, "`average` of 100 `.tckpt` files", [layers[0]] * 100, "100 safetensors", layers[1])
+    for layer in layers:
+        (bench.folder / layer).unlink()
+
+
+ROWS: dict[str, Callable[[Bench], None]] = {
+    row.__name__: row for row in (stats, average, average_transposed, average_many)
+}
 
 if __name__ == "__main__":
     globals()[sys.argv[1]](*sys.argv[2:])

@@ -63,6 +63,17 @@ def more_bytes(bench: Bench) -> None:
     tenfold(bench, "1 GB", "10 GB", 60, 16 << 20, works)
 
 
+def column_views(bench: Bench) -> None:
+    """The views are equally large, so their one storage grows with their number."""
+    files = ("columns32.pt", "columns256.pt")
+    bench.need(*files)
+    commands = [Command(f"tensorctl inspect {file} --hash") for file in files]
+    few, many = bench.in_turns(*commands)
+    memory = [bench.peak_memory(command) for command in commands]
+    ratio = f"{statistics.median(many) / statistics.median(few):.1f} times the time for 8 times the views"
+    print_row("`inspect --hash`, 256 column views", spread(many), memory[1], "32 views", spread(few), memory[0], ratio)
+
+
 def threads(bench: Bench) -> None:
     bench.need("f32.safetensors", "tuned.safetensors", "bf16.safetensors")
     bench.run(Command("tensorctl convert f32.safetensors f32.tckpt --force"))
@@ -95,5 +106,5 @@ def codec_threads(bench: Bench) -> None:
 
 
 ROWS: dict[str, Callable[[Bench], None]] = {
-    row.__name__: row for row in (threads, codec_threads, more_tensors, more_bytes)
+    row.__name__: row for row in (threads, codec_threads, more_tensors, more_bytes, column_views)
 }
