@@ -52,6 +52,6 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
   # Only a program that links the static libraries needs these.
   set(CPACK_DEBIAN_PACKAGE_RECOMMENDS libzstd-dev)
-  set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libprotobuf-dev, libdeflate-dev, libre2-dev, libsnappy-dev, zlib1g-dev")
+  set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libprotobuf-dev, libdeflate-dev, libmd-dev, libre2-dev, libsnappy-dev, zlib1g-dev")
   include(CPack)
 endif()

@@ -2,11 +2,12 @@ include(${PROJECT_SOURCE_DIR}/cmake/Layers.cmake)
 
 # The embedded reader is these layers whole, and these parts of others.
 set(reader_layers os core pipeline numeric codec storage reader c_api)
-set(reader_part_of_io io/local/read/file_range.cpp)
+set(reader_part_of_io io/location.cpp io/store.cpp io/local/read/file_range.cpp io/local/read/regular_files.cpp)
 set(reader_part_of_containers containers/json/*.cpp)
 set(reader_part_of_native native/*.cpp native/read/*.cpp)
 set(reader_part_of_formats formats/kit/diagnose.cpp formats/kit/file_names.cpp formats/kit/input.cpp
-  formats/safetensors/safetensors_header.cpp formats/safetensors/safetensors_reader.cpp)
+  formats/safetensors/safetensors_header.cpp formats/safetensors/safetensors_reader.cpp
+  formats/safetensors/saved_offsets.cpp)
 # Apps count the reader's bytes, so only the layers that loop over values are optimised fully.
 set(layers_with_hot_loops numeric codec storage)
 

@@ -1,21 +1,20 @@
+// From a location to a checkpoint: finds the entry of a folder, probes the formats, and then the layouts.
 #include "tensorctl/load.h"
 
+#include <algorithm>
+
+#include "catalog/formats.h"
+#include "catalog/layouts/layout.h"
 #include "catalog/layouts/model_folder.h"
-#include "catalog/layouts/shard_index.h"
-#include "catalog/table.h"
+#include "catalog/open.h"
+#include "catalog/weights_names.h"
 #include "core/fail.h"
 #include "formats/kit/diagnose.h"
-#include "formats/kit/file_names.h"
-#include "io/local/read/file_source.h"
-#include "io/local/write/folder_claim.h"
-#include "os/file_stamp.h"
 
 namespace tensorctl {
 namespace {
 
-namespace fs = std::filesystem;
-
-Checkpoint open_recognised(const Input& input, bool may_be_index) {
+Checkpoint open_recognised(const Input& input, bool may_be_layout) {
   Checkpoint opened = in_file(input.label, [&] {
     for (const InputFormat* format : all_input_formats()) {
       if (!format->probe(input)) continue;
@@ -23,19 +22,23 @@ Checkpoint open_recognised(const Input& input, bool may_be_index) {
       if (checkpoint.origin.format.empty()) checkpoint.origin.format = format->name;
       return checkpoint;
     }
-    if (!may_be_index || !looks_like_shard_index(input)) fail_unrecognised(input);
-    return open_shards(input, [](const Input& shard) { return open_recognised(shard, false); });
+    for (const Layout* layout : all_layouts()) {
+      if (may_be_layout && layout->probe(input))
+        return layout->open(input, [](const Input& part) { return open_recognised(part, false); });
+    }
+    const NameKind by_ending = kind_of_ending(input.label);
+    fail_unrecognised(input, by_ending == NameKind::other ? kind_of_name(input.label) : by_ending);
   });
   opened.origin.limits = input.options.limits;
   return opened;
 }
 
 /// A part of a file that was cut by bytes is sound, however it looks to a format.
-Checkpoint open_unless_cut(const Input& input, bool may_be_index) {
+Checkpoint open_unless_cut(const Input& input) {
   try {
-    return open_recognised(input, may_be_index);
+    return open_recognised(input, !input.stands_for_folder);
   } catch (const Error& error) {
-    const std::string name = input.path.filename().string();
+    const std::string name = input.place.name();
     const std::optional<std::string_view> uncut = find_uncut_name(name);
     if (!uncut || (error.code() != ErrorCode::corrupt && error.code() != ErrorCode::unsupported)) throw;
     in_file(input.label, [&] {
@@ -47,62 +50,78 @@ Checkpoint open_unless_cut(const Input& input, bool may_be_index) {
   }
 }
 
-struct EntryRole {
-  bool may_be_index = false;
-  bool stands_for_folder = false;
-};
-
 /// A writer removes a set's entry before it touches the parts. If the entry outlasts our opening them, they are its
 /// own.
-Checkpoint open_entry(const fs::path& path, const LoadOptions& options, EntryRole role) {
-  const std::optional<FileStamp> stamp = find_stamp(path);
-  Input input = open_input(path, options);
-  input.stands_for_folder = role.stands_for_folder;
-  Checkpoint checkpoint = open_unless_cut(input, role.may_be_index);
-  if (checkpoint.origin.files.size() > 1 && find_stamp(path) != stamp) {
+Checkpoint open_entry(const Location& entry, const LoadOptions& options, bool stands_for_folder) {
+  const FileStatus before = entry.stat();
+  Input input = open_input(entry, options, &catalog_opener);
+  input.stands_for_folder = stands_for_folder;
+  Checkpoint checkpoint = open_unless_cut(input);
+  if (checkpoint.origin.files.size() > 1 && before.kind == FileKind::file && entry.stat() != before) {
     in_file(input.label,
             [] { fail(ErrorCode::io, "its files were replaced while they were being opened; try again"); });
   }
   return checkpoint;
 }
 
-std::optional<fs::path> find_entry(const fs::path& path) {
-  for (const InputFormat* format : all_input_formats()) {
-    if (format->find_entry == nullptr) continue;
-    if (std::optional<fs::path> entry = format->find_entry(path)) return entry;
-  }
-  return std::nullopt;
+Checkpoint open_place(const Location& place, const LoadOptions& options) {
+  const FileKind kind = place.is_standard_stream() ? FileKind::pipe : place.stat().kind;
+  if (kind != FileKind::folder && kind != FileKind::missing) return open_entry(place, options, false);
+  const Folder folder = kind == FileKind::folder ? list_folder(place) : Folder{place};
+  if (const auto entry = in_file(place.label(), [&] { return find_whole_entry(folder); }))
+    return open_entry(*entry, options, true);
+  if (!folder.exists) return open_entry(place, options, false);
+
+  const FolderEntry entry = in_file(place.label(), [&] { return find_model_entry(folder); });
+  Checkpoint checkpoint = open_entry(place / entry.name, options, false);
+  checkpoint.origin.folder = place.label();
+  if (!entry.note.empty()) checkpoint.origin.notes.push_back(entry.note);
+  return checkpoint;
 }
 
 }  // namespace
 
-Input open_input(const fs::path& path, const LoadOptions& options) {
-  Input input = make_input(open_file(path, options.map), input_label(path), options);
-  if (path != standard_stream_path) input.path = path;
-  return input;
+Folder list_folder(const Location& place) {
+  Folder folder{.place = place, .exists = true, .names = place.list()};
+  for (const std::string& name : folder.names) {
+    const std::string whole = whole_name(name);
+    const bool is_weights = kind_of_ending(whole) == NameKind::weights;
+    folder.has_weights |= is_weights;
+    folder.has_conventional_weights |= is_weights && is_conventional_name(whole);
+    folder.has_index |= is_index_name(name);
+  }
+  return folder;
 }
 
-Checkpoint load(const fs::path& path, const LoadOptions& options) try {
-  std::error_code ignored;
-  const fs::file_type type = path == standard_stream_path ? fs::file_type::fifo : fs::status(path, ignored).type();
-  if (type == fs::file_type::directory || type == fs::file_type::not_found) {
-    if (const auto entry = in_file(path.string(), [&] { return find_entry(path); })) {
-      return open_entry(*entry, options, {.stands_for_folder = true});
-    }
+std::optional<Location> find_whole_entry(const Folder& folder) {
+  for (const InputFormat* format : all_input_formats()) {
+    if (format->find_entry == nullptr) continue;
+    if (std::optional<Location> entry = format->find_entry(folder)) return entry;
   }
-  if (type != fs::file_type::directory) return open_entry(path, options, {.may_be_index = true});
+  return std::nullopt;
+}
 
-  const FolderEntry entry = in_file(path.string(), [&] { return find_model_entry(path); });
-  Checkpoint checkpoint = open_entry(entry.path, options, {.may_be_index = true});
-  checkpoint.origin.folder = path.string();
-  if (!entry.note.empty()) checkpoint.origin.notes.push_back(entry.note);
-  return checkpoint;
-} catch (const Error& error) {
-  throw with_unfinished_save(error, path);
+Checkpoint load(const Location& place, const LoadOptions& options) {
+  try {
+    return open_place(place, options);
+  } catch (const Error& error) {
+    const std::string advice =
+        error.code() == ErrorCode::not_found ? place.store()->advice_on_leftovers(place.key()) : "";
+    if (advice.empty()) throw;
+    Error explained(error.code(), text("{}; {}", error.detail(), advice), error.error_number());
+    explained.add_file(error.file());
+    throw std::move(explained);
+  }
+}
+
+Checkpoint load(const std::filesystem::path& path, const LoadOptions& options) {
+  // To a store the empty key is a folder, but a user has only left a variable unset.
+  if (path.empty()) fail(ErrorCode::not_found, "the path is empty");
+  return load(locate(path), options);
 }
 
 Checkpoint load(StoragePtr file, const std::string& label, const LoadOptions& options) {
-  return open_recognised(make_input(std::move(file), label, options), false);
+  return open_recognised(make_input(std::move(file), label, options, &catalog_opener), false);
 }
 
 }  // namespace tensorctl

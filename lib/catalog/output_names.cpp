@@ -4,18 +4,19 @@
 #include <algorithm>
 
 #include "core/fail.h"
-#include "formats/kit/file_names.h"
-#include "formats/kit/output_format.h"
+#include "catalog/formats.h"
 
 namespace tensorctl {
 
+std::vector<std::string_view> output_formats() {
+  std::vector<std::string_view> names;
+  for (const OutputFormat* format : all_output_formats()) names.push_back(format->name);
+  return names;
+}
+
 std::optional<std::string_view> find_output_format(const std::filesystem::path& path) {
-  const std::string extension = lower_case(path.extension().string());
-  for (const OutputFormat* format : all_output_formats()) {
-    if (std::find(format->extensions.begin(), format->extensions.end(), extension) != format->extensions.end())
-      return format->name;
-  }
-  return std::nullopt;
+  const OutputFormat* format = find_output_by_extension(path.extension().string());
+  return format != nullptr ? std::optional(format->name) : std::nullopt;
 }
 
 std::vector<Loss> losses_in_format(const Checkpoint& checkpoint, std::string_view format) {

@@ -5,35 +5,24 @@
 #include <cmath>
 
 #include "core/format.h"
+#include <utf8cpp/utf8/unchecked.h>
 
 namespace tensorctl {
 
 std::optional<char32_t> take_code_point(std::string_view& text) {
-  const auto lead = static_cast<unsigned char>(text.front());
-  const std::string_view whole = text;
-  text.remove_prefix(1);
-  if (lead < 0x80) return lead;
-
-  const std::size_t length = lead >= 0xF0 ? 4 : lead >= 0xE0 ? 3 : 2;
-  if (lead < 0xC2 || lead > 0xF4 || whole.size() < length) return std::nullopt;
-  char32_t code_point = lead & (0x7FU >> length);
-  for (const char next : whole.substr(1, length - 1)) {
-    if ((next & 0xC0) != 0x80) return std::nullopt;
-    code_point = code_point << 6 | static_cast<char32_t>(next & 0x3F);
+  constexpr std::size_t longest_sequence = 4;
+  const char* next = text.data();
+  const bool is_ascii = static_cast<unsigned char>(*next) < 0x80;
+  if (!is_ascii && utf8::find_invalid(next, next + std::min(text.size(), longest_sequence)) == next) {
+    text.remove_prefix(1);
+    return std::nullopt;
   }
-  constexpr std::array<char32_t, 5> smallest_of_length = {0, 0, 0x80, 0x800, 0x10000};
-  const bool is_surrogate = code_point >= 0xD800 && code_point <= 0xDFFF;
-  if (code_point < smallest_of_length[length] || code_point > 0x10FFFF || is_surrogate) return std::nullopt;
-  text.remove_prefix(length - 1);
+  const char32_t code_point = utf8::unchecked::next(next);
+  text.remove_prefix(static_cast<std::size_t>(next - text.data()));
   return code_point;
 }
 
-bool is_utf8(std::string_view text) {
-  while (!text.empty()) {
-    if (!take_code_point(text)) return false;
-  }
-  return true;
-}
+bool is_utf8(std::string_view text) { return utf8::is_valid(text.begin(), text.end()); }
 
 bool is_unsafe_to_print(char32_t code_point) {
   const auto within = [&](char32_t first, char32_t last) { return code_point >= first && code_point <= last; };

@@ -16,11 +16,15 @@ constexpr std::size_t most_entries_above = 4096;
 constexpr std::size_t most_entries_around = 4096;
 constexpr std::size_t most_entries_in_each = 256;
 
+bool has_one_of(std::span<const std::string_view> endings, std::string_view name) {
+  return std::any_of(endings.begin(), endings.end(), [&](std::string_view ending) { return name.ends_with(ending); });
+}
+
 /// Closing any descriptor of a file drops the POSIX locks that the process holds on it, which SQLite relies on.
 bool may_be_locked(std::string_view name) {
   constexpr auto endings = std::to_array<std::string_view>(
       {".db", ".db3", ".sqlite", ".sqlite3", ".duckdb", ".mdb", "-shm", ".lock", "LOCK"});
-  return std::any_of(endings.begin(), endings.end(), [&](std::string_view ending) { return name.ends_with(ending); });
+  return has_one_of(endings, name);
 }
 
 struct FolderListing {
@@ -29,13 +33,13 @@ struct FolderListing {
   std::size_t entries = 0;
 };
 
-FolderListing list_up_to(const Location& folder, std::string_view ending, std::size_t most_entries) {
+FolderListing list_up_to(const Location& folder, std::span<const std::string_view> endings, std::size_t most_entries) {
   FolderListing listing;
   const Location parent = folder.key() == "." ? folder.at({}) : folder;
   try {
     folder.store()->list(folder.key(), [&](const std::string& name, FileKind kind) {
       if (kind == FileKind::folder && !name.starts_with('.')) listing.folders.push_back(parent / name);
-      if (name.ends_with(ending) && !is_temporary_name(name) && !may_be_locked(name) &&
+      if (has_one_of(endings, name) && !is_temporary_name(name) && !may_be_locked(name) &&
           (kind == FileKind::file || (kind == FileKind::link && (parent / name).is_file()))) {
         listing.files.push_back(parent / name);
       }
@@ -67,11 +71,12 @@ bool is_out_of_descriptors(const Error& error) {
   return error.error_number() == EMFILE || error.error_number() == ENFILE;
 }
 
-void visit_files_near(const Location& folder, std::string_view ending,
+void visit_files_near(const Location& folder, std::span<const std::string_view> endings,
                       const std::function<void(const Location&)>& visit) {
-  const FolderListing own = list_up_to(folder, "", SIZE_MAX);
+  constexpr std::array<std::string_view, 1> any_ending = {""};
+  const FolderListing own = list_up_to(folder, any_ending, SIZE_MAX);
   const Location parent = folder_above(folder);
-  const FolderListing above = list_up_to(parent, ending, most_entries_above);
+  const FolderListing above = list_up_to(parent, endings, most_entries_above);
   for (const Location& file : own.files) visit(file);
   for (const Location& file : above.files) visit(file);
 
@@ -83,7 +88,7 @@ void visit_files_near(const Location& folder, std::string_view ending,
   for (const Location& other : around) {
     if (++entries > most_entries_around) return;
     if (other.find_id() == own_id) continue;
-    const FolderListing listing = list_up_to(other, ending, most_entries_in_each);
+    const FolderListing listing = list_up_to(other, endings, most_entries_in_each);
     entries += listing.entries;
     for (const Location& file : listing.files) visit(file);
   }

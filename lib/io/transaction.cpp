@@ -20,11 +20,11 @@ Location Transaction::entry() const {
 }
 
 std::vector<std::string> Transaction::removals() const {
-  const std::vector<Key> written = targets();
-  std::set<Key> seen(written.begin(), written.end());
+  std::set<Key> seen;
+  for (const Key& target : targets()) seen.insert(target.lexically_normal());
   std::vector<std::string> removed;
   for (const Key& stale : stale_) {
-    if (seen.insert(stale).second && is_taken(at(stale))) removed.push_back(at(stale).label());
+    if (seen.insert(stale.lexically_normal()).second && is_taken(at(stale))) removed.push_back(at(stale).label());
   }
   return removed;
 }

@@ -12,16 +12,6 @@
 namespace tensorctl {
 namespace {
 
-void merge(RoundingError& total, const RoundingError& part) {
-  if (total.overflowed == 0) total.first_overflowed = part.first_overflowed;
-  total.nonzero += part.nonzero;
-  total.flushed_to_zero += part.flushed_to_zero;
-  total.overflowed += part.overflowed;
-  total.max_abs = std::max(total.max_abs, part.max_abs);
-  total.squared_error += part.squared_error;
-  total.squares += part.squares;
-}
-
 class StepMeter {
  public:
   StepMeter(DType source, DType target, RoundingMode mode) : source_(source), target_(target), mode_(mode) {}
@@ -82,6 +72,25 @@ class StepMeter {
 
 }  // namespace
 
+void RoundingError::add(const RoundingError& part) {
+  if (overflowed == 0) first_overflowed = part.first_overflowed;
+  nonzero += part.nonzero;
+  flushed_to_zero += part.flushed_to_zero;
+  overflowed += part.overflowed;
+  max_abs = std::max(max_abs, part.max_abs);
+  squared_error += part.squared_error;
+  squares += part.squares;
+}
+
+RoundingError measure_rounding(Bytes values, DType dtype, DType target, RoundingMode mode) {
+  const std::size_t count = values.size() / info(dtype).block_bytes * info(dtype).block_elements;
+  StepMeter meter(dtype, target, mode);
+  RoundingError error;
+  for (std::size_t done = 0; done < count; done += elements_per_step)
+    error.add(meter.measure(&values[bytes_of_elements(dtype, done)], std::min(elements_per_step, count - done)));
+  return error;
+}
+
 std::vector<RoundingError> measure_rounding(std::span<const RoundingJob> jobs, DType target, unsigned threads,
                                             RoundingMode mode) {
   std::vector<ScanItem> items;
@@ -91,18 +100,10 @@ std::vector<RoundingError> measure_rounding(std::span<const RoundingJob> jobs, D
 
   std::vector<RoundingError> errors(jobs.size());
   const auto measure_piece = [&](const Piece& piece) {
-    const DTypeInfo& type = info(jobs[piece.item].dtype);
-    const std::size_t count = piece.first.size() / type.block_bytes * type.block_elements;
-    StepMeter meter(type.dtype, target, mode);
-    RoundingError error;
-    for (std::size_t done = 0; done < count; done += elements_per_step) {
-      merge(error, meter.measure(&piece.first[bytes_of_elements(type.dtype, done)],
-                                 std::min(elements_per_step, count - done)));
-    }
-    return error;
+    return measure_rounding(piece.first, jobs[piece.item].dtype, target, mode);
   };
   scan(items, {.threads = threads}, measure_piece,
-       [&](const Piece& piece, const RoundingError& error) { merge(errors[piece.item], error); });
+       [&](const Piece& piece, const RoundingError& error) { errors[piece.item].add(error); });
   return errors;
 }
 

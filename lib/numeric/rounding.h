@@ -1,4 +1,4 @@
-// Measures what narrowing floats would cost, before anything is written.
+// Measures what narrowing floats would cost.
 #pragma once
 
 #include <span>
@@ -27,7 +27,13 @@ struct RoundingError {
   /// Wide enough for the square of any f64.
   long double squared_error = 0;
   long double squares = 0;
+
+  /// Adds the error of values that come after these.
+  void add(const RoundingError& part);
 };
+
+/// Of whole elements or blocks of `dtype`.
+[[nodiscard]] RoundingError measure_rounding(Bytes values, DType dtype, DType target, RoundingMode mode);
 
 /// One result for each job.
 [[nodiscard]] std::vector<RoundingError> measure_rounding(std::span<const RoundingJob> jobs, DType target,

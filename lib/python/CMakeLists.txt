@@ -7,7 +7,7 @@ file(GLOB sources CONFIGURE_DEPENDS bindings/*.cpp)
 nanobind_add_module(tensorctl_python NB_SUPPRESS_WARNINGS ${sources})
 tensorctl_target_defaults(tensorctl_python)
 target_include_directories(tensorctl_python PRIVATE ..)
-target_link_libraries(tensorctl_python PRIVATE tensorctl::tensorctl ${header_only_dependencies})
+target_link_libraries(tensorctl_python PRIVATE tensorctl::tensorctl)
 
 # With the build's python/ folder on PYTHONPATH, the package works without being installed.
 set(package ${PROJECT_BINARY_DIR}/python/tensorctl)

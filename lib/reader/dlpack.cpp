@@ -89,6 +89,10 @@ DLManagedTensorVersioned* to_dlpack(TensorData tensor) {
   return reinterpret_cast<DLManagedTensorVersioned*>(&managed);
 }
 
+DType dtype_from_dlpack(std::uint8_t code, std::uint8_t bits, std::uint16_t lanes) {
+  return embedded::dtype_from_dlpack({code, bits, lanes});
+}
+
 DLManagedTensor* to_legacy_dlpack(TensorData tensor) {
   return &(new Export<DLManagedTensor>(std::move(tensor)))->managed;
 }

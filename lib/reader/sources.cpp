@@ -1,13 +1,14 @@
 #include "reader/sources.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
 
 #include "core/checked.h"
 #include "formats/kit/diagnose.h"
 #include "formats/safetensors/safetensors_reader.h"
-#include "io/local/read/file_range.h"
 #include "native/read/reader.h"
+#include "io/local/read/regular_files.h"
+#include "core/ascii.h"
+#include <algorithm>
+#include <array>
 
 namespace tensorctl::embedded {
 namespace {
@@ -29,16 +30,12 @@ class CallbackStorage final : public Storage {
   std::string label_;
 };
 
-std::uint64_t regular_file_size(const Descriptor& file, const std::string& label) {
-  struct stat status {};
-  if (!file.is_open() || ::fstat(file.get(), &status) != 0) fail_with_errno(label, "open");
-  if (!S_ISREG(status.st_mode)) {
-    in_file(label, [&] {
-      fail(ErrorCode::unsupported, "this is a {}, and the embedded reader opens one regular file",
-           S_ISDIR(status.st_mode) ? "folder" : "pipe or device");
-    });
-  }
-  return static_cast<std::uint64_t>(status.st_size);
+/// The reader has no catalog to ask, since that would link every format.
+bool is_named_as_weights(std::string_view label) {
+  constexpr auto endings = std::to_array<std::string_view>(
+      {".tckpt", ".safetensors", ".sft", ".bin", ".pt", ".pth", ".ckpt", ".npy", ".npz", ".gguf", ".onnx", ".bigdl"});
+  const std::string lower = lower_case(label);
+  return std::any_of(endings.begin(), endings.end(), [&](std::string_view ending) { return lower.ends_with(ending); });
 }
 
 [[noreturn]] void fail_other_format(const Input& input) {
@@ -48,39 +45,34 @@ std::uint64_t regular_file_size(const Descriptor& file, const std::string& label
     if (input.head.starts_with(start)) fail(ErrorCode::unsupported, "this is another format; {}", advice);
   }
   try {
-    fail_unrecognised(input);
+    fail_unrecognised(input, is_named_as_weights(input.label) ? NameKind::weights : NameKind::other);
   } catch (const Error& error) {
     if (error.code() != ErrorCode::unsupported) throw;
     fail(error.code(), "{}; {}", error.detail(), advice);
   }
 }
 
-Checkpoint open_base_file(const std::filesystem::path& path, const LoadOptions& options) {
-  return read_index(path_input(path, options));
+Location regular_file_at(const std::filesystem::path& path) { return {std::make_shared<RegularFiles>(), path}; }
+
+Input input_at(const Location& place, const LoadOptions& options) {
+  Input input = make_input(place.open(open_options(options)), place.key().string(), options);
+  input.place = place;
+  return input;
 }
+
+constexpr Opener reader_opener{
+    regular_file_at,
+    [](const Location& place, const LoadOptions& options) { return read_index(input_at(place, options)); }};
 
 }  // namespace
 
 Input path_input(const std::filesystem::path& path, const LoadOptions& options) {
-  const std::string label = path.string();
-  // Without O_NONBLOCK, opening a pipe would wait for a writer.
-  Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  const std::uint64_t byte_size = regular_file_size(file, label);
-  Input input = make_input(open_file_range(std::move(file), 0, byte_size, options.map, label), label, options);
-  input.path = path;
-  return input;
+  return input_at(regular_file_at(path), options);
 }
 
 Input descriptor_input(int descriptor, std::uint64_t offset, std::uint64_t byte_size, const std::string& label,
                        const LoadOptions& options) {
-  Descriptor file(::fcntl(descriptor, F_DUPFD_CLOEXEC, 0));
-  if (const std::uint64_t file_size = regular_file_size(file, label); !fits_within(offset, byte_size, file_size)) {
-    in_file(label, [&] {
-      fail(ErrorCode::invalid_argument, "{} bytes at offset {} are outside a file of {} bytes", byte_size, offset,
-           file_size);
-    });
-  }
-  return make_input(open_file_range(std::move(file), offset, byte_size, options.map, label), label, options);
+  return make_input(open_descriptor_range(descriptor, offset, byte_size, open_options(options), label), label, options);
 }
 
 Input callback_input(std::uint64_t byte_size, ReadFunction read, const std::string& label, const LoadOptions& options) {
@@ -96,8 +88,8 @@ Checkpoint read_index(const Input& input) {
     if (!starts_as_native && !is_safetensors && !native::ends_as_native(*input.file)) fail_other_format(input);
     Checkpoint checkpoint =
         is_safetensors ? safetensors::input_format.open(input)
-                       : native::read_checkpoint(input.file, input.label, input.options, {input.path, open_base_file});
-    checkpoint.origin.format = is_safetensors ? safetensors::input_format.name : "tckpt";
+                       : native::read_checkpoint(input.file, input.label, input.options, {input.place, reader_opener});
+    if (is_safetensors) checkpoint.origin.format = safetensors::input_format.name;
     return checkpoint;
   });
 }

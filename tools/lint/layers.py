@@ -14,6 +14,8 @@ SOURCE_SUFFIXES = (".cpp", ".h", ".inc")
 PUBLIC = "lib/include/tensorctl/"
 COMMAND = "tools/tensorctl/"
 MAY_CALL_THE_SYSTEM = ("lib/os/", "lib/io/", COMMAND + "terminal/")
+# Python objects with arrays in them are pickled in many formats, and this reads them for all.
+PICKLED_TREES = "lib/formats/pytorch/torch_file.h"
 MAY_NAME_ANY_FORMAT = ("lib/catalog/", "lib/reader/")
 
 SYSTEM_USE = re.compile(
@@ -64,6 +66,8 @@ def include_fault(layers: Layers, source: str, included: str) -> str | None:
     user, used = layers.of_file(source), layers.of_file(included)
     if user and not (used and layers.may_use(user, used)):
         return f"{user} may not use {used or 'the command'}"
+    if included == PICKLED_TREES and format_folder(source):
+        return None
     if format_folder(included) not in (None, format_folder(source)) and not source.startswith(MAY_NAME_ANY_FORMAT):
         return "only the catalog and the reader may name a format"
     return None

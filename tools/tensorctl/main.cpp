@@ -1,28 +1,17 @@
-#include <sys/resource.h>
 
 #include <algorithm>
-#include <csignal>
 #include <new>
 
-#include "render/json_reports.h"
+#include "render/json_writer.h"
+#include "tensorctl/report_fields.h"
 #include "requests.h"
 #include "tensorctl/error.h"
 #include "tensorctl/text.h"
 #include "terminal/terminal.h"
+#include "terminal/process.h"
+#include "flags/advice.h"
 
 namespace {
-
-void prepare_process() {
-  // Going past "ulimit -f" should be a failed write with a message, like a full disk.
-  std::signal(SIGXFSZ, SIG_IGN);
-  // A closed pipe should end us quietly, even under a parent that ignores it.
-  std::signal(SIGPIPE, SIG_DFL);
-  // Every shard of a model stays open.
-  if (rlimit files{}; ::getrlimit(RLIMIT_NOFILE, &files) == 0) {
-    files.rlim_cur = files.rlim_max;
-    ::setrlimit(RLIMIT_NOFILE, &files);
-  }
-}
 
 /// Goes by the words alone, since the failure may be that they could not be parsed.
 bool asks_for_json(const std::vector<std::string>& arguments) {
@@ -36,7 +25,7 @@ void print_json_error(std::string_view code, const tensorctl::Error& error) noex
   if (has_printed()) return;
   try {
     JsonWriter json;
-    json.key("error").object([&] { write_members(json, code, error); });
+    json.record("error", {}, [&] { write_fields(json, code, error); });
     json.finish();
   } catch (const std::exception&) {
     // Standard error has the failure, and the status tells of it.
@@ -48,14 +37,15 @@ void print_json_error(std::string_view code, const tensorctl::Error& error) noex
 
 int main(int argc, char** argv) {
   using namespace tensorctl;
-  prepare_process();
+  cli::prepare_process();
   const std::vector<std::string> arguments(argv + std::min(argc, 1), argv + argc);
   const bool is_json = asks_for_json(arguments);
   try {
     return cli::run_command_line(arguments);
   } catch (const Error& error) {
-    cli::print_error(to_string(error.code()), error.what() + cli::advice_for(error));
-    if (is_json) print_json_error(to_string(error.code()), error);
+    const Error advised = cli::with_advice(error);
+    cli::print_error(to_string(error.code()), advised.what());
+    if (is_json) print_json_error(to_string(error.code()), advised);
   } catch (const std::bad_alloc&) {
     cli::print_error("limit", "out of memory");
     if (is_json) print_json_error("limit", Error(ErrorCode::limit, "out of memory"));

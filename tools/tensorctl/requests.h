@@ -78,9 +78,6 @@ int run(const AverageCommand& command, const CommonFlags& flags);
 int run(const DiffCommand& command, const CommonFlags& flags);
 int run(const VerifyCommand& command, const CommonFlags& flags);
 
-/// What to add to an error's line, where a flag would get past it.
-[[nodiscard]] std::string advice_for(const Error& error);
-
 /// Parses the arguments after the program's name, and runs the command. Throws Error.
 int run_command_line(std::vector<std::string> arguments);
 

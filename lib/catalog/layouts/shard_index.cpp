@@ -4,11 +4,11 @@
 #include <set>
 #include <unordered_map>
 
-#include "catalog/layouts/model_folder.h"
 #include "containers/json/json_events.h"
 #include "core/fail.h"
 #include "core/storages.h"
-#include "formats/kit/file_names.h"
+#include "core/ascii.h"
+#include "catalog/weights_names.h"
 
 namespace tensorctl {
 namespace {
@@ -46,10 +46,10 @@ class WeightMap final : public JsonHandler {
   bool is_in_metadata_ = false;
 };
 
-void require_all_shards(const WeightMap& map, const std::filesystem::path& folder) {
+void require_all_shards(const WeightMap& map, const Location& folder) {
   std::vector<const std::string*> missing;
   for (const auto& [shard, tensors] : map.tensors_of_shard) {
-    if (std::error_code error; !std::filesystem::exists(path_inside(folder, shard), error) && !error)
+    if (folder.inside(shard).is_missing())
       missing.push_back(&shard);
   }
   if (missing.empty()) return;
@@ -123,15 +123,15 @@ void merge_shard(Checkpoint shard, const std::string& name, const WeightMap& map
 }
 
 /// A file that is numbered as one of the set, and of which the index says nothing, belongs to no other checkpoint.
-void report_unlisted_shards(const WeightMap& map, const Input& index, const std::string& folder,
-                            const std::function<Checkpoint(const Input&)>& open_shard, Origin& origin) {
+void report_unlisted_shards(const WeightMap& map, const Input& index,
+                            OpenPart open_shard, Origin& origin) {
   const std::string& listed = map.tensors_of_shard.begin()->first;
   const std::string whole = whole_name(listed);
   const std::size_t count_at = listed.rfind("-of-");
   if (whole == listed || count_at == std::string::npos) return;
   std::vector<std::string> names;
   try {
-    names = list_folder(folder);
+    names = index.place.folder().list();
   } catch (const Error&) {
     // A folder may let its files be opened and still not be listed.
     return;
@@ -139,9 +139,9 @@ void report_unlisted_shards(const WeightMap& map, const Input& index, const std:
   for (const std::string& name : names) {
     if (!name.ends_with(listed.substr(count_at)) || whole_name(name) != whole || map.tensors_of_shard.contains(name))
       continue;
-    Unread unread{(index.path.parent_path() / name).string(), "a shard of the set that the index does not list"};
+    Unread unread{index.place.beside(name).label(), "a shard of the set that the index does not list"};
     try {
-      const Input shard = open_input(path_inside(index.path.parent_path(), name), index.options);
+      const Input shard = index.open_other(index.place.folder().inside(name));
       unread.byte_size = shard.file->size();
       if (open_shard(shard).tensors().empty()) continue;
     } catch (const Error& error) {
@@ -151,15 +151,13 @@ void report_unlisted_shards(const WeightMap& map, const Input& index, const std:
   }
 }
 
-}  // namespace
-
 bool looks_like_shard_index(const Input& input) {
   const std::string head = text_file_as_utf8(input.head);
   return without_leading_space(head).starts_with('{') &&
          (lower_case(input.label).ends_with(".json") || head.find("\"weight_map\"") != std::string::npos);
 }
 
-Checkpoint open_shards(const Input& index, const std::function<Checkpoint(const Input&)>& open_shard) {
+Checkpoint open_shards(const Input& index, OpenPart open_shard) {
   check_limit(index.file->size(), index.options.limits.max_index_bytes, "the size of the index", "max_index_bytes");
   WeightMap map;
   parse_json(without_python_constants(text_file_as_utf8(read_string(*index.file, 0, index.file->size()))), "the index",
@@ -167,19 +165,19 @@ Checkpoint open_shards(const Input& index, const std::function<Checkpoint(const 
   if (!map.is_present)
     fail(ErrorCode::unsupported, "this JSON file is not a checkpoint or a shard index: it has no \"weight_map\"");
   if (map.tensors_of_shard.empty()) fail(ErrorCode::corrupt, "the index lists no tensors");
-  if (index.path.empty())
+  if (index.place.is_nowhere())
     fail(ErrorCode::invalid_argument, "a shard index must be opened by its path, beside its shards");
 
-  const std::filesystem::path folder = index.path.parent_path();
+  const Location folder = index.place.folder();
   if (!index.options.salvage) require_all_shards(map, folder);
   Checkpoint whole;
   std::set<std::string> globals;
   whole.reserve(map.shard_of_tensor.size());
   for (const auto& [name, tensors] : map.tensors_of_shard) {
-    const std::filesystem::path path = path_inside(folder, name);
+    const Location place = folder.inside(name);
     Checkpoint shard;
     try {
-      shard = open_shard(open_input(path, index.options));
+      shard = open_shard(index.open_other(place));
     } catch (const Error& error) {
       if (!index.options.salvage || error.code() == ErrorCode::limit) throw;
       for (const std::string& tensor : tensors) whole.origin.lost.push_back({tensor, error.what()});
@@ -189,9 +187,13 @@ Checkpoint open_shards(const Input& index, const std::function<Checkpoint(const 
   }
   if (!map.custom_keys.empty())
     whole.origin.notes.push_back("these entries of the index are not read: " + name_list(map.custom_keys));
-  whole.origin.folder = folder.empty() ? "." : folder.string();
-  report_unlisted_shards(map, index, whole.origin.folder, open_shard, whole.origin);
+  whole.origin.folder = folder.label();
+  report_unlisted_shards(map, index, open_shard, whole.origin);
   return whole;
 }
+
+}  // namespace
+
+const Layout shard_index_layout{.probe = looks_like_shard_index, .open = open_shards};
 
 }  // namespace tensorctl

@@ -2,14 +2,12 @@
 #pragma once
 
 #include <functional>
+#include "catalog/layouts/layout.h"
 
-#include "formats/kit/format.h"
 
 namespace tensorctl {
 
-[[nodiscard]] bool looks_like_shard_index(const Input& input);
-
 /// Opens every shard, and holds them against the index. Throws Error: not_found (a shard), corrupt.
-[[nodiscard]] Checkpoint open_shards(const Input& index, const std::function<Checkpoint(const Input&)>& open_shard);
+extern const Layout shard_index_layout;
 
 }  // namespace tensorctl

@@ -3,15 +3,15 @@
 #include <array>
 
 #include "core/fail.h"
+#include <utf8cpp/utf8/unchecked.h>
+#include <iterator>
 
 namespace tensorctl {
 
 void append_python_character(std::string& to, std::uint32_t code_point) {
   if (code_point > last_code_point) fail(ErrorCode::corrupt, "its text holds {:#x}, which is no character", code_point);
-  const unsigned following = code_point < 0x80 ? 0 : code_point < 0x800 ? 1 : code_point < 0x10000 ? 2 : 3;
-  constexpr std::array<std::uint32_t, 4> lead_bits = {0, 0xC0, 0xE0, 0xF0};
-  to += static_cast<char>(lead_bits.at(following) | code_point >> (6 * following));
-  for (unsigned left = following; left-- > 0;) to += static_cast<char>(0x80U | (code_point >> (6 * left) & 0x3FU));
+  // Unlike the checked form, this takes a lone surrogate, as Python does.
+  utf8::unchecked::append(code_point, std::back_inserter(to));
 }
 
 std::optional<char32_t> take_python_character(std::string_view& text) {

@@ -63,15 +63,14 @@ Checkpoint open(const Input& input) {
 }
 
 /// A stage of a Spark pipeline is a folder with "module" and "weight".
-std::optional<std::filesystem::path> find_entry(const std::filesystem::path& path) {
-  const std::filesystem::path module = path / "module";
-  std::error_code ignored;
-  if (std::filesystem::is_regular_file(module, ignored) && probe(open_input(module, {}))) return module;
+std::optional<Location> find_entry(const Folder& folder) {
+  const Location module = folder.place / "module";
+  if (folder.has_file("module") && probe(open_input(module, {}))) return module;
   return std::nullopt;
 }
 
 }  // namespace
 
-const InputFormat input_format{.name = format_name, .probe = probe, .open = open, .find_entry = find_entry};
+const InputFormat input_format{.name = format_name, .evidence = Evidence::fields, .probe = probe, .open = open, .find_entry = find_entry};
 
 }  // namespace tensorctl::bigdl

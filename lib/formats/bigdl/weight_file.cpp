@@ -4,9 +4,8 @@
 
 #include "core/checked.h"
 #include "core/storages.h"
-#include "formats/bigdl/md5.h"
+#include "formats/bigdl/weight_digest.h"
 #include "formats/kit/write_parts.h"
-#include "io/local/read/file_source.h"
 #include "pipeline/cursor.h"
 #include "pipeline/scan.h"
 #include "storage/views.h"
@@ -103,28 +102,24 @@ class DigestingSink final : public Sink {
 
 }  // namespace
 
-std::filesystem::path find_weight_file(const Input& model) {
-  namespace fs = std::filesystem;
-  if (!model.options.weights_file.empty()) return model.options.weights_file;
-  if (model.path.empty())
-    fail(ErrorCode::not_found, "its separate weight file is missing (name it with --weights-file)");
-  const auto with_extension = [&](const char* extension) { return fs::path(model.path).replace_extension(extension); };
+Location find_weight_file(const Input& model) {
+  if (!model.options.weights_file.empty()) return model.opener->locate(model.options.weights_file);
+  if (model.place.is_nowhere()) fail(ErrorCode::not_found, Remedy::weights_file, "its separate weight file is missing");
+  const Key own = model.place.name();
+  const auto with_extension = [&](const char* extension) { return Key(own).replace_extension(extension); };
   // Spark pipelines write "module" and "weight".
-  const fs::path usual =
-      model.path.filename() == "module" ? model.path.parent_path() / "weight" : with_extension(".bin");
-  for (const fs::path& path :
-       {usual, fs::path(model.path.string() + ".bin"), with_extension(".weight"), with_extension(".weights")}) {
-    if (std::error_code ignored; path != model.path && fs::is_regular_file(path, ignored)) return path;
+  const Key usual = own == "module" ? "weight" : with_extension(".bin");
+  for (const Key& name : {usual, Key(own).concat(".bin"), with_extension(".weight"), with_extension(".weights")}) {
+    if (name != own && model.place.beside(name).is_file()) return model.place.beside(name);
   }
-  fail(ErrorCode::not_found,
-       "its separate weight file is missing: there is no {} beside it (name another with --weights-file)",
-       quote(usual.filename().string()));
+  fail(ErrorCode::not_found, Remedy::weights_file, "its separate weight file is missing: there is no {} beside it",
+       quote(usual.string()));
 }
 
-Storages read_weight_file(const std::filesystem::path& path, const LoadOptions& options, Origin& origin) {
-  const std::string label = input_label(path);
+Storages read_weight_file(const Location& place, const LoadOptions& options, Origin& origin) {
+  const std::string label = input_label(place);
   return in_file(label, [&] {
-    StoragePtr file = open_file(path, options.map);
+    StoragePtr file = place.open(open_options(options));
     if (options.verify) file = std::make_shared<DigestedFile>(file, label);
     Cursor reader(*file, "the weight data");
     reader.set_big_endian(true);
@@ -150,7 +145,7 @@ Storages read_weight_file(const std::filesystem::path& path, const LoadOptions& 
     if (string_bytes != 0) file->confirm_reads();
     if (!replaced.empty())
       origin.unread.push_back({label, "storages whose ids a later one has too: " + name_list(replaced)});
-    origin.files.push_back({label, file->size(), true, [file] { file->confirm_reads(); }});
+    origin.files.push_back({label, file->size(), true, [file] { file->confirm_reads(); }, place.store()});
     return storages;
   });
 }

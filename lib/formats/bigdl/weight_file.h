@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "formats/bigdl/bigdl_schema.h"
-#include "formats/kit/format.h"
+#include "formats/kit/input_format.h"
 #include "tensorctl/sink.h"
 
 namespace tensorctl::bigdl {
@@ -27,10 +27,10 @@ struct StoredValues {
 using Storages = std::map<std::int32_t, StoredValues>;
 
 /// The one that the options name, or one beside the model. Throws Error: not_found.
-[[nodiscard]] std::filesystem::path find_weight_file(const Input& model);
+[[nodiscard]] Location find_weight_file(const Input& model);
 
 /// The digest is checked by Storage::confirm_reads(). Throws Error: not_found, corrupt, limit.
-[[nodiscard]] Storages read_weight_file(const std::filesystem::path& path, const LoadOptions& options, Origin& origin);
+[[nodiscard]] Storages read_weight_file(const Location& place, const LoadOptions& options, Origin& origin);
 
 void write_weight_file(const Storages& storages, Sink& sink, unsigned threads);
 

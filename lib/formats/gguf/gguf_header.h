@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "formats/kit/format.h"
+#include "formats/kit/input_format.h"
 
 namespace tensorctl::gguf {
 

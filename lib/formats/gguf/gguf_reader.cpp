@@ -148,17 +148,17 @@ std::uint64_t add_tensors(const Input& input, Header& header, std::uint64_t firs
 }
 
 Input open_part(const Input& given, std::uint64_t number, std::uint64_t count) {
-  const std::string given_name = given.path.filename().string();
-  if (whole_name(given_name) == given_name) {
+  const std::optional<std::string> whole = find_unsharded_name(given.place.name());
+  if (!whole) {
     fail(ErrorCode::not_found, "it is one of {} parts, and the others are missing: they are found by names like {}",
          count, quote(shard_name("model.gguf", 1, count)));
   }
-  const std::filesystem::path path = given.path.parent_path() / shard_name(whole_name(given_name), number + 1, count);
-  if (std::error_code ignored; !std::filesystem::exists(path, ignored)) {
+  const Location part = given.place.beside(shard_name(*whole, number + 1, count));
+  if (!part.exists()) {
     fail(ErrorCode::not_found, "part {} of {}, {}, is missing (incomplete download?)", number + 1, count,
-         quote(path.filename().string()));
+         quote(part.name()));
   }
-  return open_input(path, given.options);
+  return given.open_other(part);
 }
 
 /// Any part stands for the whole model.
@@ -208,6 +208,6 @@ Checkpoint open(const Input& input) {
 
 }  // namespace
 
-const InputFormat input_format{.name = format_name, .probe = probe, .open = open};
+const InputFormat input_format{.name = format_name, .evidence = Evidence::magic_number, .probe = probe, .open = open};
 
 }  // namespace tensorctl::gguf

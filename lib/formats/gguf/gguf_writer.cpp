@@ -27,7 +27,8 @@ std::vector<Loss> check(const Checkpoint& checkpoint) {
   for (const Tensor& tensor : checkpoint.tensors()) {
     type_number(tensor);
     if (const std::string_view objection = ggml_objection(tensor); keeps_to_ggml && !objection.empty()) {
-      in_tensor(tensor.name, [&] { fail(ErrorCode::unsupported, "ggml refuses a GGUF tensor with {}", objection); });
+      const Remedy remedy = objection.starts_with("a name") ? Remedy::rename : Remedy::exclude;
+      in_tensor(tensor.name, [&] { fail(ErrorCode::unsupported, remedy, "ggml refuses a GGUF tensor with {}", objection); });
     }
   }
   std::vector<Loss> losses;

@@ -4,6 +4,7 @@
 
 #include "core/fail.h"
 #include "formats/kit/file_names.h"
+#include "core/ascii.h"
 
 namespace tensorctl {
 namespace {
@@ -59,11 +60,11 @@ void fail_if_download_mishap(std::string_view head) {
 
 }  // namespace
 
-void fail_empty_folder(const std::filesystem::path& folder) {
+void fail_empty_folder(const Location& folder) {
   // A step of a CheckpointManager has its items one level down.
   for (const char* item : {"", "default", "state", "params"}) {
     for (const char* mark : {"_CHECKPOINT_METADATA", "_METADATA", "manifest.ocdbt"}) {
-      if (std::error_code ignored; std::filesystem::exists(folder / item / mark, ignored)) {
+      if ((folder / item / mark).exists()) {
         fail(ErrorCode::unsupported, "this is an Orbax checkpoint, an unsupported format");
       }
     }
@@ -71,7 +72,7 @@ void fail_empty_folder(const std::filesystem::path& folder) {
   fail(ErrorCode::not_found, "there is no checkpoint in this folder");
 }
 
-void fail_unrecognised(const Input& input) {
+void fail_unrecognised(const Input& input, NameKind promised) {
   const std::string_view head = input.head;
   if (head.empty()) fail(ErrorCode::corrupt, "the file is empty (a full disk, or a download that never started?)");
   fail_if_download_mishap(head);
@@ -81,12 +82,12 @@ void fail_unrecognised(const Input& input) {
     }
   }
 
-  if (is_side_file_name(input.label) && !has_deployment_extension(input.label)) {
+  if (promised == NameKind::side_file) {
     fail(ErrorCode::unsupported, "this is a side file, which holds only raw values; name the model that it belongs to");
   }
 
   // Under a name that promises a format we read, anything else is damage.
-  const ErrorCode code = has_readable_extension(input.label) || has_deployment_extension(input.label)
+  const ErrorCode code = promised == NameKind::weights || promised == NameKind::exported
                              ? ErrorCode::corrupt
                              : ErrorCode::unsupported;
   if (is_plain_text(head)) {

@@ -1,13 +1,14 @@
 #pragma once
 
-#include "formats/kit/format.h"
+#include "formats/kit/input_format.h"
+#include "formats/kit/file_names.h"
 
 namespace tensorctl {
 
 /// Throws an Error that says what a file is, when it is no checkpoint that we read.
-[[noreturn]] void fail_unrecognised(const Input& input);
+[[noreturn]] void fail_unrecognised(const Input& input, NameKind promised);
 
 /// The same for a folder that holds no weights under a name that we know.
-[[noreturn]] void fail_empty_folder(const std::filesystem::path& folder);
+[[noreturn]] void fail_empty_folder(const Location& folder);
 
 }  // namespace tensorctl

@@ -1,52 +1,41 @@
-// What a format must provide to be read. formats/table.cpp lists them.
+// How a format describes itself. Each folder has one of these, and catalog/formats.cpp lists them.
 #pragma once
 
-#include <filesystem>
-#include <optional>
-#include <string>
-#include <string_view>
+#include <functional>
+#include <vector>
 
-#include "tensorctl/load.h"
+#include "formats/kit/file_names.h"
+#include "formats/kit/input_format.h"
+#include "formats/kit/output_format.h"
 
 namespace tensorctl {
 
-/// A file that is being opened.
-struct Input {
-  StoragePtr file;
-  /// What messages call it.
-  std::string label;
-  /// Empty where the bytes have no place on disk, and so no files beside them.
-  std::filesystem::path path;
-  /// Its first few KiB.
-  std::string head;
-  LoadOptions options;
-  /// The user named a folder or a prefix, and this is the file that stands for it.
-  bool stands_for_folder = false;
-
-  [[nodiscard]] SourceFile source_file(bool has_checksums) const { return {label, file->size(), has_checksums}; }
-  [[nodiscard]] Unread unread(std::string detail, std::uint64_t byte_size) const {
-    return {label, std::move(detail), byte_size};
-  }
+struct FileEnding {
+  /// In lower case.
+  std::string_view text;
+  NameKind kind = NameKind::weights;
 };
 
-/// Throws Error: not_found, io.
-[[nodiscard]] Input open_input(const std::filesystem::path& path, const LoadOptions& options);
-[[nodiscard]] Input make_input(StoragePtr file, std::string label, const LoadOptions& options);
+/// Gives the new form of a path in the metadata, or nothing for one that is gone. The root's path is empty.
+using PathChange = std::function<std::optional<std::string>(const std::string& path)>;
 
-/// For a file that holds one rank's pieces of larger tensors, which must never pass for whole ones. Throws Error
-/// (invalid_argument) with `why`. When salvaging it returns instead, with the entry for Origin::unread.
-[[nodiscard]] Unread refuse_lone_piece(const Input& input, std::string_view why);
+/// For a format that leaves marks of its own in a checkpoint. Each function ignores a checkpoint that has none.
+struct TreeHooks {
+  /// Keeps what the residue says about paths true when they change. `of_module` is for paths that name no value.
+  void (*move_paths)(Residue& residue, const PathChange& of_owner, const PathChange& of_module);
+  /// The tensors that a framework would not count among the model's, in the checkpoint's order.
+  std::vector<std::string> (*names_outside_model)(const Checkpoint& checkpoint);
+  /// Makes them count.
+  void (*adopt_into_model)(Checkpoint& checkpoint);
+};
 
-struct InputFormat {
-  std::string_view name;
-  /// True if the file is meant to be in this format, even if it is damaged or cut off.
-  bool (*probe)(const Input& input);
-  /// Describes the tensors and fills in origin.files. Whatever else in the file holds data goes in origin.unread.
-  /// Reads no weights. The caller adds the file's name to errors.
-  Checkpoint (*open)(const Input& input);
-  /// For formats that users name by a folder, or by a prefix at which there is no file: the file to open, if the path
-  /// is one of theirs. May be null.
-  std::optional<std::filesystem::path> (*find_entry)(const std::filesystem::path& path) = nullptr;
+struct Format {
+  std::vector<const InputFormat*> readers{};
+  std::vector<const OutputFormat*> writers{};
+  std::vector<FileEnding> endings{};
+  /// For the names of its parts that no ending tells. It is asked first, and may be null.
+  std::optional<NameKind> (*kind_of_part)(std::string_view name) = nullptr;
+  const TreeHooks* tree_hooks = nullptr;
 };
 
 }  // namespace tensorctl

@@ -2,15 +2,25 @@
 
 #include "core/fail.h"
 #include "core/storages.h"
-#include "formats/kit/format.h"
+#include "formats/kit/input.h"
 
 namespace tensorctl {
 
-Input make_input(StoragePtr file, std::string label, const LoadOptions& options) {
+Input make_input(StoragePtr file, std::string label, const LoadOptions& options, const Opener* opener) {
   constexpr std::uint64_t head_bytes = 4096;
   std::string head = read_string(*file, 0, std::min(head_bytes, file->size()));
-  return {std::move(file), std::move(label), {}, std::move(head), options};
+  return {std::move(file), std::move(label), {}, std::move(head), options, opener};
 }
+
+Input open_input(const Location& place, const LoadOptions& options, const Opener* opener) {
+  Input input = make_input(place.open(open_options(options)), input_label(place), options, opener);
+  if (!place.is_standard_stream()) input.place = place;
+  return input;
+}
+
+Input Input::open_other(const Location& other) const { return open_input(other, options, opener); }
+
+bool Folder::has(std::string_view name) const { return std::binary_search(names.begin(), names.end(), name); }
 
 Unread refuse_lone_piece(const Input& input, std::string_view why) {
   if (!input.options.salvage) {

@@ -1,11 +1,10 @@
 #pragma once
 
-#include <filesystem>
 #include <map>
 #include <string>
 
 #include "formats/kit/claimed_ranges.h"
-#include "formats/kit/format.h"
+#include "formats/kit/input_format.h"
 
 namespace tensorctl {
 
@@ -16,14 +15,14 @@ class SideFiles {
   /// `kind` is what messages call such a file.
   SideFiles(std::string kind, const Input& model, bool have_checksums)
       : kind_(std::move(kind)),
-        map_(model.options.map),
-        has_folder_(!model.path.empty()),
+        options_(open_options(model.options)),
+        store_(model.place.store()),
         have_checksums_(have_checksums) {}
 
-  [[nodiscard]] StoragePtr range(const std::filesystem::path& path, std::uint64_t offset, std::uint64_t byte_size);
+  [[nodiscard]] StoragePtr range(const Location& place, std::uint64_t offset, std::uint64_t byte_size);
 
   /// Accounts for a range that is not read as values, and never fails. An empty one only makes the file known.
-  void claim(const std::filesystem::path& path, std::uint64_t offset, std::uint64_t byte_size);
+  void claim(const Location& place, std::uint64_t offset, std::uint64_t byte_size);
 
   [[nodiscard]] bool has_unclaimed_bytes() const;
   /// Accounts for what another model keeps in the same files. False if it keeps nothing there.
@@ -41,12 +40,12 @@ class SideFiles {
     ClaimedRanges claimed{};
   };
 
-  File& open(const std::filesystem::path& path);
+  File& open(const Location& place);
 
   std::string kind_;
-  bool map_;
-  /// A model that came through a pipe or from memory has nothing beside it.
-  bool has_folder_;
+  OpenOptions options_;
+  /// Null for a model that came through a pipe or from memory, which has nothing beside it.
+  StorePtr store_;
   bool have_checksums_;
   std::map<std::string, File> files_;
 };

@@ -153,7 +153,7 @@ Checkpoint open_npz(const Input& input) {
 }  // namespace
 
 const InputFormat npy_input{
-    .name = "npy", .probe = [](const Input& input) { return input.head.starts_with(magic); }, .open = open_npy};
-const InputFormat npz_input{.name = "npz", .probe = probe_npz, .open = open_npz};
+    .name = "npy", .evidence = Evidence::magic_number, .probe = [](const Input& input) { return input.head.starts_with(magic); }, .open = open_npy};
+const InputFormat npz_input{.name = "npz", .evidence = Evidence::contents, .probe = probe_npz, .open = open_npz};
 
 }  // namespace tensorctl::numpy

@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
-#include "catalog/layouts/model_folder.h"
 #include "containers/protobuf/wire_count.h"
 #include "containers/protobuf/wire_values.h"
 #include "core/fail.h"
 #include "formats/kit/file_names.h"
 #include "formats/onnx/onnx_graph_reader.h"
 #include "formats/onnx/onnx_schema.h"
+#include "core/ascii.h"
 
 namespace tensorctl::onnx {
 namespace {
@@ -136,12 +136,12 @@ constexpr auto onnx_count_rules = std::to_array<CountRule>({
 
 /// Models that were exported together may keep their tensors in one data file. What the others keep there is theirs.
 void account_for_other_models(const Input& input, SideFiles& side_files, Origin& origin) {
-  const std::filesystem::path folder = input.path.parent_path();
+  const Location folder = input.place.folder();
   std::vector<std::string> sharing;
-  for (const std::string& name : list_folder(folder / ".")) {
-    if (name == input.path.filename() || !lower_case(name).ends_with(".onnx")) continue;
+  for (const std::string& name : folder.list()) {
+    if (name == input.place.name() || !lower_case(name).ends_with(".onnx")) continue;
     try {
-      const Input other = open_input(path_inside(folder, name), input.options);
+      const Input other = input.open_other(folder.inside(name));
       WireFile file(other.file, other.label, other.options.limits);
       count_ahead_when_large(file, file.whole(), onnx_count_rules);
       Checkpoint model;
@@ -182,6 +182,6 @@ Checkpoint open(const Input& input) {
 
 }  // namespace
 
-const InputFormat input_format{.name = format_name, .probe = probe, .open = open};
+const InputFormat input_format{.name = format_name, .evidence = Evidence::few_fields, .probe = probe, .open = open};
 
 }  // namespace tensorctl::onnx

@@ -220,7 +220,7 @@ StoragePtr TensorReader::typed_values(ByteRange message, const Tensor& tensor, s
 StoragePtr TensorReader::external_values(const std::map<std::string, std::string>& keys, const Tensor& tensor) {
   const auto location = keys.find("location");
   if (location == keys.end()) fail(ErrorCode::corrupt, "its data is external, but has no location");
-  const std::filesystem::path path = path_inside(input_.path.parent_path(), location->second);
+  const Location place = input_.place.folder().inside(location->second);
   const std::uint64_t offset = find_decimal(keys, "offset").value_or(0);
   const std::uint64_t size = tensor.byte_size();
   // Some writers put a length of 0 for "unknown", and both libraries take it so.
@@ -229,8 +229,8 @@ StoragePtr TensorReader::external_values(const std::map<std::string, std::string
          shape_text(tensor.shape), size, length);
   }
   if (size == 0) return nullptr;
-  StoragePtr& storage = external_ranges_[{path.lexically_normal().string(), offset, size}];
-  if (!storage) storage = side_files_.range(path, offset, size);
+  StoragePtr& storage = external_ranges_[{place.key().lexically_normal().string(), offset, size}];
+  if (!storage) storage = side_files_.range(place, offset, size);
   return storage;
 }
 

@@ -5,7 +5,7 @@
 
 #include "containers/protobuf/wire_file.h"
 #include "core/unique_names.h"
-#include "formats/kit/format.h"
+#include "formats/kit/input_format.h"
 #include "formats/kit/side_files.h"
 #include "formats/onnx/onnx_residue.h"
 

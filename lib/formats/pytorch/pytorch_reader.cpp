@@ -10,8 +10,8 @@ namespace {
 
 bool probe_torch_file(const Input& input) { return starts_as_torch_file(input.head); }
 
-std::optional<std::filesystem::path> find_torch_entry(const std::filesystem::path& folder) {
-  const std::optional<std::filesystem::path> unzipped = find_unzipped_pickle(folder);
+std::optional<Location> find_torch_entry(const Folder& folder) {
+  const std::optional<Location> unzipped = find_unzipped_pickle(folder);
   return unzipped ? unzipped : find_distributed_index(folder);
 }
 
@@ -28,6 +28,6 @@ Checkpoint open_torch_file(const Input& input) {
 }  // namespace
 
 const InputFormat input_format{
-    .name = format_name, .probe = probe_torch_file, .open = open_torch_file, .find_entry = find_torch_entry};
+    .name = format_name, .evidence = Evidence::container, .probe = probe_torch_file, .open = open_torch_file, .find_entry = find_torch_entry};
 
 }  // namespace tensorctl::pytorch

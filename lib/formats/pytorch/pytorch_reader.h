@@ -1,10 +1,10 @@
 #pragma once
 
-#include "formats/kit/format.h"
+#include "formats/kit/input_format.h"
 
 namespace tensorctl::pytorch {
 
-/// It takes every zip archive and every pickle, so other formats that are zips come before it in the table.
+/// It takes every zip archive and every pickle that no other format has claimed.
 extern const InputFormat input_format;
 
 }  // namespace tensorctl::pytorch

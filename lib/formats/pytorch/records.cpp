@@ -2,8 +2,6 @@
 
 #include "containers/zip/zip_reader.h"
 #include "io/folder_files.h"
-#include "io/local/read/file_source.h"
-#include "os/file_stamp.h"
 
 namespace tensorctl::pytorch {
 namespace {
@@ -45,7 +43,7 @@ class UnzippedRecords final : public Records {
  public:
   explicit UnzippedRecords(const Input& input)
       : input_(input),
-        folder_(input.path.has_parent_path() ? input.path.parent_path() : "."),
+        folder_(input.place.folder()),
         files_(list_files_below(folder_)) {}
 
   [[nodiscard]] std::size_t count() const override { return files_.size(); }
@@ -53,9 +51,9 @@ class UnzippedRecords final : public Records {
 
   [[nodiscard]] StoragePtr open(std::size_t index) override {
     if (files_[index].name == main_pickle) return input_.file;
-    const std::string path = (folder_ / files_[index].name).string();
-    StoragePtr bytes = open_file(path, input_.options.map);
-    opened_.push_back({path, bytes->size()});
+    const Location file = folder_ / files_[index].name;
+    StoragePtr bytes = file.open(open_options(input_.options));
+    opened_.push_back({.path = file.label(), .byte_size = bytes->size(), .store = file.store()});
     return bytes;
   }
 
@@ -66,14 +64,14 @@ class UnzippedRecords final : public Records {
 
  private:
   const Input& input_;
-  std::filesystem::path folder_;
+  Location folder_;
   std::vector<FolderFile> files_;
   std::vector<SourceFile> opened_;
 };
 
 /// Other programs also write a data.pkl, and only torch puts a version record beside it.
-bool is_unzipped_folder(const std::filesystem::path& folder) {
-  const auto has = [&](std::string_view name) { return find_stamp((folder / name).string()).has_value(); };
+bool is_unzipped_folder(const Location& folder) {
+  const auto has = [&](std::string_view name) { return (folder / name).is_file(); };
   return has(main_pickle) && (has("version") || has(".data/version"));
 }
 
@@ -81,15 +79,15 @@ bool is_unzipped_folder(const std::filesystem::path& folder) {
 
 std::unique_ptr<Records> zipped_records(const Input& input) { return std::make_unique<ZippedRecords>(input); }
 
-std::optional<std::filesystem::path> find_unzipped_pickle(const std::filesystem::path& folder) {
-  if (is_unzipped_folder(folder)) return folder / main_pickle;
-  const std::optional<std::filesystem::path> only = find_only_entry(folder);
-  if (only && is_unzipped_folder(*only)) return *only / main_pickle;
-  return std::nullopt;
+std::optional<Location> find_unzipped_pickle(const Folder& folder) {
+  if (folder.has(main_pickle) && is_unzipped_folder(folder.place)) return folder.place / main_pickle;
+  if (folder.names.size() != 1) return std::nullopt;
+  const Location only = folder.place / folder.names.front();
+  return is_unzipped_folder(only) ? std::optional(only / main_pickle) : std::nullopt;
 }
 
 bool is_unzipped_pickle(const Input& input) {
-  return input.path.filename() == main_pickle && is_unzipped_folder(input.path.parent_path());
+  return input.place.name() == main_pickle && is_unzipped_folder(input.place.folder());
 }
 
 std::unique_ptr<Records> unzipped_records(const Input& input) { return std::make_unique<UnzippedRecords>(input); }

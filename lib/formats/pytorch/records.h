@@ -4,7 +4,7 @@
 #include <functional>
 #include <memory>
 
-#include "formats/kit/format.h"
+#include "formats/kit/input_format.h"
 
 namespace tensorctl::pytorch {
 
@@ -34,7 +34,7 @@ class Records {
 [[nodiscard]] std::unique_ptr<Records> zipped_records(const Input& input);
 
 /// The main pickle in a folder that an archive was unpacked into, or in that folder's only subfolder.
-[[nodiscard]] std::optional<std::filesystem::path> find_unzipped_pickle(const std::filesystem::path& folder);
+[[nodiscard]] std::optional<Location> find_unzipped_pickle(const Folder& folder);
 [[nodiscard]] bool is_unzipped_pickle(const Input& input);
 /// Those beside such a pickle. Throws Error: io.
 [[nodiscard]] std::unique_ptr<Records> unzipped_records(const Input& input);

@@ -10,6 +10,7 @@
 #include "formats/pytorch/torch_names.h"
 #include "storage/views.h"
 #include "tensorctl/content.h"
+#include "core/ascii.h"
 
 namespace tensorctl::pytorch {
 namespace {

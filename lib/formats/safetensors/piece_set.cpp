@@ -4,7 +4,6 @@
 #include <set>
 #include <unordered_map>
 
-#include "catalog/layouts/model_folder.h"
 #include "core/checked.h"
 #include "formats/kit/file_names.h"
 #include "formats/safetensors/safetensors_reader.h"
@@ -23,25 +22,25 @@ unsigned first_absent(const std::set<unsigned>& numbers) {
 
 class PieceSetReader {
  public:
-  explicit PieceSetReader(const Input& first) : first_(first), folder_(first.path.parent_path()) {}
+  explicit PieceSetReader(const Input& first) : first_(first), folder_(first.place.folder()) {}
 
   Checkpoint read() && {
-    for (const std::string& name : list_folder(folder_)) {
+    for (const std::string& name : folder_.list()) {
       const std::optional<PieceName> numbers = parse_piece_name(name);
       if (!numbers) continue;
       ranks_.insert(numbers->rank);
       files_.insert(numbers->file);
       file_counts_.insert(numbers->file_count);
-      const Input file = open_input(path_inside(folder_, name), first_.options);
+      const Input file = first_.open_other(folder_.inside(name));
       in_file(file.label, [&] { add_file(file); });
     }
-    in_file(folder_.string(), [&] {
+    in_file(folder_.label(), [&] {
       if (file_counts_.size() != 1)
         fail(ErrorCode::corrupt, "the folder has the pieces of several saves, as the ends of their names show");
       for (Joined& joined : tensors_) in_tensor(joined.tensor.name, [&] { add_tensor(joined); });
     });
     report_absent_files();
-    whole_.origin.folder = folder_.string();
+    whole_.origin.folder = folder_.label();
     return std::move(whole_);
   }
 
@@ -102,7 +101,7 @@ class PieceSetReader {
   /// Pieces that leave no gap may still be only some, and the numbers in the names are all that can show it.
   void report_absent_files() {
     const auto report = [&](std::string detail) {
-      whole_.origin.unread.push_back({folder_.string(), std::move(detail)});
+      whole_.origin.unread.push_back({folder_.label(), std::move(detail)});
     };
     if (const unsigned rank = first_absent(ranks_); rank < *ranks_.rbegin()) {
       report(text("the pieces of shard {}, which has no file here; tensors may be missing", rank));
@@ -118,7 +117,7 @@ class PieceSetReader {
   }
 
   const Input& first_;
-  std::filesystem::path folder_;
+  Location folder_;
   Checkpoint whole_;
   std::vector<Joined> tensors_;
   std::unordered_map<std::string, std::size_t> positions_;
@@ -128,22 +127,19 @@ class PieceSetReader {
   std::set<unsigned> file_counts_;
 };
 
-std::optional<std::filesystem::path> find_first_piece(const std::filesystem::path& folder) {
-  if (std::error_code ignored; !std::filesystem::is_directory(folder, ignored)) return std::nullopt;
-  const std::vector<std::string> names = list_folder(folder);
-  const auto first = std::find_if(names.begin(), names.end(),
+std::optional<Location> find_first_piece(const Folder& folder) {
+  const auto first = std::find_if(folder.names.begin(), folder.names.end(),
                                   [](const std::string& name) { return parse_piece_name(name).has_value(); });
-  if (first == names.end() || has_conventional_weights(names) || std::any_of(names.begin(), names.end(), is_index_name))
-    return std::nullopt;
-  return folder / *first;
+  if (first == folder.names.end() || folder.has_conventional_weights || folder.has_index) return std::nullopt;
+  return folder.place / *first;
 }
 
 }  // namespace
 
 const InputFormat piece_set_format{
-    .name = "safetensors",
+    .name = "safetensors", .evidence = Evidence::name,
     .probe =
-        [](const Input& input) { return input.stands_for_folder && parse_piece_name(input.path.filename().string()); },
+        [](const Input& input) { return input.stands_for_folder && parse_piece_name(input.place.name()); },
     .open = [](const Input& first) { return PieceSetReader(first).read(); },
     .find_entry = find_first_piece};
 

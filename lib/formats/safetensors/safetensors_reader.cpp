@@ -7,6 +7,7 @@
 #include "formats/kit/file_names.h"
 #include "formats/safetensors/safetensors_header.h"
 #include "formats/safetensors/saved_offsets.h"
+#include "core/ascii.h"
 
 namespace tensorctl::safetensors {
 namespace {
@@ -134,6 +135,6 @@ Checkpoint read_stored_tensors(const Input& input) {
   return checkpoint;
 }
 
-const InputFormat input_format{.name = "safetensors", .probe = probe, .open = open};
+const InputFormat input_format{.name = "safetensors", .evidence = Evidence::header, .probe = probe, .open = open};
 
 }  // namespace tensorctl::safetensors

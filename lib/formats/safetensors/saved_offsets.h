@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "formats/kit/format.h"
+#include "formats/kit/input_format.h"
 
 namespace tensorctl::safetensors {
 

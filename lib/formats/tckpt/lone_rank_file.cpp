@@ -9,7 +9,7 @@ namespace tensorctl::rank_set {
 
 void check_not_lone_rank_file(const Input& input, Checkpoint& checkpoint) {
   const std::span<const Tensor> tensors = checkpoint.tensors();
-  const bool is_named_so = is_rank_file_name(input.path.filename().string());
+  const bool is_named_so = is_rank_file_name(input.place.name());
   // A rank gives each of its tensors a place, also the whole ones.
   const auto is_placed = [](const Tensor& tensor) { return tensor.placement != nullptr; };
   if (!is_named_so && !std::all_of(tensors.begin(), tensors.end(), is_placed)) return;

@@ -4,12 +4,10 @@
 #include <map>
 #include <set>
 
-#include "catalog/layouts/model_folder.h"
 #include "core/checked.h"
 #include "core/values/path_tree.h"
 #include "formats/kit/file_names.h"
 #include "formats/tckpt/other_writer.h"
-#include "io/local/read/file_source.h"
 #include "native/read/reader.h"
 #include "storage/views.h"
 #include "tensorctl/content.h"
@@ -17,27 +15,20 @@
 namespace tensorctl::rank_set {
 namespace {
 
-namespace fs = std::filesystem;
-
 [[noreturn]] void fail_incomplete() {
   fail(ErrorCode::not_found,
        "the distributed checkpoint is incomplete: its index {} is missing (a save that did not finish?)",
        quote(index_name));
 }
 
-bool is_absent(const fs::path& path) {
-  std::error_code error;
-  return !fs::exists(path, error) && !error;
-}
-
 class SetReader {
  public:
   explicit SetReader(const Input& input)
       : limits_(input.options.limits), index_(decode_index(*input.file, input.options.limits)) {
-    whole_.origin.folder = input.path.has_parent_path() ? input.path.parent_path().string() : ".";
+    whole_.origin.folder = input.place.folder().label();
     whole_.origin.files.push_back(input.source_file(true));
     for (const RankFile& file : index_.files) {
-      ranks_.push_back(open_rank_file(input.path.parent_path(), file, input.options));
+      ranks_.push_back(open_rank_file(input.place.folder(), file, input.options));
       whole_.origin.files.push_back(ranks_.back().origin.files.front());
     }
   }
@@ -110,64 +101,68 @@ class SetReader {
   std::map<std::set<PieceView>, StoragePtr> storage_of_views_;
 };
 
-bool probe_index(const Input& input) { return starts_as_index(input.head) || input.path.filename() == index_name; }
+bool probe_index(const Input& input) { return starts_as_index(input.head) || input.place.name() == index_name; }
 
 Checkpoint open_set(const Input& input) {
-  if (input.path.empty()) fail(ErrorCode::invalid_argument, "a distributed checkpoint must be opened by its folder");
+  if (input.place.is_nowhere()) fail(ErrorCode::invalid_argument, "a distributed checkpoint must be opened by its folder");
   Checkpoint whole = SetReader(input).read();
-  if (const auto others = find_torch_indexes(whole.origin.folder); !others.empty()) {
+  if (const auto others = find_torch_indexes(input.place.folder()); !others.empty()) {
     whole.origin.unread.push_back(
-        {others.front().string(), "the folder also holds a checkpoint from torch's own writer, which was not read"});
+        {others.front().label(), "the folder also holds a checkpoint from torch's own writer, which was not read"});
   }
   return whole;
 }
 
-std::optional<fs::path> find_index(const fs::path& folder) {
-  if (std::error_code ignored; !fs::is_directory(folder, ignored)) return std::nullopt;
-  if (!is_absent(folder / index_name)) {
-    require_no_later_save(folder);
-    return folder / index_name;
+std::optional<Location> find_index(const Folder& folder) {
+  if (folder.has(index_name)) {
+    require_no_later_save(folder.place);
+    return folder.place / index_name;
   }
+  const bool was_begun =
+      folder.has(marker_name) || std::any_of(folder.names.begin(), folder.names.end(), is_rank_file_name);
   // Until a first save commits, a checkpoint from torch's own writer is still the folder's.
-  if (!find_torch_indexes(folder).empty()) return std::nullopt;
-  const std::vector<std::string> names = list_folder(folder);
-  if (!is_absent(folder / marker_name) || std::any_of(names.begin(), names.end(), is_rank_file_name)) fail_incomplete();
+  if (was_begun && find_torch_indexes(folder.place).empty()) fail_incomplete();
   return std::nullopt;
 }
 
+constexpr Opener refuses_bases{
+    .locate = [](const std::filesystem::path& /*given*/) { return Location(); },
+    .open = [](const Location& /*base*/, const LoadOptions& /*options*/) -> Checkpoint {
+      fail(ErrorCode::corrupt, "the file of a rank cannot have a base");
+    }};
+
 }  // namespace
 
-const InputFormat input_format{.name = "tcset", .probe = probe_index, .open = open_set, .find_entry = find_index};
+const InputFormat input_format{.name = "tcset", .evidence = Evidence::magic_number, .probe = probe_index, .open = open_set, .find_entry = find_index};
 
-SetIndex read_index(const fs::path& folder, const LoadOptions& options) {
-  const fs::path path = folder / index_name;
-  if (!is_absent(folder) && is_absent(path)) in_file(folder.string(), fail_incomplete);
-  if (!is_absent(path)) in_file(folder.string(), [&] { require_no_later_save(folder); });
-  return in_file(path.string(), [&] { return decode_index(*open_file(path, false), options.limits); });
+SetIndex read_index(const Location& folder, const LoadOptions& options) {
+  const Location index = folder / index_name;
+  if (!index.is_missing()) {
+    in_file(folder.label(), [&] { require_no_later_save(folder); });
+  } else if (!folder.is_missing()) {
+    in_file(folder.label(), fail_incomplete);
+  }
+  return in_file(index.label(), [&] { return decode_index(*index.open(), options.limits); });
 }
 
-void require_set_opens(const fs::path& folder, StoragePtr index) {
-  const fs::path path = folder / index_name;
-  static_cast<void>(SetReader({.file = std::move(index), .label = path.string(), .path = path}).read());
+void require_set_opens(const Location& folder, StoragePtr index) {
+  Input input = make_input(std::move(index), (folder / index_name).label(), {});
+  input.place = folder / index_name;
+  static_cast<void>(SetReader(input).read());
 }
 
-Checkpoint open_rank_file(const fs::path& folder, const RankFile& file, const LoadOptions& options) {
-  const fs::path path = path_inside(folder, file.name);
-  return in_file(path.string(), [&] {
-    if (is_absent(path))
+Checkpoint open_rank_file(const Location& folder, const RankFile& file, const LoadOptions& options) {
+  const Location place = folder.inside(file.name);
+  return in_file(place.label(), [&] {
+    if (place.is_missing())
       fail(ErrorCode::not_found, "this file of the distributed checkpoint is missing (incomplete copy?)");
-    const StoragePtr bytes = open_file(path, options.map);
+    const StoragePtr bytes = place.open(open_options(options));
     if (bytes->size() < file.byte_size) fail_cut_off("the rank's data", file.byte_size, bytes->size());
     const RankFile found = identify(file.name, *bytes);
     if (found.byte_size != file.byte_size || found.manifest_checksum != file.manifest_checksum) {
       fail(ErrorCode::corrupt, "this is not the file that the index was written for (damaged, or from another save?)");
     }
-    const auto refuse_base = [](const fs::path& /*base*/, const LoadOptions& /*options*/) -> Checkpoint {
-      fail(ErrorCode::corrupt, "the file of a rank cannot have a base");
-    };
-    Checkpoint rank = native::read_checkpoint(bytes, path.string(), options, {path, refuse_base});
-    rank.origin.format = "tckpt";
-    return rank;
+    return native::read_checkpoint(bytes, place.label(), options, {place, refuses_bases});
   });
 }
 

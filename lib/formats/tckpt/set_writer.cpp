@@ -2,21 +2,17 @@
 
 #include <unordered_set>
 
-#include "catalog/layouts/model_folder.h"
 #include "core/checked.h"
 #include "formats/tckpt/other_writer.h"
 #include "formats/tckpt/set_reader.h"
-#include "io/local/read/file_source.h"
-#include "io/local/write/local_transaction.h"
 #include "native/write/safe_commit.h"
-#include "os/file_stamp.h"
 
 namespace tensorctl::rank_set {
 namespace {
 
-void require_written(const std::filesystem::path& folder, const SetIndex& index, Bytes encoded) {
+void require_written(const Location& folder, const SetIndex& index, Bytes encoded) {
   for (const RankFile& file : index.files) {
-    if (std::error_code ignored; std::filesystem::file_size(folder / file.name, ignored) != file.byte_size) {
+    if ((folder / file.name).stat().byte_size != file.byte_size) {
       fail(ErrorCode::not_found, "{} is not here as its rank wrote it (do all ranks share this folder?)",
            quote(file.name));
     }
@@ -30,15 +26,15 @@ void require_written(const std::filesystem::path& folder, const SetIndex& index,
 }
 
 /// The rank files that no index of the folder lists. A copy of an earlier index, such as "best.tcset", keeps its own.
-std::vector<std::string> find_unlisted(const std::filesystem::path& folder, const SetIndex& index) {
+std::vector<std::string> find_unlisted(const Location& folder, const SetIndex& index) {
   std::unordered_set<std::string> listed;
   for (const RankFile& file : index.files) listed.insert(file.name);
-  std::vector<std::string> names = list_folder(folder);
+  std::vector<std::string> names = folder.list();
   for (const std::string& name : names) {
     if (name == index_name || name == marker_name || name.find(index_extension) == std::string::npos) continue;
-    if (!find_stamp(folder / name)) continue;
+    if (!(folder / name).is_file()) continue;
     try {
-      for (const RankFile& file : decode_index(*open_file(folder / name, false), {}).files) listed.insert(file.name);
+      for (const RankFile& file : decode_index(*(folder / name).open(), {}).files) listed.insert(file.name);
     } catch (const Error& error) {
       // A damaged index needs nothing, but one that we merely cannot read may need anything.
       if (error.code() != ErrorCode::corrupt) return {};
@@ -50,19 +46,20 @@ std::vector<std::string> find_unlisted(const std::filesystem::path& folder, cons
 
 }  // namespace
 
-void commit(const std::filesystem::path& folder, const SetIndex& index, bool sync, FileSystem& file_system) {
+void commit(const Location& folder, const SetIndex& index, bool sync, const Opener& opener) {
   const std::string bytes = encode_index(index);
-  in_file(folder.string(), [&] { require_written(folder, index, as_bytes(bytes)); });
+  in_file(folder.label(), [&] { require_written(folder, index, as_bytes(bytes)); });
 
-  Transaction transaction({.overwrite = true, .sync = sync}, file_system);
-  transaction.create(folder / index_name).write(as_bytes(bytes));
+  const Store& store = *folder.store();
+  const std::unique_ptr<Transaction> transaction = store.begin({.overwrite = true, .sync = sync});
+  transaction->create(folder.key() / index_name).write(as_bytes(bytes));
   SaveReport unused;
-  native::SafeCommit{.open = load, .may_take_over_folder = true}.run(transaction, unused);
-  retire_torch_indexes(folder, sync, file_system);
+  native::SafeCommit{.opener = opener, .may_take_over_folder = true}.run(*transaction, unused);
+  retire_torch_indexes(folder, sync);
 
   // A file that stays only takes up room, and the next save tries again.
-  if (find_stamp(folder / marker_name)) file_system.remove(folder / marker_name);
-  for (const std::string& name : find_unlisted(folder, index)) file_system.remove(folder / name);
+  if ((folder / marker_name).is_file()) store.remove(folder.key() / marker_name);
+  for (const std::string& name : find_unlisted(folder, index)) store.remove(folder.key() / name);
 }
 
 }  // namespace tensorctl::rank_set

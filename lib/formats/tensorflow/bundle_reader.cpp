@@ -101,7 +101,7 @@ class BundleReader {
       : index_(index),
         checkpoint_(checkpoint),
         table_(read_table(*index.file, index.options.limits)),
-        prefix_(index.path.string()),
+        prefix_(index.place.key().string()),
         data_files_("data file", index, true) {
     if (prefix_.ends_with(index_extension)) prefix_.resize(prefix_.size() - index_extension.size());
   }
@@ -152,11 +152,11 @@ class BundleReader {
     checkpoint_.add(std::move(tensor), index_.options.limits);
   }
 
-  [[nodiscard]] std::string data_path(const Entry& entry) const {
+  [[nodiscard]] Location data_path(const Entry& entry) const {
     if (entry.shard < 0 || entry.shard >= shard_count_) {
       fail(ErrorCode::corrupt, "it lies in shard {}, but there are only {}", entry.shard, shard_count_);
     }
-    return data_file_name(prefix_, entry.shard, shard_count_);
+    return index_.place.at(data_file_name(prefix_, entry.shard, shard_count_));
   }
 
   void claim(const Entry& entry) {
@@ -166,12 +166,11 @@ class BundleReader {
 
   /// A data file that no entry lies in is empty, unless the index is not the one that was written with it.
   void find_unused_data_files() {
-    for (std::int64_t shard = 0; shard < shard_count_ && !index_.path.empty(); ++shard) {
-      const std::string path = data_file_name(prefix_, shard, shard_count_);
-      std::error_code error;
-      const std::uintmax_t size = std::filesystem::file_size(path, error);
-      if (error) return;
-      if (size != 0) data_files_.claim(path, 0, 0);
+    for (std::int64_t shard = 0; shard < shard_count_; ++shard) {
+      const Location file = index_.place.at(data_file_name(prefix_, shard, shard_count_));
+      const FileStatus status = file.stat();
+      if (status.kind != FileKind::file) return;
+      if (status.byte_size != 0) data_files_.claim(file, 0, 0);
     }
   }
 
@@ -182,8 +181,9 @@ class BundleReader {
       claim(entry);
       return nullptr;
     }
-    const std::string path = data_path(entry);
-    StoragePtr stored = data_files_.range(path, entry.offset, entry.size);
+    const Location file = data_path(entry);
+    const std::string path = file.label();
+    StoragePtr stored = data_files_.range(file, entry.offset, entry.size);
     if (dtype == DType::string) {
       // TensorFlow takes the CRC of the lengths in the writer's byte order.
       const bool checks = index_.options.verify && !is_big_endian_;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "formats/kit/format.h"
+#include "formats/kit/input_format.h"
 
 namespace tensorctl::tensorflow {
 

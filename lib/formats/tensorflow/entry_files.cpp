@@ -3,22 +3,16 @@
 #include <algorithm>
 #include <charconv>
 
-#include "catalog/layouts/model_folder.h"
 #include "core/fail.h"
 #include "formats/kit/file_names.h"
 #include "formats/tensorflow/tensorflow_schema.h"
+#include "core/ascii.h"
+#include "io/file_set.h"
 
 namespace tensorctl::tensorflow {
 namespace {
 
-namespace fs = std::filesystem;
-
-bool is_file(const fs::path& path) {
-  std::error_code ignored;
-  return fs::is_regular_file(path, ignored);
-}
-
-fs::path index_of(const fs::path& prefix) { return prefix.string().append(index_extension); }
+Location index_of(const Location& prefix) { return prefix.at(Key(prefix.key()).concat(index_extension)); }
 
 /// A string of protobuf's text format, from after its opening quote.
 std::string unquoted(std::string_view rest) {
@@ -46,61 +40,66 @@ std::string unquoted(std::string_view rest) {
 
 /// Absolute paths go stale when a folder is moved, and a copy must not lead back to the original. So the index is only
 /// ever looked for inside `folder`, by as many of the last steps of `named` as lead to one.
-fs::path locate_index(std::string named, const fs::path& folder) {
-  const fs::path as_named = fs::path(named).lexically_normal();
+Location locate_index(std::string named, const Location& folder) {
+  const Key as_named = Key(named).lexically_normal();
   if (as_named.is_relative() && !as_named.empty() && *as_named.begin() != "..") {
-    if (fs::path index = index_of(path_inside(folder, as_named.string())); is_file(index)) return index;
+    if (Location index = index_of(folder.inside(as_named.string())); index.is_file()) return index;
   }
   std::replace(named.begin(), named.end(), '\\', '/');
-  const fs::path prefix = fs::path(named).lexically_normal();
-  fs::path found = path_inside(folder, prefix.filename().string().append(index_extension));
-  fs::path steps = prefix.filename().concat(index_extension);
-  for (fs::path above = prefix.parent_path(); !above.empty(); above = above.parent_path()) {
+  const Key prefix = Key(named).lexically_normal();
+  Key steps = prefix.filename().concat(index_extension);
+  Location found = folder.inside(steps.string());
+  for (Key above = prefix.parent_path(); !above.empty(); above = above.parent_path()) {
     // The folder has not moved, so no other checkpoint may stand in for the one that is named.
-    if (std::error_code ignored; above.is_absolute() && fs::equivalent(above, folder / ".", ignored))
-      return path_inside(folder, steps.string());
+    if (above.is_absolute() && is_same_file(folder.at(above), folder)) return folder.inside(steps.string());
     if (!above.has_relative_path() || above.filename() == "..") break;
     steps = above.filename() / steps;
-    if (is_file(folder / steps)) found = path_inside(folder, steps.string());
+    if ((folder / steps).is_file()) found = folder.inside(steps.string());
   }
   return found;
 }
 
 /// The index of the checkpoint that a "checkpoint" file calls current.
-std::optional<fs::path> find_current_index(const Input& state) {
+std::optional<Location> find_current_index(const Input& state) {
   constexpr std::string_view key = "\nmodel_checkpoint_path";
   const std::string lines = "\n" + std::string(without_leading_space(state.head));
   const std::size_t quote_at = lines.find('"', lines.find(key));
   if (quote_at == std::string::npos) return std::nullopt;
-  return locate_index(unquoted(std::string_view(lines).substr(quote_at + 1)), state.path.parent_path());
+  return locate_index(unquoted(std::string_view(lines).substr(quote_at + 1)), state.place.folder());
 }
 
 }  // namespace
 
-std::optional<fs::path> find_entry(const fs::path& path) {
-  if (std::error_code ignored; !fs::is_directory(path, ignored)) {
-    if (is_file(index_of(path))) return index_of(path);
+std::optional<Location> find_entry(const Folder& folder) {
+  const Location& place = folder.place;
+  if (!folder.exists) {
+    if (index_of(place).is_file()) return index_of(place);
     // Opening a data file says that its index is missing.
-    const fs::path only_data_file = data_file_name(path.string(), 0, 1);
-    return is_file(only_data_file) ? std::optional(only_data_file) : std::nullopt;
+    const Location only_data_file = place.at(data_file_name(place.key().string(), 0, 1));
+    return only_data_file.is_file() ? std::optional(only_data_file) : std::nullopt;
   }
-  const fs::path saved_model = path / "saved_model.pb";
-  const fs::path state = path / state_file_name;
-  if (is_file(path / "saved_model.pbtxt") && !is_file(saved_model)) {
+  const bool has_saved_model = folder.has_file("saved_model.pb");
+  if (!has_saved_model && folder.has_file("saved_model.pbtxt")) {
     fail(ErrorCode::unsupported, "a SavedModel in protobuf's text form is not read; its \"variables\" folder can be");
   }
-  if ((!is_file(saved_model) && !is_file(state)) || has_conventional_weights(list_folder(path))) return std::nullopt;
-  if (is_file(saved_model)) return saved_model;
+  if ((!has_saved_model && !folder.has_file(state_file_name)) || folder.has_conventional_weights) return std::nullopt;
+  if (has_saved_model) return place / "saved_model.pb";
+  const Location state = place / state_file_name;
   return find_current_index(open_input(state, {})) ? std::optional(state) : std::nullopt;
 }
 
-std::optional<fs::path> find_index_of(const Input& input) {
-  const std::string path = input.path.string();
-  if (const auto prefix = find_bundle_prefix(path)) return index_of(*prefix);
-  if (input.path.extension() == ".meta" && is_file(index_of(fs::path(path).replace_extension()))) {
-    return index_of(fs::path(path).replace_extension());
+std::optional<std::string_view> find_bundle_prefix(std::string_view name) {
+  if (take_trailing_number(name, "-of-") && take_trailing_number(name, ".data-")) return name;
+  return std::nullopt;
+}
+
+std::optional<Location> find_index_of(const Input& input) {
+  const Location& place = input.place;
+  if (const auto prefix = find_bundle_prefix(place.key().native())) return index_of(place.at(*prefix));
+  if (place.key().extension() == ".meta") {
+    if (Location index = index_of(place.beside(place.key().stem())); index.is_file()) return index;
   }
-  return input.path.filename() == state_file_name ? find_current_index(input) : std::nullopt;
+  return place.name() == state_file_name ? find_current_index(input) : std::nullopt;
 }
 
 }  // namespace tensorctl::tensorflow

@@ -139,10 +139,9 @@ Checkpoint open_saved_model(const Input& input) {
   WireFile file(input.file, input.label, input.options.limits);
   const ByteRange meta_graph = choose_meta_graph(file, checkpoint.origin);
 
-  const std::filesystem::path index = input.path.parent_path() / "variables" / "variables.index";
-  std::error_code ignored;
-  const bool has_bundle = !input.path.empty() && std::filesystem::exists(index, ignored);
-  if (has_bundle) read_bundle(open_input(index, input.options), checkpoint);
+  const Location index = input.place.beside("variables/variables.index");
+  const bool has_bundle = index.exists();
+  if (has_bundle) read_bundle(input.open_other(index), checkpoint);
   std::vector<std::string> variables;
   for (const Tensor& tensor : checkpoint.tensors()) variables.push_back(tensor.name);
 

@@ -16,19 +16,19 @@ namespace {
 bool probe_bundle(const Input& input) {
   // The first key of an index is empty, which makes its first two bytes zero unless the block is compressed.
   const bool starts_as_index = input.head.starts_with(std::string_view("\0\0", 2));
-  if (input.path.extension() != index_extension)
+  if (input.place.key().extension() != index_extension)
     return find_index_of(input) || (starts_as_index && ends_as_table(*input.file));
   return starts_as_index || ends_as_table(*input.file);
 }
 
 Checkpoint open_bundle(const Input& input) {
-  const std::optional<std::filesystem::path> index = find_index_of(input);
-  if (std::error_code ignored; index && !std::filesystem::exists(*index, ignored)) {
+  const std::optional<Location> index = find_index_of(input);
+  if (index && !index->exists()) {
     fail(ErrorCode::not_found, "the index {} of this checkpoint is missing (not copied along?)",
-         quote(index->filename().string()));
+         quote(index->name()));
   }
   Checkpoint checkpoint;
-  read_bundle(index ? open_input(*index, input.options) : input, checkpoint);
+  read_bundle(index ? input.open_other(*index) : input, checkpoint);
   return checkpoint;
 }
 
@@ -80,7 +80,7 @@ Checkpoint open_graph(const Input& input) {
 }  // namespace
 
 const InputFormat bundle_format{
-    .name = format_name, .probe = probe_bundle, .open = open_bundle, .find_entry = find_entry};
-const InputFormat graph_format{.name = format_name, .probe = probe_graph, .open = open_graph};
+    .name = format_name, .evidence = Evidence::name_of_raw_data, .probe = probe_bundle, .open = open_bundle, .find_entry = find_entry};
+const InputFormat graph_format{.name = format_name, .evidence = Evidence::fields, .probe = probe_graph, .open = open_graph};
 
 }  // namespace tensorctl::tensorflow

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "catalog/layouts/model_folder.h"
 #include "codec/crc32c.h"
 #include "containers/protobuf/wire_builder.h"
 #include "core/checked.h"
@@ -15,6 +14,7 @@
 #include "formats/tensorflow/tensorflow_schema.h"
 #include "pipeline/scan.h"
 #include "tensorctl/content.h"
+#include "formats/tensorflow/entry_files.h"
 
 namespace tensorctl::tensorflow {
 namespace {
@@ -126,10 +126,10 @@ class BundleWriter {
 };
 
 /// The checkpoint that is replaced may have had another number of data files.
-void remove_old_data_files(const std::filesystem::path& prefix, Transaction& transaction) {
-  const std::filesystem::path folder = prefix.parent_path();
-  if (std::error_code ignored; !std::filesystem::exists(prefix.string().append(index_extension), ignored)) return;
-  for (const std::string& name : list_folder(folder.empty() ? "." : folder)) {
+void remove_old_data_files(const Key& prefix, Transaction& transaction) {
+  if (!transaction.at(Key(prefix).concat(index_extension)).exists()) return;
+  const Key folder = prefix.parent_path();
+  for (const std::string& name : transaction.at(folder).list()) {
     if (find_bundle_prefix(name) == prefix.filename().string()) transaction.remove_on_commit(folder / name);
   }
 }

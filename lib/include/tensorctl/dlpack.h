@@ -15,4 +15,7 @@ namespace tensorctl {
 /// The same for receivers from before DLPack 1.0. It has no read-only flag, and writing to a mapping crashes.
 [[nodiscard]] DLManagedTensor* to_legacy_dlpack(TensorData tensor);
 
+/// From the members of a DLDataType. Throws Error: unsupported.
+[[nodiscard]] DType dtype_from_dlpack(std::uint8_t code, std::uint8_t bits, std::uint16_t lanes);
+
 }  // namespace tensorctl

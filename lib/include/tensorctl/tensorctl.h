@@ -34,3 +34,7 @@
 #include "tensorctl/verify.h"
 #include "tensorctl/version.h"
 #include "tensorctl/writer.h"
+#include "tensorctl/python_attributes.h"
+#include "tensorctl/rank_set.h"
+#include "tensorctl/report_fields.h"
+#include "tensorctl/transfer.h"

@@ -87,6 +87,8 @@ struct VerifyReport {
   std::vector<NonFiniteTensor> non_finite{};
   /// The tensors that the selection left out, which `tensors` does not count.
   std::uint64_t left_out = 0;
+  /// True where what is missing is the path itself, and not a shard or a side file.
+  bool is_absent = false;
 };
 
 /// Checks the structure and every checksum of each checkpoint. What is wrong with one goes into its report.

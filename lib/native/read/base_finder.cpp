@@ -7,36 +7,31 @@
 namespace tensorctl::native {
 namespace {
 
-namespace fs = std::filesystem;
-
-OpenedBase absent_base(const std::string& path, std::string_view why) {
-  return {.path = path,
-          .problem = Error(ErrorCode::not_found,
-                           text("it needs its base {}, {} (--moved-base says where it is)", quote(path), why))};
+OpenedBase absent_base(const Location& place, std::string_view why) {
+  Error problem(ErrorCode::not_found, text("it needs its base {}, {}", quote(place.label()), why));
+  return {.place = place, .problem = std::move(problem.set_remedy(Remedy::moved_base))};
 }
 
-OpenedBase open_at(const fs::path& path, const BaseFinder& finder, LoadOptions options) {
-  if (!is_file_or_folder(path)) return absent_base(path.string(), "which is missing");
+OpenedBase open_at(const Location& place, const BaseFinder& finder, LoadOptions options) {
+  if (!is_file_or_folder(place)) return absent_base(place, "which is missing");
   --options.limits.max_bases;
-  options.salvage = false;
   try {
-    return {path.string(), finder.open(path, options)};
+    return {place, open_as_base(finder.opener, place, std::move(options))};
   } catch (const Error& error) {
     if (error.code() == ErrorCode::limit) throw;
     // The cause could quote a file that only the checkpoint chose.
-    return {.path = path.string(),
-            .problem = Error(
-                error.code(),
-                text("it needs its base {}, which does not open here (\"tensorctl verify\" on the base says more)",
-                     quote(path.string())))};
+    return {.place = place,
+            .problem = Error(error.code(), text("it needs its base {}, which does not open here (verifying the base "
+                                                "says more)",
+                                                quote(place.label())))};
   }
 }
 
 OpenedBase open_recorded(const std::string& relative, const BaseFinder& finder, const LoadOptions& options) {
-  if (finder.path.empty()) return absent_base(relative, "and has no folder to look in");
+  if (finder.place.is_nowhere()) return absent_base({nullptr, relative}, "and has no folder to look in");
   if (!is_within_reach(relative))
-    return absent_base(relative, "which lies outside the folders that a checkpoint may name");
-  return open_at(place_beside(anchor_of(finder.path, relative), relative), finder, options);
+    return absent_base({nullptr, relative}, "which lies outside the folders that a checkpoint may name");
+  return open_at(place_beside(anchor_of(finder.place, relative), relative), finder, options);
 }
 
 bool has_broken_chain(const Checkpoint& base) {
@@ -44,50 +39,57 @@ bool has_broken_chain(const Checkpoint& base) {
 }
 
 OpenedBase find_base(const std::string& relative, const BaseFinder& finder, const LoadOptions& options) {
-  if (finder.open_already != nullptr) return {relative, *finder.open_already};
+  if (finder.open_already != nullptr) return {{nullptr, relative}, *finder.open_already};
   LoadOptions plain = options;
   plain.moved_base.clear();
   OpenedBase base = open_recorded(relative, finder, plain);
   if (options.moved_base.empty()) return base;
   if (!base.problem && has_broken_chain(base.checkpoint)) return open_recorded(relative, finder, options);
-  const fs::path name = fs::path(relative).filename();
-  const bool is_inside = name != ".." && is_file_or_folder(options.moved_base / name);
-  return open_at(is_inside ? options.moved_base / name : options.moved_base, finder, plain);
+  const Location moved = finder.opener.locate(options.moved_base);
+  const Key name = Key(relative).filename();
+  const bool is_inside = name != ".." && is_file_or_folder(moved / name);
+  return open_at(is_inside ? moved / name : moved, finder, plain);
 }
 
 }  // namespace
 
-bool is_within_reach(const fs::path& relative) {
+bool is_within_reach(const Key& relative) {
   if (relative.empty() || relative.is_absolute() || relative.native().find('\0') != std::string::npos) return false;
   return std::find(std::next(relative.begin()), relative.end(), "..") == relative.end();
 }
 
-bool is_file_or_folder(const fs::path& path) {
-  std::error_code ignored;
-  return fs::is_regular_file(path, ignored) || fs::is_directory(path, ignored);
+bool is_file_or_folder(const Location& place) {
+  const FileKind kind = place.stat().kind;
+  return kind == FileKind::file || kind == FileKind::folder;
 }
 
-fs::path anchor_of(const fs::path& file, const fs::path& relative) {
-  if (std::error_code error; fs::is_symlink(file, error)) {
-    fs::path target = fs::canonical(file, error);
-    if (!error && is_file_or_folder(target.parent_path() / relative)) return target;
-  }
-  return file;
+Location anchor_of(const Location& file, const Key& relative) {
+  if (file.stat_entry().kind != FileKind::link) return file;
+  const Location target = file.at(file.store()->real_key(file.key()));
+  return is_file_or_folder(target.beside(relative)) ? target : file;
 }
 
-fs::path place_beside(const fs::path& anchor, const fs::path& relative) {
-  fs::path folder = anchor.parent_path();
-  // With an empty folder, a file that is called "-" would be taken for standard input.
-  if (*relative.begin() != "..") return folder / (folder.empty() && relative == "-" ? "./-" : relative);
+Location place_beside(const Location& anchor, const Key& relative) {
+  Location folder = anchor.folder();
+  if (*relative.begin() != "..") return folder / relative;
   // ".." undoes the last step of a path only if that step is a real folder.
-  if (std::error_code error; fs::is_symlink(folder, error)) {
-    folder = fs::canonical(folder, error);
-    if (error) return anchor.parent_path() / relative;
+  if (folder.stat_entry().kind == FileKind::link) folder = folder.at(folder.store()->real_key(folder.key()));
+  const std::string last_step = folder.name();
+  if (last_step.empty() || last_step == "." || last_step == "..") return folder / relative;
+  Key below;
+  for (auto step = std::next(relative.begin()); step != relative.end(); ++step) below /= *step;
+  return below.empty() ? folder.folder() : folder.beside(below);
+}
+
+Checkpoint open_as_base(const Opener& opener, const Location& place, LoadOptions options) {
+  options.salvage = false;
+  try {
+    return opener.open(place, options);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::invalid_argument) throw;
+    options.salvage = true;
+    return opener.open(place, options);
   }
-  if (!folder.has_filename() || folder.filename() == "." || folder.filename() == "..") return folder / relative;
-  fs::path place = folder.parent_path();
-  for (auto step = std::next(relative.begin()); step != relative.end(); ++step) place /= *step;
-  return place.empty() || place == "-" ? "." / place : place;
 }
 
 OpenedBase open_base(const std::string& relative, const BaseFinder& finder, const LoadOptions& options,
@@ -97,8 +99,12 @@ OpenedBase open_base(const std::string& relative, const BaseFinder& finder, cons
   }
   OpenedBase base = find_base(relative, finder, options);
   const Origin& theirs = base.checkpoint.origin;
-  BaseLink& link = origin.bases.emplace_back(BaseLink{base.path, theirs.format});
-  for (const SourceFile& file : theirs.files) link.files.push_back(file.path);
+  BaseLink& link = origin.bases.emplace_back(BaseLink{base.place.label(), theirs.format});
+  link.store = base.place.store();
+  for (const SourceFile& file : theirs.files) {
+    link.files.push_back(file.path);
+    link.byte_size += file.byte_size;
+  }
   origin.bases.insert(origin.bases.end(), theirs.bases.begin(), theirs.bases.end());
   if (base.problem) origin.notes.push_back(base.problem->detail());
   if (has_broken_chain(base.checkpoint))

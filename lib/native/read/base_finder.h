@@ -6,16 +6,14 @@
 #include <string>
 
 #include "tensorctl/error.h"
-#include "tensorctl/load.h"
+#include "io/opener.h"
 
 namespace tensorctl::native {
 
-using OpenCheckpoint = Checkpoint (*)(const std::filesystem::path&, const LoadOptions&);
-
 struct BaseFinder {
-  /// Of the incremental file. Empty where it has none.
-  std::filesystem::path path;
-  OpenCheckpoint open;
+  /// Of the incremental file.
+  Location place;
+  const Opener& opener;
   /// Used instead of whatever is on disk, if set.
   const Checkpoint* open_already = nullptr;
 };
@@ -24,22 +22,24 @@ struct BaseFinder {
 [[nodiscard]] bool is_within_reach(const std::filesystem::path& relative);
 
 /// Opening a pipe or a device could block, or do worse.
-[[nodiscard]] bool is_file_or_folder(const std::filesystem::path& path);
+[[nodiscard]] bool is_file_or_folder(const Location& place);
 
 /// The file whose folder `relative` starts from. A link such as "latest" may stand in another folder than the file that
 /// it leads to, and then the base is looked for beside that file first.
-[[nodiscard]] std::filesystem::path anchor_of(const std::filesystem::path& file, const std::filesystem::path& relative);
+[[nodiscard]] Location anchor_of(const Location& file, const Key& relative);
 
 /// Where `relative` leads from the folder of `anchor`. The path does not grow with each link of a chain.
-[[nodiscard]] std::filesystem::path place_beside(const std::filesystem::path& anchor,
-                                                 const std::filesystem::path& relative);
+[[nodiscard]] Location place_beside(const Location& anchor, const Key& relative);
 
 struct OpenedBase {
-  std::string path;
+  Location place;
   Checkpoint checkpoint{};
   /// Why it did not open.
   std::optional<Error> problem{};
 };
+
+/// One rank's piece is refused where a user names it, but what was stored against one must still open.
+[[nodiscard]] Checkpoint open_as_base(const Opener& opener, const Location& place, LoadOptions options);
 
 /// Adds the chain to `origin`, with a note if it is broken. Throws only Error (limit).
 [[nodiscard]] OpenedBase open_base(const std::string& relative, const BaseFinder& finder, const LoadOptions& options,

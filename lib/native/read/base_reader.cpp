@@ -47,7 +47,7 @@ StoragePtr reference_bytes(const Checkpoint& base, std::span<const BaseRange> ra
 
 BaseReader::BaseReader(const OpenedBase& base, std::span<const Stream> streams,
                        std::function<Checkpoint()> open_as_first_release)
-    : path_(base.path), open_as_first_release_(std::move(open_as_first_release)), references_(streams.size()) {
+    : path_(base.place.label()), open_as_first_release_(std::move(open_as_first_release)), references_(streams.size()) {
   for (std::size_t index = 0; index < streams.size(); ++index) {
     Reference& reference = references_[index];
     const std::uint64_t size = streams[index].size;

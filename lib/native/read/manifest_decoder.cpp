@@ -6,6 +6,7 @@
 #include "core/checked.h"
 #include "core/wire.h"
 #include "native/read/manifest_values.h"
+#include "native/manifest_fields.h"
 
 namespace tensorctl::native {
 namespace {
@@ -21,10 +22,10 @@ void decode_dimensions(WireReader& reader, Shape& to, bool is_zigzag, const Limi
 Quantization decode_quantization(std::string_view message) {
   Quantization quantization;
   for (WireReader reader(message); reader.next();) {
-    if (reader.field() == 1) reader.float64s(quantization.scales);
-    if (reader.field() == 2) reader.float64s(quantization.zero_points);
-    if (reader.field() == 3) quantization.axis = reader.varint32();
-    if (reader.field() == 4) quantization.has_float_zero_points = reader.varint32() != 0;
+    if (reader.field() == QuantizationField::scales) reader.float64s(quantization.scales);
+    if (reader.field() == QuantizationField::zero_points) reader.float64s(quantization.zero_points);
+    if (reader.field() == QuantizationField::axis) quantization.axis = reader.varint32();
+    if (reader.field() == QuantizationField::has_float_zero_points) quantization.has_float_zero_points = reader.varint32() != 0;
   }
   return quantization;
 }
@@ -38,22 +39,22 @@ class TensorDecoder {
     std::uint64_t dtype = 0;
     for (WireReader reader(message); reader.next();) {
       switch (reader.field()) {
-        case 1: tensor.name = reader.bytes(); break;
-        case 2: dtype = reader.varint(); break;
-        case 3: decode_dimensions(reader, tensor.shape, false, limits_); break;
-        case 4: tensor.storage = storage(reader.varint()); break;
-        case 5: tensor.byte_offset = reader.varint(); break;
-        case 6: decode_dimensions(reader, tensor.strides, true, limits_); break;
-        case 7: tensor.conjugate = reader.boolean(); break;
-        case 8: tensor.negate = reader.boolean(); break;
-        case 9: tensor.quantization = std::make_shared<Quantization>(decode_quantization(reader.bytes())); break;
-        case 10: tensor.placement = std::make_shared<Placement>(placement(reader.bytes())); break;
-        case 11:
+        case TensorField::name: tensor.name = reader.bytes(); break;
+        case TensorField::dtype: dtype = reader.varint(); break;
+        case TensorField::shape: decode_dimensions(reader, tensor.shape, false, limits_); break;
+        case TensorField::storage: tensor.storage = storage(reader.varint()); break;
+        case TensorField::byte_offset: tensor.byte_offset = reader.varint(); break;
+        case TensorField::strides: decode_dimensions(reader, tensor.strides, true, limits_); break;
+        case TensorField::conjugate: tensor.conjugate = reader.boolean(); break;
+        case TensorField::negate: tensor.negate = reader.boolean(); break;
+        case TensorField::quantization: tensor.quantization = std::make_shared<Quantization>(decode_quantization(reader.bytes())); break;
+        case TensorField::placement: tensor.placement = std::make_shared<Placement>(placement(reader.bytes())); break;
+        case TensorField::sparse:
           if (is_sparse_part) fail(ErrorCode::corrupt, "a part of a sparse tensor is itself sparse");
           tensor.sparse = std::make_shared<Sparse>(sparse(reader.bytes()));
           break;
-        case 12: tensor.original_name = reader.bytes(); break;
-        case 13: tensor.residue = decode_residue(reader.bytes()); break;
+        case TensorField::original_name: tensor.original_name = reader.bytes(); break;
+        case TensorField::residue: tensor.residue = decode_residue(reader.bytes()); break;
         default: break;
       }
     }
@@ -69,8 +70,8 @@ class TensorDecoder {
   [[nodiscard]] Placement placement(std::string_view message) const {
     Placement result;
     for (WireReader reader(message); reader.next();) {
-      if (reader.field() == 1) decode_dimensions(reader, result.full_shape, false, limits_);
-      if (reader.field() == 2) decode_dimensions(reader, result.start, false, limits_);
+      if (reader.field() == PlacementField::full_shape) decode_dimensions(reader, result.full_shape, false, limits_);
+      if (reader.field() == PlacementField::start) decode_dimensions(reader, result.start, false, limits_);
     }
     return result;
   }
@@ -80,13 +81,13 @@ class TensorDecoder {
     std::uint64_t layout = 0;
     for (WireReader reader(message); reader.next();) {
       switch (reader.field()) {
-        case 1: layout = reader.varint(); break;
-        case 2: decode(reader.bytes(), true, result.values); break;
-        case 3: decode(reader.bytes(), true, result.indices); break;
-        case 4: decode(reader.bytes(), true, result.starts.emplace()); break;
-        case 5: result.coalesced = reader.boolean(); break;
-        case 6: result.lacks_dense_shape = reader.boolean(); break;
-        case 7: result.device = reader.bytes(); break;
+        case SparseField::layout: layout = reader.varint(); break;
+        case SparseField::values: decode(reader.bytes(), true, result.values); break;
+        case SparseField::indices: decode(reader.bytes(), true, result.indices); break;
+        case SparseField::starts: decode(reader.bytes(), true, result.starts.emplace()); break;
+        case SparseField::coalesced: result.coalesced = reader.boolean(); break;
+        case SparseField::lacks_dense_shape: result.lacks_dense_shape = reader.boolean(); break;
+        case SparseField::device: result.device = reader.bytes(); break;
         default: break;
       }
     }
@@ -114,27 +115,27 @@ DType decode_dtype(std::uint64_t number) {
 
 ManifestParts split_manifest(std::string_view manifest, const Limits& limits) {
   // Counted first, so that refusing a list takes no memory.
-  std::array<std::uint64_t, 7> counts{};
+  std::array<std::uint64_t, ManifestField::graphs + 1> counts{};
   for (WireReader reader(manifest); reader.next();) ++counts[reader.field() < counts.size() ? reader.field() : 0];
-  check_limit(std::max({counts[2], counts[3], counts[4]}), limits.max_tensors, "the length of a list in the manifest",
+  check_limit(std::max({counts[ManifestField::streams], counts[ManifestField::storages], counts[ManifestField::tensors]}), limits.max_tensors, "the length of a list in the manifest",
               "max_tensors");
-  check_limit(std::max(counts[5], counts[6]), limits.max_values, "the length of a list in the manifest", "max_values");
+  check_limit(std::max(counts[ManifestField::metadata], counts[ManifestField::graphs]), limits.max_values, "the length of a list in the manifest", "max_values");
   ManifestParts parts;
-  parts.storages.reserve(counts[3]);
-  parts.tensors.reserve(counts[4]);
+  parts.storages.reserve(counts[ManifestField::storages]);
+  parts.tensors.reserve(counts[ManifestField::tensors]);
   for (WireReader reader(manifest); reader.next();) {
     switch (reader.field()) {
-      case 1:
+      case ManifestField::required_features:
         if (const std::string_view feature = reader.bytes(); feature != base_feature)
           fail_newer("the feature " + quote(feature));
         break;
-      case 2: parts.streams.push_back(reader.bytes()); break;
-      case 3: parts.storages.push_back(reader.bytes()); break;
-      case 4: parts.tensors.push_back(reader.bytes()); break;
-      case 5: parts.metadata.push_back(reader.bytes()); break;
-      case 6: parts.graphs.push_back(reader.bytes()); break;
-      case 7: parts.residue = reader.bytes(); break;
-      case 8: parts.base = reader.bytes(); break;
+      case ManifestField::streams: parts.streams.push_back(reader.bytes()); break;
+      case ManifestField::storages: parts.storages.push_back(reader.bytes()); break;
+      case ManifestField::tensors: parts.tensors.push_back(reader.bytes()); break;
+      case ManifestField::metadata: parts.metadata.push_back(reader.bytes()); break;
+      case ManifestField::graphs: parts.graphs.push_back(reader.bytes()); break;
+      case ManifestField::residue: parts.residue = reader.bytes(); break;
+      case ManifestField::base: parts.base = reader.bytes(); break;
       default: break;
     }
   }

@@ -4,6 +4,7 @@
 #include "core/wire.h"
 #include "native/framing.h"
 #include "native/read/manifest_decoder.h"
+#include "native/manifest_fields.h"
 
 namespace tensorctl::native {
 namespace {
@@ -13,12 +14,12 @@ DeltaEncoding decode_delta(std::string_view message, std::uint32_t decoded_size)
   std::uint64_t kind = 0;
   for (WireReader reader(message); reader.next();) {
     switch (reader.field()) {
-      case 1: kind = reader.varint(); break;
-      case 2: delta.base_checksum = reader.fixed64(); break;
-      case 3: delta.width = reader.varint32(); break;
-      case 4: delta.index_size = reader.varint32(); break;
-      case 5: delta.values_size = reader.varint32(); break;
-      case 6: delta.stored_index_size = reader.varint32(); break;
+      case DeltaField::kind: kind = reader.varint(); break;
+      case DeltaField::base_checksum: delta.base_checksum = reader.fixed64(); break;
+      case DeltaField::width: delta.width = reader.varint32(); break;
+      case DeltaField::index_size: delta.index_size = reader.varint32(); break;
+      case DeltaField::values_size: delta.values_size = reader.varint32(); break;
+      case DeltaField::stored_index_size: delta.stored_index_size = reader.varint32(); break;
       default: break;
     }
   }
@@ -35,10 +36,12 @@ PlaneEncoding decode_planes(std::uint64_t codec, std::span<const std::uint32_t> 
   PlaneEncoding encoding;
   if (codec >= magnitude_codec)
     encoding.recoding = codec == magnitude_codec ? Recoding::magnitudes : Recoding::exponent_pairs;
-  const std::size_t width = sizes.size() - (codec >= magnitude_codec && !sizes.empty() ? 1 : 0);
+  const bool has_extra_plane = codec >= magnitude_codec && !sizes.empty();
+  const std::size_t width = sizes.size() - (has_extra_plane ? 1 : 0);
+  const std::size_t elements_per_group = codec == magnitude_codec ? 4 : codec == paired_codec ? 2 : 1;
   encoding.layout = {width, codec != planes_codec};
   bool fits = codec == planes_codec ? std::has_single_bit(width) : codec != raw_codec && (width == 2 || width == 4);
-  fits = fits && decoded_size % (width * (codec == magnitude_codec ? 4 : codec == paired_codec ? 2 : 1)) == 0;
+  fits = fits && decoded_size % (width * elements_per_group) == 0;
   for (std::size_t index = 0; fits && index < sizes.size(); ++index) {
     fits = sizes[index] != 0 && sizes[index] <= encoding.plane_size(index, decoded_size / width);
     encoding.sizes.at(index) = sizes[index];
@@ -59,11 +62,11 @@ Chunk decode_chunk(std::string_view message, std::uint32_t decoded_size) {
   };
   for (WireReader reader(message); reader.next();) {
     switch (reader.field()) {
-      case 1: chunk.file_offset = reader.varint(); break;
-      case 2: chunk.checksum = reader.fixed64(); break;
-      case 3: codec = reader.varint(); break;
-      case 4: reader.varints(add_plane); break;
-      case 5: chunk.delta = decode_delta(reader.bytes(), decoded_size); break;
+      case ChunkField::file_offset: chunk.file_offset = reader.varint(); break;
+      case ChunkField::checksum: chunk.checksum = reader.fixed64(); break;
+      case ChunkField::codec: codec = reader.varint(); break;
+      case ChunkField::plane_sizes: reader.varints(add_plane); break;
+      case ChunkField::delta: chunk.delta = decode_delta(reader.bytes(), decoded_size); break;
       default: break;
     }
   }
@@ -87,11 +90,11 @@ void decode_base_range(std::string_view message, Stream& stream, const Limits& l
   };
   for (WireReader reader(message); reader.next();) {
     switch (reader.field()) {
-      case 1: range.stream_offset = reader.varint(); break;
-      case 2: range.size = reader.varint(); break;
-      case 3: range.tensor = reader.bytes(); break;
-      case 4: reader.varints(add_axis); break;
-      case 5: range.dtype = decode_dtype(reader.varint()); break;
+      case BaseRangeField::stream_offset: range.stream_offset = reader.varint(); break;
+      case BaseRangeField::size: range.size = reader.varint(); break;
+      case BaseRangeField::tensor: range.tensor = reader.bytes(); break;
+      case BaseRangeField::axes: reader.varints(add_axis); break;
+      case BaseRangeField::dtype: range.dtype = decode_dtype(reader.varint()); break;
       default: break;
     }
   }
@@ -106,14 +109,14 @@ void decode_base_range(std::string_view message, Stream& stream, const Limits& l
 void decode_stream(std::string_view message, Layout& layout, const Limits& limits) {
   Stream stream{.first_chunk = layout.chunks.size()};
   for (WireReader reader(message); reader.next();) {
-    if (reader.field() == 1) stream.size = reader.varint();
-    if (reader.field() == 2) stream.chunk_size = reader.varint32();
+    if (reader.field() == StreamField::size) stream.size = reader.varint();
+    if (reader.field() == StreamField::chunk_size) stream.chunk_size = reader.varint32();
   }
   check_limit(stream.chunk_size, limits.max_chunk_bytes, "the chunk size", "max_chunk_bytes");
   std::uint64_t remaining = stream.size;
   for (WireReader reader(message); reader.next();) {
-    if (reader.field() == 4) decode_base_range(reader.bytes(), stream, limits);
-    if (reader.field() != 3) continue;
+    if (reader.field() == StreamField::base_ranges) decode_base_range(reader.bytes(), stream, limits);
+    if (reader.field() != StreamField::chunks) continue;
     const auto decoded_size = static_cast<std::uint32_t>(std::min<std::uint64_t>(remaining, stream.chunk_size));
     if (decoded_size == 0) fail(ErrorCode::corrupt, "stream {} has more chunks than bytes", layout.streams.size());
     layout.chunks.push_back(decode_chunk(reader.bytes(), decoded_size));
@@ -132,11 +135,11 @@ StorageRecord decode_storage(std::string_view message, const Layout& layout) {
   std::uint64_t dtype = 0;
   for (WireReader reader(message); reader.next();) {
     switch (reader.field()) {
-      case 1: record.stream = reader.varint32(); break;
-      case 2: record.stream_offset = reader.varint(); break;
-      case 3: record.size = reader.varint(); break;
-      case 4: stored_dtype = reader.varint(); break;
-      case 5: dtype = reader.varint(); break;
+      case StorageField::stream: record.stream = reader.varint32(); break;
+      case StorageField::stream_offset: record.stream_offset = reader.varint(); break;
+      case StorageField::size: record.size = reader.varint(); break;
+      case StorageField::stored_dtype: stored_dtype = reader.varint(); break;
+      case StorageField::dtype: dtype = reader.varint(); break;
       default: break;
     }
   }

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "core/wire.h"
+#include "native/manifest_fields.h"
 
 namespace tensorctl::native {
 namespace {
@@ -28,18 +29,18 @@ class TreeDecoder {
     Value value;
     while (reader.next()) {
       switch (reader.field()) {
-        case 1: value.data = reader.boolean(); break;
-        case 2: value.data = reader.zigzag(); break;
-        case 3: value.data = big_integer(reader.bytes()); break;
-        case 4: value.data = reader.float64(); break;
-        case 5: value.data = std::string(reader.bytes()); break;
-        case 6: value.data = Blob{std::string(reader.bytes())}; break;
-        case 7: value.data = TensorRef{std::string(reader.bytes())}; break;
-        case 8: value.data = List{items(reader.varint(), depth)}; break;
-        case 9: value.data = Tuple{items(reader.varint(), depth)}; break;
-        case 10: value.data = map(reader.varint(), depth); break;
-        case 11: value.data = object(reader.bytes(), depth); break;
-        case 12: value.exact_type = reader.bytes(); break;
+        case ValueField::boolean: value.data = reader.boolean(); break;
+        case ValueField::integer: value.data = reader.zigzag(); break;
+        case ValueField::big_integer: value.data = big_integer(reader.bytes()); break;
+        case ValueField::real: value.data = reader.float64(); break;
+        case ValueField::text: value.data = std::string(reader.bytes()); break;
+        case ValueField::blob: value.data = Blob{std::string(reader.bytes())}; break;
+        case ValueField::tensor: value.data = TensorRef{std::string(reader.bytes())}; break;
+        case ValueField::list_size: value.data = List{items(reader.varint(), depth)}; break;
+        case ValueField::tuple_size: value.data = Tuple{items(reader.varint(), depth)}; break;
+        case ValueField::map_size: value.data = map(reader.varint(), depth); break;
+        case ValueField::object: value.data = object(reader.bytes(), depth); break;
+        case ValueField::exact_type: value.exact_type = reader.bytes(); break;
         default: break;
       }
     }
@@ -71,9 +72,9 @@ class TreeDecoder {
     std::uint64_t argument_count = 0;
     bool has_state = false;
     for (WireReader reader(message); reader.next();) {
-      if (reader.field() == 1) result.class_name = reader.bytes();
-      if (reader.field() == 2) argument_count = reader.varint();
-      if (reader.field() == 3) has_state = reader.boolean();
+      if (reader.field() == ObjectField::class_name) result.class_name = reader.bytes();
+      if (reader.field() == ObjectField::argument_count) argument_count = reader.varint();
+      if (reader.field() == ObjectField::has_state) has_state = reader.boolean();
     }
     result.arguments = items(argument_count, depth);
     if (has_state) result.state = std::make_shared<const Value>(next(depth + 1));
@@ -106,15 +107,15 @@ class GraphDecoder {
     Graph result;
     for (WireReader reader(graphs_[position]); reader.next();) {
       switch (reader.field()) {
-        case 1: result.name = reader.bytes(); break;
-        case 2: result.inputs.emplace_back(reader.bytes()); break;
-        case 3: result.outputs.emplace_back(reader.bytes()); break;
-        case 4: result.nodes.push_back(node(reader.bytes(), depth)); break;
-        case 5: result.tensors.emplace_back(reader.bytes()); break;
-        case 6:
+        case GraphField::name: result.name = reader.bytes(); break;
+        case GraphField::inputs: result.inputs.emplace_back(reader.bytes()); break;
+        case GraphField::outputs: result.outputs.emplace_back(reader.bytes()); break;
+        case GraphField::nodes: result.nodes.push_back(node(reader.bytes(), depth)); break;
+        case GraphField::tensors: result.tensors.emplace_back(reader.bytes()); break;
+        case GraphField::functions:
           reader.varints([&](std::uint64_t nested) { result.functions.push_back(graph(nested, depth + 1)); });
           break;
-        case 7: result.residue = decode_residue(reader.bytes()); break;
+        case GraphField::residue: result.residue = decode_residue(reader.bytes()); break;
         default: break;
       }
     }
@@ -125,13 +126,13 @@ class GraphDecoder {
     Node result;
     for (WireReader reader(message); reader.next();) {
       switch (reader.field()) {
-        case 1: result.op = reader.bytes(); break;
-        case 2: result.inputs.emplace_back(reader.bytes()); break;
-        case 3: result.outputs.emplace_back(reader.bytes()); break;
-        case 4: result.name = reader.bytes(); break;
-        case 5: result.domain = reader.bytes(); break;
-        case 6: result.attributes.push_back(attribute(reader.bytes(), depth)); break;
-        case 7: result.residue = decode_residue(reader.bytes()); break;
+        case NodeField::op: result.op = reader.bytes(); break;
+        case NodeField::inputs: result.inputs.emplace_back(reader.bytes()); break;
+        case NodeField::outputs: result.outputs.emplace_back(reader.bytes()); break;
+        case NodeField::name: result.name = reader.bytes(); break;
+        case NodeField::domain: result.domain = reader.bytes(); break;
+        case NodeField::attributes: result.attributes.push_back(attribute(reader.bytes(), depth)); break;
+        case NodeField::residue: result.residue = decode_residue(reader.bytes()); break;
         default: break;
       }
     }
@@ -143,10 +144,10 @@ class GraphDecoder {
     std::vector<std::string_view> values;
     for (WireReader reader(message); reader.next();) {
       switch (reader.field()) {
-        case 1: result.name = reader.bytes(); break;
-        case 2: values.push_back(reader.bytes()); break;
-        case 3: reader.varints([&](std::uint64_t nested) { result.graphs.push_back(graph(nested, depth + 1)); }); break;
-        case 4: result.residue = decode_residue(reader.bytes()); break;
+        case AttributeField::name: result.name = reader.bytes(); break;
+        case AttributeField::value: values.push_back(reader.bytes()); break;
+        case AttributeField::graphs: reader.varints([&](std::uint64_t nested) { result.graphs.push_back(graph(nested, depth + 1)); }); break;
+        case AttributeField::residue: result.residue = decode_residue(reader.bytes()); break;
         default: break;
       }
     }
@@ -161,7 +162,7 @@ class GraphDecoder {
 
 /// The fields of a graph (level 0), a node (1) or an attribute (2), which cost far more memory than their two bytes.
 std::uint64_t count_parts(std::string_view message, std::size_t level) {
-  constexpr std::array<std::uint32_t, 3> nesting_field = {4, 6, 0};
+  constexpr std::array<std::uint32_t, 3> nesting_field = {GraphField::nodes, NodeField::attributes, 0};
   if (message.empty()) return 0;
   std::uint64_t count = 0;
   for (WireReader reader(message); reader.next();)
@@ -174,8 +175,8 @@ std::uint64_t count_parts(std::string_view message, std::size_t level) {
 Residue decode_residue(std::string_view message) {
   Residue residue;
   for (WireReader reader(message); reader.next();) {
-    if (reader.field() == 1) residue.format = reader.bytes();
-    if (reader.field() == 2) residue.bytes = reader.bytes();
+    if (reader.field() == ResidueField::format) residue.format = reader.bytes();
+    if (reader.field() == ResidueField::data) residue.bytes = reader.bytes();
   }
   return residue;
 }

@@ -42,9 +42,9 @@ Trailer read_trailer(const Storage& file) {
 /// Empty for a native base, whose names are stored, and so are the same in every release.
 std::function<Checkpoint()> first_release_opener(const OpenedBase& base, const BaseFinder& finder,
                                                  LoadOptions options) {
-  if (base.problem || base.checkpoint.origin.format == "tckpt") return {};
+  if (base.problem || base.checkpoint.origin.format == format_name) return {};
   options.as_first_release = true;
-  return [open = finder.open, path = base.path, options = std::move(options)] { return open(path, options); };
+  return [opener = finder.opener, place = base.place, options = std::move(options)] { return open_as_base(opener, place, options); };
 }
 
 }  // namespace
@@ -102,10 +102,12 @@ Checkpoint read_checkpoint(const StoragePtr& file, const std::string& label, con
   checkpoint.metadata = decode_tree(parts.metadata, options.limits);
   checkpoint.graph = decode_graphs(parts.graphs, options.limits);
   checkpoint.residue = decode_residue(parts.residue);
-  checkpoint.origin.files.push_back(
-      {.path = label, .byte_size = file->size(), .has_checksums = true, .check_remainder = [chunks, data_end] {
-         chunks->check_remainder(data_end);
-       }});
+  checkpoint.origin.format = format_name;
+  checkpoint.origin.files.push_back({.path = label,
+                                     .byte_size = file->size(),
+                                     .has_checksums = true,
+                                     .check_remainder = [chunks, data_end] { chunks->check_remainder(data_end); },
+                                     .store = finder.place.store()});
   return checkpoint;
 }
 

@@ -6,6 +6,8 @@
 
 namespace tensorctl::native {
 
+inline constexpr std::string_view format_name = "tckpt";
+
 /// Also true for a file that was cut inside its magic.
 [[nodiscard]] bool starts_as_native(Bytes head);
 [[nodiscard]] bool ends_as_native(const Storage& file);

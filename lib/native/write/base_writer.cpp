@@ -5,25 +5,24 @@
 
 #include "core/checked.h"
 #include "native/read/base_reader.h"
+#include "io/file_set.h"
+#include "io/origin_places.h"
 
 namespace tensorctl::native {
 namespace {
-
-namespace fs = std::filesystem;
 
 constexpr double worthwhile_saving = 0.1;
 constexpr std::uint64_t sampled_chunks = 32;
 
 /// Prefers the path of the file itself to that of a link such as "latest", which will point elsewhere tomorrow.
-std::optional<fs::path> path_to_base(const fs::path& folder, const fs::path& base) {
-  std::error_code error;
-  const fs::path given = fs::absolute(base.has_filename() ? base : base.parent_path(), error).lexically_normal();
-  const fs::path real_folder = fs::weakly_canonical(fs::absolute(folder, error), error);
-  for (const fs::path& relative :
-       {fs::weakly_canonical(given, error).lexically_relative(real_folder),
-        (fs::weakly_canonical(given.parent_path(), error) / given.filename()).lexically_relative(real_folder),
-        given.lexically_relative(real_folder)}) {
-    if (is_within_reach(relative) && fs::equivalent((real_folder / relative).lexically_normal(), base, error))
+std::optional<Key> path_to_base(const Location& folder, const Location& base) {
+  if (!base.is_in_store_of(folder)) return std::nullopt;
+  const Store& store = *folder.store();
+  const Key given = (store.real_key({}) / (base.name().empty() ? base.folder() : base).key()).lexically_normal();
+  const Key real_folder = store.real_key(folder.key());
+  for (const Key& spelling : {store.real_key(given), store.real_key(given.parent_path()) / given.filename(), given}) {
+    const Key relative = spelling.lexically_relative(real_folder);
+    if (is_within_reach(relative) && is_same_file(folder.at((real_folder / relative).lexically_normal()), base))
       return relative;
   }
   return std::nullopt;
@@ -90,23 +89,21 @@ double saving(std::span<const ScanItem> items, std::uint64_t thinning,
 
 }  // namespace
 
-BaseWriter::BaseWriter(const fs::path& base, const fs::path& output, OpenCheckpoint open) {
+BaseWriter::BaseWriter(const std::filesystem::path& base, const Location& output, const Opener& opener) {
   if (base.empty()) return;
-  PinnedBase pinned(base, open);
+  const Location place = opener.locate(base);
+  PinnedBase pinned(place, opener);
   pinned.require_not_among_files(output);
   const Checkpoint& opened = pinned.checkpoint();
   if (!opened.origin.bases.empty() && opened.origin.bases.back().format.empty()) {
-    in_file(base.string(), [&] {
+    in_file(place.label(), [&] {
       fail(ErrorCode::not_found, "it needs its base {}, which does not open", quote(opened.origin.bases.back().path));
     });
   }
   // A folder with one file is named by that file, so that other checkpoints may join it. So is a prefix.
-  std::error_code ignored;
   const std::vector<SourceFile>& files = opened.origin.files;
-  const bool names_entry =
-      fs::is_directory(base, ignored) ? files.size() == 1 : !fs::exists(base, ignored) && !files.empty();
-  const fs::path entry = names_entry ? fs::path(files.front().path) : base;
-  const std::optional<fs::path> relative = path_to_base(output.has_parent_path() ? output.parent_path() : ".", entry);
+  const bool names_entry = place.is_folder() ? files.size() == 1 : !place.exists() && !files.empty();
+  const std::optional<Key> relative = path_to_base(output.folder(), names_entry ? location_of(files.front()) : place);
   if (relative == ".") {
     why_unused_ = "the base is the folder that the output goes into; name its index file instead";
   } else if (!relative) {

@@ -1,19 +1,25 @@
 #include "native/write/dependents.h"
 
+#include <array>
+
 #include "core/checked.h"
 #include "io/folder_search.h"
 #include "native/framing.h"
 #include "native/read/manifest_decoder.h"
+#include "core/storages.h"
+#include "io/origin_places.h"
+#include "native/manifest_fields.h"
 
 namespace tensorctl::native {
 namespace {
 
-namespace fs = std::filesystem;
-
-constexpr std::string_view usual_ending = ".tckpt";
+// A save with a base writes a native file under any name, and training loops keep the names that they had.
+constexpr auto usual_endings =
+    std::to_array<std::string_view>({".tckpt", ".ckpt", ".pt", ".pth", ".bin", ".safetensors"});
 // Keys in the manifest. Protobuf writers put required_features first, and ours puts the base right after it.
-constexpr char features_key = 1 << 3 | 2;
-constexpr char base_key = 8 << 3 | 2;
+constexpr char key_of_bytes(int field) { return static_cast<char>(field << 3 | 2); }
+constexpr char features_key = key_of_bytes(ManifestField::required_features);
+constexpr char base_key = key_of_bytes(ManifestField::base);
 constexpr std::size_t manifest_head_bytes = 256;
 
 /// The base, if it is the second field of the manifest and has a length of one byte.
@@ -27,30 +33,36 @@ std::optional<std::string> find_base_in_head(std::string_view head) {
 }
 
 /// Nothing for what is not a native file, and an empty path for one that stands alone. No checksum is checked.
-std::optional<fs::path> peek_at_base(const fs::path& path) {
-  const FilePeek file(path);
-  if (file.size() < header_size + trailer_size) return std::nullopt;
-  const std::string trailer = file.read(file.size() - trailer_size, trailer_size);
-  if (trailer.size() != trailer_size || !trailer.ends_with(magic)) return std::nullopt;
-  ByteReader reader(as_bytes(trailer).subspan(2), "the trailer");
-  const auto offset = reader.read<std::uint64_t>();
-  const auto size = reader.read<std::uint64_t>();
-  const std::string head = file.read(offset, std::min<std::uint64_t>(size, manifest_head_bytes));
-  if (!head.starts_with(features_key) || size > Limits().max_index_bytes) return fs::path();
-  if (const std::optional<std::string> base = find_base_in_head(head)) return *base;
+std::optional<Key> peek_at_base(const Location& place) {
+  std::optional<Key> base;
   try {
-    const std::string manifest = file.read(offset, size);
+    if (const FileStatus status = place.stat();
+        status.kind != FileKind::file || status.byte_size < header_size + trailer_size) {
+      return std::nullopt;
+    }
+    const StoragePtr file = place.open();
+    const std::string trailer = read_string(*file, file->size() - trailer_size, trailer_size);
+    if (!trailer.ends_with(magic)) return std::nullopt;
+    base.emplace();
+    ByteReader reader(as_bytes(trailer).subspan(2), "the trailer");
+    const auto offset = reader.read<std::uint64_t>();
+    const auto size = reader.read<std::uint64_t>();
+    const std::string head = read_string(*file, offset, std::min<std::uint64_t>(size, manifest_head_bytes));
+    if (!head.starts_with(features_key) || size > Limits().max_index_bytes) return base;
+    if (const std::optional<std::string> named = find_base_in_head(head)) return *named;
+    const std::string manifest = read_string(*file, offset, size);
     return split_manifest(manifest, {}).base;
-  } catch (const Error&) {
-    return fs::path();
+  } catch (const Error& error) {
+    if (is_out_of_descriptors(error)) throw;
+    return base;
   }
 }
 
 /// Nothing unless `file` names a base that readers would find.
-std::optional<Dependent> find_link_from(const fs::path& file) {
-  const std::optional<fs::path> relative = peek_at_base(file);
+std::optional<Dependent> find_link_from(const Location& file) {
+  const std::optional<Key> relative = peek_at_base(file);
   if (!relative || !is_within_reach(*relative)) return std::nullopt;
-  const fs::path anchor = anchor_of(file, *relative);
+  const Location anchor = anchor_of(file, *relative);
   Dependent link{anchor, place_beside(anchor, *relative)};
   return is_file_or_folder(link.base) ? std::optional(std::move(link)) : std::nullopt;
 }
@@ -59,48 +71,46 @@ std::optional<Dependent> find_link_from(const fs::path& file) {
 
 void Dependents::follow(const Origin& origin) {
   // The chain as it was opened comes first, since it may have gone through a moved base.
-  fs::path file = origin.files.empty() ? "" : origin.files.front().path;
+  Location file = origin.files.empty() ? Location() : location_of(origin.files.front());
   for (const BaseLink& link : origin.bases) {
     const std::optional<Dependent> recorded = find_link_from(file);
-    if (!link.format.empty() && (!recorded || find_id(recorded->base) != find_id(link.path)) && peek_at_base(file)) {
-      for (const fs::path& part : add({file, link.path, true})) follow(part);
+    if (!link.format.empty() && (!recorded || !is_same_file(recorded->base, location_of(link))) && peek_at_base(file)) {
+      for (const Location& part : add({file, location_of(link), true})) follow(part);
     }
-    file = link.files.empty() ? link.path : link.files.front();
+    file = location_in(link.store, link.files.empty() ? link.path : link.files.front());
   }
-  for (const SourceFile& source : origin.files) {
-    if (is_file_or_folder(source.path)) follow(fs::path(source.path));
-  }
+  for (const SourceFile& source : origin.files) follow(location_of(source));
 }
 
-void Dependents::follow_files_near(const fs::path& folder) {
-  visit_files_near(folder, usual_ending, [&](const fs::path& file) { follow(file); });
+void Dependents::follow_files_near(const Location& folder) {
+  visit_files_near(folder, usual_endings, [&](const Location& file) { follow(file); });
 }
 
-void Dependents::follow(const fs::path& start) {
-  for (std::vector<fs::path> pending = {start}; !pending.empty();) {
+void Dependents::follow(const Location& start) {
+  for (std::vector<Location> pending = {start}; !pending.empty();) {
     std::optional<Dependent> link = find_link_from(pending.back());
     pending.pop_back();
     if (!link) continue;
-    for (fs::path& part : add(std::move(*link))) pending.push_back(std::move(part));
+    for (Location& part : add(std::move(*link))) pending.push_back(std::move(part));
   }
 }
 
-std::vector<fs::path> Dependents::add(Dependent dependent) {
-  if (!seen_.emplace(find_id(folder_of(dependent.file)), dependent.file.filename()).second) return {};
-  const fs::path& base = found_.emplace_back(std::move(dependent)).base;
-  const auto [entry, is_new] = files_of_base_.try_emplace(base, std::vector{base});
+std::vector<Location> Dependents::add(Dependent dependent) {
+  if (!seen_.emplace(dependent.file.folder().find_id(), dependent.file.name()).second) return {};
+  const Location& base = found_.emplace_back(std::move(dependent)).base;
+  const auto [entry, is_new] = files_of_base_.try_emplace(base.label(), std::vector{base});
   if (!is_new) return {};
   if (peek_at_base(base)) return entry->second;
   try {
-    const Checkpoint opened = open_(base, {});
-    for (const SourceFile& file : opened.origin.files) entry->second.emplace_back(file.path);
+    const Checkpoint opened = opener_.open(base, {});
+    for (const SourceFile& file : opened.origin.files) entry->second.push_back(location_of(file));
   } catch (const Error&) {
     // Nothing can be read through a base that does not open, so its parts do not matter.
   }
   return entry->second;
 }
 
-bool has_endless_chain(fs::path file) {
+bool has_endless_chain(Location file) {
   for (std::uint64_t links = 0; links <= Limits().max_bases; ++links) {
     const std::optional<Dependent> link = find_link_from(file);
     if (!link) return false;

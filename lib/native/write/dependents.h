@@ -11,8 +11,8 @@
 namespace tensorctl::native {
 
 struct Dependent {
-  std::filesystem::path file;
-  std::filesystem::path base;
+  Location file;
+  Location base;
   /// True where `file` names another place, and the caller said that the base is here.
   bool is_base_moved = false;
 };
@@ -20,31 +20,32 @@ struct Dependent {
 /// The links of all chains that start at the files it is shown.
 class Dependents {
  public:
-  explicit Dependents(OpenCheckpoint open) : open_(open) {}
+  explicit Dependents(const Opener& opener) : opener_(opener) {}
 
   /// The files of a loaded checkpoint.
   void follow(const Origin& origin);
   /// The files in and around a folder: see visit_files_near().
-  void follow_files_near(const std::filesystem::path& folder);
+  void follow_files_near(const Location& folder);
 
   [[nodiscard]] std::span<const Dependent> all() const { return found_; }
   /// The base itself, and the files that it opens if it is a folder or has several.
-  [[nodiscard]] const std::vector<std::filesystem::path>& files_of(const std::filesystem::path& base) const {
-    return files_of_base_.at(base);
+  [[nodiscard]] const std::vector<Location>& files_of(const Location& base) const {
+    return files_of_base_.at(base.label());
   }
 
  private:
-  void follow(const std::filesystem::path& start);
+  void follow(const Location& start);
   /// Returns the files of its base, if that is a new one.
-  std::vector<std::filesystem::path> add(Dependent dependent);
+  std::vector<Location> add(Dependent dependent);
 
-  OpenCheckpoint open_;
+  const Opener& opener_;
   std::vector<Dependent> found_;
   std::set<std::pair<std::optional<FileId>, std::string>> seen_;
-  std::map<std::filesystem::path, std::vector<std::filesystem::path>> files_of_base_;
+  /// By its label.
+  std::map<std::string, std::vector<Location>> files_of_base_;
 };
 
 /// True if the chain behind a file goes in a circle, or is longer than readers follow.
-[[nodiscard]] bool has_endless_chain(std::filesystem::path file);
+[[nodiscard]] bool has_endless_chain(Location file);
 
 }  // namespace tensorctl::native

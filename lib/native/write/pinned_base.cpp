@@ -5,48 +5,61 @@
 
 #include "core/fail.h"
 #include "io/file_set.h"
+#include "io/origin_places.h"
 
 namespace tensorctl::native {
+namespace {
 
-PinnedBase::PinnedBase(const std::filesystem::path& path, OpenCheckpoint open) {
-  if (std::error_code error; path == "-" || std::filesystem::is_other(path, error))
+/// A folder changes with every file that is saved into it, and that is no change of the base.
+FileStatus status_if_file(const Location& place) {
+  const FileStatus status = place.stat();
+  return status.kind == FileKind::file ? status : FileStatus();
+}
+
+}  // namespace
+
+PinnedBase::PinnedBase(const Location& place, const Opener& opener) {
+  const FileKind kind = place.stat().kind;
+  if (place.is_standard_stream() || kind == FileKind::pipe || kind == FileKind::device)
     fail(ErrorCode::invalid_argument, "a base must be a file or a folder, not a pipe");
-  // A stamp that was taken after opening could be that of a successor. A folder is opened once to learn its files.
-  pin(path.string());
-  if (!stamps_.begin()->second) pin(open(path, {}).origin);
-  checkpoint_ = open(path, {});
+  // A status that was taken after opening could be that of a successor. A folder is opened once to learn its files.
+  pin(place);
+  if (kind != FileKind::file) pin(opener.open(place, {}).origin);
+  checkpoint_ = opener.open(place, {});
   pin(checkpoint_.origin);
 }
 
-void PinnedBase::pin(const std::string& path) { stamps_.try_emplace(path, find_stamp(path)); }
+void PinnedBase::pin(const Location& file) { files_.try_emplace(file.label(), Pinned{file, status_if_file(file)}); }
 
 void PinnedBase::pin(const Origin& origin) {
-  for (const SourceFile& file : origin.files) pin(file.path);
+  for (const SourceFile& file : origin.files) pin(location_of(file));
   for (const BaseLink& link : origin.bases) {
-    pin(link.path);
-    for (const std::string& file : link.files) pin(file);
+    pin(location_of(link));
+    for (const std::string& file : link.files) pin(location_in(link.store, file));
   }
 }
 
 bool PinnedBase::has_changed() const {
-  return std::any_of(stamps_.begin(), stamps_.end(),
-                     [](const auto& file) { return find_stamp(file.first) != file.second; });
+  return std::any_of(files_.begin(), files_.end(),
+                     [](const auto& entry) { return status_if_file(entry.second.file) != entry.second.status; });
 }
 
-std::vector<std::filesystem::path> PinnedBase::folders() const {
-  std::set<std::filesystem::path> folders;
-  for (const auto& [path, stamp] : stamps_) {
-    if (stamp) folders.insert(folder_of(path));
+std::vector<Location> PinnedBase::folders() const {
+  std::vector<Location> folders;
+  std::set<std::string> seen;
+  for (const auto& [label, pinned] : files_) {
+    if (pinned.status.kind == FileKind::file && seen.insert(pinned.file.folder().label()).second)
+      folders.push_back(pinned.file.folder());
   }
-  return {folders.begin(), folders.end()};
+  return folders;
 }
 
-void PinnedBase::require_not_among_files(const std::filesystem::path& path) const {
-  if (!find_id(path)) return;
+void PinnedBase::require_not_among_files(const Location& output) const {
+  if (output.key().empty() || !output.exists()) return;
   FileSet files;
-  for (const auto& file : stamps_) files.add_with_links(file.first);
-  if (!files.is_reached_by(path)) return;
-  in_file(path.string(),
+  for (const auto& [label, pinned] : files_) files.add_with_links(pinned.file);
+  if (!files.is_reached_by(output)) return;
+  in_file(output.label(),
           [] { fail(ErrorCode::invalid_argument, "the output would replace this file, which it needs as a base"); });
 }
 

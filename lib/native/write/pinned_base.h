@@ -4,7 +4,6 @@
 #include <map>
 
 #include "native/read/base_finder.h"
-#include "os/file_stamp.h"
 
 namespace tensorctl::native {
 
@@ -12,21 +11,28 @@ namespace tensorctl::native {
 class PinnedBase {
  public:
   /// Throws Error: invalid_argument (a pipe), and what opening the base throws.
-  PinnedBase(const std::filesystem::path& path, OpenCheckpoint open);
+  PinnedBase(const Location& place, const Opener& opener);
 
   [[nodiscard]] const Checkpoint& checkpoint() const { return checkpoint_; }
   /// True if a file of the base or of its chain is no longer the one that was opened.
   [[nodiscard]] bool has_changed() const;
   /// Those that hold these files.
-  [[nodiscard]] std::vector<std::filesystem::path> folders() const;
-  /// Throws Error (invalid_argument) if `path` is one of these files.
-  void require_not_among_files(const std::filesystem::path& path) const;
+  [[nodiscard]] std::vector<Location> folders() const;
+  /// Throws Error (invalid_argument) if `output` is one of these files.
+  void require_not_among_files(const Location& output) const;
 
  private:
-  void pin(const std::string& path);
+  void pin(const Location& file);
   void pin(const Origin& origin);
 
-  std::map<std::string, std::optional<FileStamp>> stamps_;
+  struct Pinned {
+    Location file;
+    /// Empty unless it is a regular file.
+    FileStatus status;
+  };
+
+  /// By their labels.
+  std::map<std::string, Pinned> files_;
   Checkpoint checkpoint_;
 };
 

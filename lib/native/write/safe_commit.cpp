@@ -3,14 +3,12 @@
 #include <algorithm>
 
 #include "core/fail.h"
-#include "io/local/read/file_source.h"
 #include "native/read/reader.h"
 #include "native/write/dependents.h"
+#include "native/write/file_writer.h"
 
 namespace tensorctl::native {
 namespace {
-
-namespace fs = std::filesystem;
 
 class CommitSteps {
  public:
@@ -18,22 +16,24 @@ class CommitSteps {
       : options_(options),
         transaction_(transaction),
         report_(report),
-        folder_(folder_of(transaction.entry())),
+        folder_(transaction.entry().folder()),
         base_(report.base.empty() ? nullptr : options.base) {}
 
   void prepare() {
     const bool must_search = !transaction_.old_files().empty() || hides_a_set();
     if (!must_search && base_ == nullptr) return;
     // From here to the commit, no other writer replaces our base, or adds a file that needs what we replace.
-    std::vector<fs::path> folders = base_ != nullptr ? base_->folders() : std::vector<fs::path>();
+    std::vector<Key> folders;
+    const auto add_folder = [&](const Location& folder) {
+      if (folder.is_in_store_of(folder_)) folders.push_back(folder.key());
+    };
+    for (const Location& folder : base_ != nullptr ? base_->folders() : std::vector<Location>()) add_folder(folder);
     std::vector<Dependent> endangered;
     do {
       transaction_.take_turns(folders);
       if (must_search) endangered = find_endangered();
-      for (const Dependent& dependent : endangered) folders.push_back(folder_of(dependent.file));
-    } while (!std::all_of(folders.begin(), folders.end(),
-                          [&](const fs::path& folder) { return transaction_.has_turn(folder); }));
-
+      for (const Dependent& dependent : endangered) add_folder(dependent.file.folder());
+    } while (!std::all_of(folders.begin(), folders.end(), [&](const Key& key) { return transaction_.has_turn(key); }));
     if (base_ != nullptr && !transaction_.is_dry_run() && base_->has_changed()) detach_output();
     for (const Dependent& dependent : endangered) look_after(dependent);
   }
@@ -42,7 +42,7 @@ class CommitSteps {
   /// Only a folder of several files is recorded as a base by its own name.
   [[nodiscard]] bool hides_a_set() const {
     try {
-      return options_.may_take_over_folder && options_.open(folder_, {}).origin.files.size() > 1;
+      return options_.may_take_over_folder && options_.opener.open(folder_, {}).origin.files.size() > 1;
     } catch (const Error&) {
       return false;
     }
@@ -50,20 +50,20 @@ class CommitSteps {
 
   [[nodiscard]] std::vector<Dependent> find_endangered() const {
     FileSet old;
-    for (const fs::path& file : transaction_.old_files()) old.add(file);
-    Dependents dependents(options_.open);
+    for (const Location& file : transaction_.old_files()) old.add(file);
+    Dependents dependents(options_.opener);
     if (options_.input != nullptr) dependents.follow(*options_.input);
     dependents.follow_files_near(folder_);
 
-    std::map<fs::path, bool> is_base_lost;
+    std::map<std::string, bool> is_base_lost;
     std::vector<Dependent> endangered;
     for (const Dependent& dependent : dependents.all()) {
-      const auto [verdict, is_new] = is_base_lost.try_emplace(dependent.base);
+      const auto [verdict, is_new] = is_base_lost.try_emplace(dependent.base.label());
       if (is_new) {
-        const std::vector<fs::path>& files = dependents.files_of(dependent.base);
+        const std::vector<Location>& files = dependents.files_of(dependent.base);
         verdict->second =
-            std::any_of(files.begin(), files.end(), [&](const fs::path& file) { return old.is_reached_by(file); }) ||
-            (options_.may_take_over_folder && find_id(dependent.base) == find_id(folder_));
+            std::any_of(files.begin(), files.end(), [&](const Location& file) { return old.is_reached_by(file); }) ||
+            (options_.may_take_over_folder && is_same_file(dependent.base, folder_));
       }
       if (verdict->second && !is_old_output(dependent.file)) endangered.push_back(dependent);
     }
@@ -71,27 +71,28 @@ class CommitSteps {
   }
 
   /// By name, since another hard link to an old file stays.
-  [[nodiscard]] bool is_old_output(const fs::path& file) const {
-    if (find_id(folder_of(file)) != find_id(folder_)) return false;
-    const std::vector<fs::path> old = transaction_.old_files();
+  [[nodiscard]] bool is_old_output(const Location& file) const {
+    if (!is_same_file(file.folder(), folder_)) return false;
+    const std::vector<Location> old = transaction_.old_files();
     return std::any_of(old.begin(), old.end(),
-                       [&](const fs::path& each) { return each.filename() == file.filename(); });
+                       [&](const Location& each) { return each.name() == file.name(); });
   }
 
-  [[nodiscard]] SaveOptions standalone_options() const {
-    return {.compression = Compression::fast, .threads = options_.threads};
+  SaveReport write_standalone(const Checkpoint& content, Sink& sink, Compression compression) const {
+    return FileWriter({}, &sink, {.compression = compression, .threads = options_.threads}, options_.opener)
+        .write_whole(content);
   }
 
   void detach_output() {
-    const std::string label = transaction_.entry().string();
-    const std::optional<fs::path> staged = transaction_.preview();
+    const std::string label = transaction_.entry().label();
+    const std::optional<Location> staged = transaction_.preview();
     if (!staged || !options_.may_rewrite_output) {
       in_file(label, [] { fail(ErrorCode::io, "its base was replaced meanwhile, so nothing was written; try again"); });
       return;
     }
     const Checkpoint written =
-        read_checkpoint(open_file(*staged, false), label, {}, {{}, options_.open, &base_->checkpoint()});
-    report_.file_bytes = save(written, transaction_.restart_entry(), standalone_options()).file_bytes;
+        read_checkpoint(staged->open(), label, {}, {{}, options_.opener, &base_->checkpoint()});
+    report_.file_bytes = write_standalone(written, transaction_.restart_entry(), Compression::fast).file_bytes;
     report_.base.clear();
     report_.why_standalone = "the base was replaced while this file was being written";
   }
@@ -102,55 +103,56 @@ class CommitSteps {
     replaced.add(transaction_.entry());
     // An output with a base of its own could make the chain too long.
     if (transaction_.is_set() || !report_.base.empty() || !replaced.is_reached_by(dependent.base)) return false;
-    const std::optional<fs::path> staged = transaction_.preview();
+    const std::optional<Location> staged = transaction_.preview();
     if (!staged) return false;
     struct Nowhere final : Sink {
       void write(Bytes /*bytes*/) override {}
     } nowhere;
     try {
       // Each chunk holds a checksum of what it needs from the base, so reading them all is proof.
-      const Checkpoint output = options_.open(*staged, {});
-      save(read_checkpoint(open_file(dependent.file, false), dependent.file.string(), {}, {{}, options_.open, &output}),
-           nowhere, {.threads = options_.threads});
+      const Checkpoint output = options_.opener.open(*staged, {});
+      write_standalone(read_checkpoint(dependent.file.open(), dependent.file.label(), {}, {{}, options_.opener, &output}),
+           nowhere, Compression::none);
       return true;
     } catch (const Error&) {
       return false;
     }
   }
 
-  void rewrite(const fs::path& file, const Checkpoint& content, const std::optional<FileStamp>& stamp) const {
+  void rewrite(const Location& file, const Checkpoint& content, const FileStatus& before) const {
     // Synced even where the output is not, since this file was safe on disk before.
-    Transaction rewriting({.overwrite = true, .sync = true, .keeps_owner_and_time = true}, transaction_.file_system());
-    save(content, rewriting.create(file), standalone_options());
-    rewriting.finish_entry();
+    const Store& store = *(file.is_in_store_of(folder_) ? folder_ : file).store();
+    const auto rewriting = store.begin({.overwrite = true, .sync = true, .keeps_owner_and_time = true});
+    write_standalone(content, rewriting->create(file.key()), Compression::fast);
+    rewriting->finish_entry();
     // Writers on other machines do not wait for their turn.
-    if (find_stamp(file.string()) != stamp) fail(ErrorCode::io, "it was replaced meanwhile; try again");
-    rewriting.commit();
+    if (file.stat() != before) fail(ErrorCode::io, "it was replaced meanwhile; try again");
+    rewriting->commit();
   }
 
   void look_after(const Dependent& dependent) {
-    const std::string name = dependent.file.string();
+    const std::string name = dependent.file.label();
     if (reads_from_output(dependent)) return;
     bool is_chain_broken = false;
     try {
-      const std::optional<FileStamp> stamp = find_stamp(name);
-      const Checkpoint content = options_.open(dependent.file == "-" ? "./-" : dependent.file,
-                                               {.moved_base = dependent.is_base_moved ? dependent.base : ""});
+      const FileStatus before = dependent.file.stat();
+      const Checkpoint content = options_.opener.open(dependent.file,
+                                               {.moved_base = dependent.is_base_moved ? dependent.base.label() : ""});
       is_chain_broken = !content.origin.bases.empty() && content.origin.bases.back().format.empty();
-      if (!transaction_.is_dry_run()) rewrite(dependent.file, content, stamp);
+      if (!transaction_.is_dry_run()) rewrite(dependent.file, content, before);
       report_.made_standalone.push_back(name);
     } catch (const Error& error) {
       // A file that is lost already must not block every later save.
       const bool was_unreadable = error.code() == ErrorCode::corrupt || error.code() == ErrorCode::not_found ||
-                                  (error.code() != ErrorCode::io && (is_chain_broken || has_endless_chain(name)));
+                                  (error.code() != ErrorCode::io && (is_chain_broken || has_endless_chain(dependent.file)));
       if (was_unreadable) {
         report_.warnings.push_back(text("{} needs the old {}, but was already unreadable, so it is left as it is: {}",
-                                        quote(name), quote(dependent.base.string()), printable(error.detail())));
+                                        quote(name), quote(dependent.base.label()), printable(error.detail())));
         return;
       }
-      in_file(transaction_.entry().string(), [&] {
+      in_file(transaction_.entry().label(), [&] {
         fail(error.code(), "nothing was replaced, since {} needs the old {} and could not be made to stand alone: {}",
-             quote(name), quote(dependent.base.string()), error.detail());
+             quote(name), quote(dependent.base.label()), error.detail());
       });
     }
   }
@@ -158,7 +160,7 @@ class CommitSteps {
   const SafeCommit& options_;
   Transaction& transaction_;
   SaveReport& report_;
-  fs::path folder_;
+  Location folder_;
   /// Null unless the output needs it.
   const PinnedBase* base_;
 };

@@ -1,14 +1,14 @@
 // The commit that every written checkpoint goes through, so that no other checkpoint is lost with the old output.
 #pragma once
 
-#include "io/local/write/local_transaction.h"
 #include "native/write/pinned_base.h"
-#include "tensorctl/writer.h"
+#include "io/transaction.h"
+#include "tensorctl/save_options.h"
 
 namespace tensorctl::native {
 
 struct SafeCommit {
-  OpenCheckpoint open;
+  const Opener& opener;
   unsigned threads = 0;
   /// What the output was made from. Its files are looked after wherever they lie.
   const Origin* input = nullptr;

@@ -7,7 +7,7 @@ namespace tensorctl {
 
 /// The files to replace or remove, each entry before its parts. Inputs are never among them: one that hides the output
 /// gets a warning. Throws Error (invalid_argument) where the output would be hidden by something else that may not go.
-[[nodiscard]] std::vector<std::filesystem::path> find_old_weights(const Destination& destination, const Origin& origin,
+[[nodiscard]] std::vector<Location> find_old_weights(const Destination& destination, const Origin& origin,
                                                                   bool is_sharded, OwnInputs& inputs,
                                                                   std::vector<std::string>& warnings);
 

@@ -13,11 +13,11 @@ class OwnInputs {
  public:
   OwnInputs(const Origin& origin, const Destination& destination) : origin_(origin), destination_(destination) {}
 
-  [[nodiscard]] bool is_input(const std::filesystem::path& path) { return known().inputs.contains(path); }
+  [[nodiscard]] bool is_input(const Location& path) { return known().inputs.contains(path); }
   /// True for a file in the chain behind an input.
-  [[nodiscard]] bool is_base(const std::filesystem::path& path) { return known().bases.contains(path); }
+  [[nodiscard]] bool is_base(const Location& path) { return known().bases.contains(path); }
   /// True for either, unless it belongs to the very checkpoint that the output names.
-  [[nodiscard]] bool must_stay(const std::filesystem::path& path);
+  [[nodiscard]] bool must_stay(const Location& path);
 
   /// Throws Error (invalid_argument) if the commit would remove or replace a file that must stay.
   void require_spared_by(const Transaction& transaction);

@@ -6,7 +6,7 @@
 #include "ops/measure/diff_values.h"
 #include "storage/ties.h"
 #include "storage/views.h"
-#include "tensorctl/load.h"
+#include "catalog/open.h"
 
 namespace tensorctl {
 namespace {
@@ -52,9 +52,9 @@ void require_same_values(const Checkpoint& found, const Checkpoint& expected, co
   }
 }
 
-[[noreturn]] void fail_output(const std::filesystem::path& output, std::string_view problem, const Error& cause) {
+[[noreturn]] void fail_output(const Location& output, std::string_view problem, const Error& cause) {
   Error explained(cause.code(), text("{}, so nothing was replaced: {}", problem, cause.detail()));
-  explained.add_file(output.string());
+  explained.add_file(output.label());
   if (const std::optional<std::string>& tensor = cause.tensor()) explained.add_tensor(*tensor);
   throw std::move(explained);
 }
@@ -101,7 +101,7 @@ bool may_pass_limits(const Checkpoint& checkpoint, const Limits& limits) {
          size.depth * growth > limits.max_nesting || size.bytes * text_growth > limits.max_index_bytes;
 }
 
-void require_within_limits(const std::filesystem::path& written, const std::filesystem::path& output,
+void require_within_limits(const Location& written, const Location& output,
                            const Limits& limits) {
   try {
     static_cast<void>(load(written, {.limits = limits}));
@@ -110,7 +110,7 @@ void require_within_limits(const std::filesystem::path& written, const std::file
   }
 }
 
-void read_back(const std::filesystem::path& written, const std::filesystem::path& output, const Checkpoint& expected,
+void read_back(const Location& written, const Location& output, const Checkpoint& expected,
                const SaveOptions& options) {
   try {
     const Checkpoint found = load(written, {.limits = no_limits, .moved_base = options.base});
@@ -123,7 +123,7 @@ void read_back(const std::filesystem::path& written, const std::filesystem::path
   }
 }
 
-void require_it_opens(const std::filesystem::path& written, const std::filesystem::path& output,
+void require_it_opens(const Location& written, const Location& output,
                       std::size_t tensor_count) {
   try {
     if (const std::size_t found = load(written, {.limits = no_limits}).tensors().size(); found < tensor_count)

@@ -9,7 +9,6 @@
 #include "core/names.h"
 #include "core/quantization_state.h"
 #include "numeric/numbers.h"
-#include "numeric/rounding.h"
 #include "storage/ties.h"
 #include "storage/views.h"
 #include "tensorctl/roles.h"
@@ -34,8 +33,8 @@ std::string reason_to_keep_role(Role role, bool has_weights) {
 
 class Caster {
  public:
-  Caster(std::vector<Tensor> tensors, DType target, RoundingMode mode)
-      : tensors_(std::move(tensors)), target_(target), mode_(mode) {
+  Caster(std::vector<Tensor> tensors, DType target, RoundingMode mode, CastMeter& meter)
+      : tensors_(std::move(tensors)), target_(target), mode_(mode), meter_(meter) {
     for (const Tensor& tensor : tensors_) quantization_.notice(tensor);
   }
 
@@ -90,30 +89,17 @@ class Caster {
                             to_string(target_), name_list(names)));
   }
 
-  [[nodiscard]] Rounding measure(unsigned threads) const {
-    std::vector<RoundingJob> jobs;
+  [[nodiscard]] std::size_t chosen_count() const { return chosen_.size(); }
+
+  void start_measuring() {
     std::unordered_map<const Storage*, const Tensor*> first_on_storage;
     for (const Tensor* tensor : chosen_) {
       const Tensor& holder = holder_of(*tensor);
       const auto [first, is_new] = first_on_storage.try_emplace(holder.storage.get(), &holder);
       const bool is_exact = target_ == DType::f64 || (target_ == DType::f32 && tensor->dtype != DType::f64);
       if (!is_exact && (is_new || !holder.is_same_view(*first->second)))
-        jobs.push_back({tensor->name, gathered(holder), holder.dtype});
+        meter_.add(tensor->name, holder);
     }
-    const std::vector<RoundingError> errors = measure_rounding(jobs, target_, threads, mode_);
-    RoundingTotal total;
-    for (std::size_t index = 0; index < jobs.size(); ++index) {
-      if (errors[index].overflowed != 0) {
-        in_tensor(jobs[index].tensor_name, [&] {
-          fail(ErrorCode::lossy, Remedy::keep_precision, "{} would overflow {}, such as {:g}",
-               count_text(errors[index].overflowed, "value"), to_string(target_), errors[index].first_overflowed);
-        });
-      }
-      total.add(jobs[index].tensor_name, 0, errors[index]);
-    }
-    Rounding rounding = total.report();
-    rounding.tensors = chosen_.size();
-    return rounding;
   }
 
   std::vector<Tensor> apply(std::vector<Loss>& losses) {
@@ -154,7 +140,7 @@ class Caster {
     StoragePtr& successor = converted_[{tensor.storage.get(), source, phase, negates}];
     if (!successor) {
       const std::uint64_t blocks = (tensor.storage->size() - phase) / width;
-      const StoragePtr values = slice_storage(tensor.storage, phase, blocks * width);
+      const StoragePtr values = slice_storage(meter_.watched(tensor.storage), phase, blocks * width);
       successor =
           converted(sign_flipped(values, source, false, negates), source, target_, blocks * block_elements, mode_);
     }
@@ -165,6 +151,7 @@ class Caster {
   std::vector<Tensor> tensors_;
   DType target_;
   RoundingMode mode_;
+  CastMeter& meter_;
   QuantizationFinder quantization_;
   std::vector<Tensor*> chosen_;
   std::map<std::tuple<const Storage*, DType, std::uint64_t, bool>, StoragePtr> converted_;
@@ -172,17 +159,20 @@ class Caster {
 
 }  // namespace
 
-void cast_checkpoint(Checkpoint& checkpoint, DType target, const SaveOptions& options, ConvertReport& report,
+CastMeter cast_checkpoint(Checkpoint& checkpoint, DType target, const SaveOptions& options, ConvertReport& report,
                      const OutputFormat& format) {
   if (!is_cast_target(target)) {
     fail(ErrorCode::invalid_argument,
          "cannot cast to {}: the target must be f64, f32, f16, bf16 or a signed 8-bit float", to_string(target));
   }
-  Caster caster(checkpoint.take_tensors(), target, options.rounding);
+  CastMeter meter(target, options.rounding, options.threads);
+  Caster caster(checkpoint.take_tensors(), target, options.rounding, meter);
   caster.choose(options.keep_precision, format, checkpoint.metadata, report.kept);
   caster.warn_of_quantized_weights(report.warnings);
-  report.cast_rounding = caster.measure(options.threads);
+  report.cast_rounding.tensors = caster.chosen_count();
+  caster.start_measuring();
   for (Tensor& tensor : caster.apply(report.losses)) checkpoint.add(std::move(tensor), no_limits);
+  return meter;
 }
 
 }  // namespace tensorctl

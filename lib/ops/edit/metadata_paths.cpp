@@ -6,7 +6,7 @@
 #include "core/fail.h"
 #include "core/values/typed_text.h"
 #include "core/values/typed_values.h"
-#include "formats/kit/file_names.h"
+#include "core/ascii.h"
 
 namespace tensorctl {
 namespace {

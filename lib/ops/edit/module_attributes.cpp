@@ -3,14 +3,17 @@
 #include <unordered_set>
 
 #include "core/fail.h"
-#include "formats/pytorch/state_dict.h"
 #include "ops/edit/selector.h"
+#include "catalog/formats.h"
 
 namespace tensorctl {
 
 void leave_out_module_attributes(Checkpoint& checkpoint, const OutputFormat& format, ConvertReport& report) {
-  if (format.name == "tckpt") return;
-  const std::vector<std::string> names = pytorch::names_outside_state_dicts(checkpoint);
+  if (format.holds_everything) return;
+  std::vector<std::string> names;
+  for (const TreeHooks* hooks : all_tree_hooks()) {
+    for (std::string& name : hooks->names_outside_model(checkpoint)) names.push_back(std::move(name));
+  }
   if (names.empty()) return;
   const std::unordered_set<std::string_view> left_out(names.begin(), names.end());
   keep_tensors(checkpoint, [&](const std::string& name) { return !left_out.contains(name); });
@@ -19,6 +22,8 @@ void leave_out_module_attributes(Checkpoint& checkpoint, const OutputFormat& for
                                                     count_text(names.size(), "tensor"), name_list(names))});
 }
 
-void keep_module_attributes(Checkpoint& checkpoint) { pytorch::adopt_into_state_dicts(checkpoint); }
+void keep_module_attributes(Checkpoint& checkpoint) {
+  for (const TreeHooks* hooks : all_tree_hooks()) hooks->adopt_into_model(checkpoint);
+}
 
 }  // namespace tensorctl

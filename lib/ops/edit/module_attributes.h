@@ -2,6 +2,7 @@
 #pragma once
 
 #include "formats/kit/output_format.h"
+#include "tensorctl/convert.h"
 
 namespace tensorctl {
 

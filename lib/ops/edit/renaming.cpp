@@ -4,13 +4,17 @@
 
 #include "core/fail.h"
 #include "core/names.h"
-#include "formats/pytorch/attributes.h"
 #include "ops/edit/metadata_paths.h"
 #include "ops/edit/selector.h"
 #include "ops/edit/tree_renaming.h"
+#include "catalog/formats.h"
 
 namespace tensorctl {
 namespace {
+
+void move_residue_paths(Residue& residue, const PathChange& of_owner, const PathChange& of_module) {
+  for (const TreeHooks* hooks : all_tree_hooks()) hooks->move_paths(residue, of_owner, of_module);
+}
 
 class GraphRenamer {
  public:
@@ -82,7 +86,7 @@ void rename_tensors(Checkpoint& checkpoint, const NewNames& names, const Renamin
     if (const auto tensor = names.find(path); tensor != names.end()) return tensor->second;
     return unchanged.contains(path) ? std::optional(path) : std::nullopt;
   };
-  pytorch::move_attributes(checkpoint.residue, of_owner,
+  move_residue_paths(checkpoint.residue, of_owner,
                            [&](const std::string& path) { return renamed_path(path, rule); });
 }
 
@@ -91,7 +95,7 @@ void strip_path(Checkpoint& checkpoint, const NewNames& names, const std::string
   if (holds_references(checkpoint.metadata)) {
     const std::string holder = keep_subtree(checkpoint.metadata, path);
     const auto stripped = [&](const std::string& old) { return path_from(path, old); };
-    pytorch::move_attributes(
+    move_residue_paths(
         checkpoint.residue, [&](const std::string& owner) { return owner == holder ? "" : stripped(owner); }, stripped);
   }
   keep_tensors(checkpoint, [&](const std::string& name) { return names.contains(name); });

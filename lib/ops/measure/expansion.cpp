@@ -1,7 +1,6 @@
 #include "ops/measure/expansion.h"
 
 #include <algorithm>
-#include <filesystem>
 #include <unordered_set>
 
 #include "core/checked.h"
@@ -18,13 +17,7 @@ std::uint64_t saturating_sum(std::uint64_t left, std::uint64_t right) {
 std::uint64_t bytes_on_disk(const Origin& origin) {
   std::uint64_t total = 0;
   for (const SourceFile& file : origin.files) total = saturating_sum(total, file.byte_size);
-  for (const BaseLink& base : origin.bases) {
-    for (const std::string& path : base.files) {
-      std::error_code error;
-      const std::uint64_t byte_size = std::filesystem::file_size(path, error);
-      if (!error) total = saturating_sum(total, byte_size);
-    }
-  }
+  for (const BaseLink& base : origin.bases) total = saturating_sum(total, base.byte_size);
   return total;
 }
 

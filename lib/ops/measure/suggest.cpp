@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "tensorctl/text.h"
+#include "tensorctl/error.h"
 
 namespace tensorctl {
 namespace {
@@ -59,6 +60,13 @@ std::string suggestion(std::string_view word, const Checkpoint& checkpoint) {
   names.reserve(checkpoint.tensors().size());
   for (const Tensor& tensor : checkpoint.tensors()) names.emplace_back(tensor.name);
   return suggestion(word, names);
+}
+
+const Tensor& tensor_or_suggest(const Checkpoint& checkpoint, std::string_view name, std::string_view file) {
+  if (const Tensor* tensor = checkpoint.find(name)) return *tensor;
+  Error error(ErrorCode::not_found, "there is no tensor " + quote(name) + suggestion(name, checkpoint));
+  error.add_file(file);
+  throw std::move(error);
 }
 
 }  // namespace tensorctl

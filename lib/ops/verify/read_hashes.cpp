@@ -5,9 +5,9 @@
 #include "containers/json/json_events.h"
 #include "core/checked.h"
 #include "core/storages.h"
-#include "formats/kit/file_names.h"
-#include "io/local/read/file_source.h"
 #include "tensorctl/verify.h"
+#include "core/ascii.h"
+#include "catalog/open.h"
 
 namespace tensorctl {
 namespace {
@@ -55,8 +55,9 @@ class HashesHandler final : public JsonHandler {
 }  // namespace
 
 Hashes read_hashes(const std::filesystem::path& path, const Limits& limits) {
-  return in_file(input_label(path), [&] {
-    const StoragePtr file = open_file(path, false);
+  const Location place = locate(path);
+  return in_file(input_label(place), [&] {
+    const StoragePtr file = place.open();
     check_limit(file->size(), limits.max_index_bytes, "the size of the hashes", "max_index_bytes");
     HashesHandler handler;
     try {

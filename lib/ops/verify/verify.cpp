@@ -8,7 +8,6 @@
 
 #include "core/fail.h"
 #include "core/names.h"
-#include "io/local/read/file_source.h"
 #include "ops/edit/selector.h"
 #include "ops/measure/coverage.h"
 #include "ops/measure/expansion.h"
@@ -16,6 +15,7 @@
 #include "pipeline/scan.h"
 #include "storage/views.h"
 #include "tensorctl/load.h"
+#include "catalog/open.h"
 
 namespace tensorctl {
 namespace {
@@ -200,7 +200,7 @@ class Verifier {
 };
 
 VerifyReport verify_one(const std::filesystem::path& path, const VerifyOptions& options, Selector& selector) {
-  VerifyReport report{.path = input_label(path)};
+  VerifyReport report{.path = input_label(locate(path))};
   try {
     const Checkpoint checkpoint = selector.apply(load(path, options.load));
     report.format = checkpoint.origin.format;
@@ -219,6 +219,7 @@ VerifyReport verify_one(const std::filesystem::path& path, const VerifyOptions& 
     report.problems.push_back(error);
   }
   if (!report.problems.empty()) report.status = status_for(report.problems.front());
+  report.is_absent = report.status == VerifyStatus::missing && !locate(path).exists();
   return report;
 }
 

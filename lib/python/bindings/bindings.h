@@ -9,9 +9,11 @@
 #include <memory>
 #include <string>
 
-#include "io/local/read/file_range.h"
 #include "tensorctl/load.h"
 #include "tensorctl/writer.h"
+#include "tensorctl/error.h"
+#include "tensorctl/text.h"
+#include "tensorctl/transfer.h"
 
 /// Names and paths are not always UTF-8. Unlike nanobind's own caster, this carries the other bytes as os.fsdecode
 /// does.
@@ -41,8 +43,10 @@ namespace nb = nanobind;
 /// A checkpoint with the mappings behind its tensors.
 struct Opened {
   Checkpoint checkpoint;
-  std::shared_ptr<std::vector<FileMapping>> mappings = std::make_shared<std::vector<FileMapping>>();
+  std::shared_ptr<Mappings> mappings = make_mappings();
 };
+
+[[noreturn]] inline void refuse(std::string detail) { throw Error(ErrorCode::invalid_argument, std::move(detail)); }
 
 /// Runs `work` without the GIL. A signal handler that raises, as Ctrl-C does, cancels it. Work on few bytes just runs.
 void run_interruptibly(const std::function<void()>& work, std::uint64_t byte_size = UINT64_MAX);
@@ -75,7 +79,6 @@ decltype(auto) in_python(const Call& call) {
 
 [[nodiscard]] DType dtype_named(const std::string& name);
 [[nodiscard]] SaveOptions save_options_of(nb::handle options);
-[[nodiscard]] nb::object to_python(const SaveReport& report, std::optional<DType> store_as);
 [[nodiscard]] LoadOptions load_options_of(nb::handle options);
 
 /// A keyword argument that Python has gathered in a dict.

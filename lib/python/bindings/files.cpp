@@ -1,10 +1,8 @@
 #include <algorithm>
 
-#include "core/fail.h"
-#include "formats/pytorch/attributes.h"
-#include "formats/pytorch/torch_names.h"
-#include "formats/pytorch/write/value_writer.h"
 #include "python/bindings/bindings.h"
+#include "tensorctl/python_attributes.h"
+#include "python/bindings/results.h"
 
 namespace tensorctl::python {
 namespace {
@@ -15,7 +13,7 @@ struct OpenWriter {
   std::optional<DType> store_as;
 
   Writer& get() {
-    if (!writer) fail(ErrorCode::invalid_argument, "this writer is closed");
+    if (!writer) refuse("this writer is closed");
     return *writer;
   }
 };
@@ -24,7 +22,7 @@ Compression compression_named(const std::string& name) {
   if (name == "none") return Compression::none;
   if (name == "fast") return Compression::fast;
   if (name == "max") return Compression::max;
-  fail(ErrorCode::invalid_argument, "compress is none, fast or max, not {}", quote(name));
+  refuse("compress is none, fast or max, not " + quote(name));
 }
 
 Opened open_checkpoint(const std::string& path, bool verify, bool map, nb::handle given) {
@@ -32,10 +30,8 @@ Opened open_checkpoint(const std::string& path, bool verify, bool map, nb::handl
   options.verify = verify;
   options.map = map;
   Opened opened;
-  run_interruptibly([&] {
-    const MappingRecorder recorder(*opened.mappings);
-    opened.checkpoint = load(path, options);
-  });
+  options.mappings = opened.mappings;
+  run_interruptibly([&] { opened.checkpoint = load(path, options); });
   return opened;
 }
 
@@ -78,7 +74,7 @@ void bind_writer(nb::module_& module) {
            [](OpenWriter& open) {
              SaveReport report;
              run_interruptibly([&] { report = open.get().commit(); });
-             return to_python(report, open.store_as);
+             return make_result("SaveResult", report, open.store_as);
            })
       .def("close", [](OpenWriter& open) { open.writer.reset(); });
 }
@@ -87,7 +83,7 @@ void bind_writer(nb::module_& module) {
 
 Residue residue_of(nb::handle attributes) {
   if (attributes.is_none()) return {};
-  return {std::string(pytorch::format_name), pytorch::pickle_of(from_node(attributes))};
+  return pytorch::residue_of(std::get<Map>(from_node(attributes).data));
 }
 
 SaveOptions save_options_of(nb::handle options) {
@@ -109,7 +105,7 @@ LoadOptions load_options_of(nb::handle options) {
     const std::string name = nb::str(key).c_str();
     const auto* limit =
         std::find_if(named_limits.begin(), named_limits.end(), [&](const auto& each) { return each.first == name; });
-    if (limit == named_limits.end()) fail(ErrorCode::invalid_argument, "there is no limit {}", quote(name));
+    if (limit == named_limits.end()) refuse("there is no limit " + quote(name));
     result.limits.*limit->second = std::min(
         option<std::optional<std::uint64_t>>(limits, name.c_str()).value_or(UINT64_MAX), no_limits.*limit->second);
   }

@@ -1,8 +1,14 @@
-#include "core/overloaded.h"
 #include "python/bindings/bindings.h"
 
 namespace tensorctl::python {
 namespace {
+
+template <class... Cases>
+struct Overloaded : Cases... {
+  using Cases::operator()...;
+};
+template <class... Cases>
+Overloaded(Cases...) -> Overloaded<Cases...>;
 
 nb::list nodes_of(const std::vector<Value>& values) {
   nb::list nodes;

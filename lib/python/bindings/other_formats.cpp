@@ -1,7 +1,6 @@
 // Saves Python's tensors in a format other than .tckpt.
 #include <algorithm>
 
-#include "core/fail.h"
 #include "python/bindings/bindings.h"
 #include "tensorctl/convert.h"
 #include "tensorctl/output_names.h"
@@ -43,7 +42,7 @@ class Export {
         checkpoint_.add(std::move(tensor));
       }
       const std::vector<Loss> losses = losses_in_format(checkpoint_, format_);
-      if (!losses.empty()) fail(ErrorCode::lossy, "{}", losses.front().detail);
+      if (!losses.empty()) throw Error(ErrorCode::lossy, losses.front().detail);
     });
   }
 

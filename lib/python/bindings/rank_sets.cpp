@@ -1,10 +1,6 @@
 // The records of a set's index cross as tuples, with their members in order.
-#include "core/fail.h"
-#include "formats/tckpt/other_writer.h"
-#include "formats/tckpt/set_reader.h"
-#include "formats/tckpt/set_writer.h"
-#include "io/local/read/file_source.h"
 #include "python/bindings/bindings.h"
+#include "tensorctl/rank_set.h"
 
 namespace tensorctl::python {
 namespace {
@@ -67,13 +63,13 @@ void bind_rank_sets(nb::module_& module) {
   module.attr("set_marker_name") = std::string(rank_set::marker_name);
   module.def("fresh_rank_file_name", rank_set::fresh_file_name);
   module.def("identify_rank_file", [](const std::string& folder, const std::string& name) {
-    return file_tuple(rank_set::identify(name, *open_file(std::filesystem::path(folder) / name, false)));
+    return file_tuple(rank_set::identify(folder, name));
   });
   module.def("has_torch_checkpoint",
-             [](const std::string& folder) { return !rank_set::find_torch_indexes(folder).empty(); });
+             [](const std::string& folder) { return rank_set::has_torch_checkpoint(folder); });
   module.def("sync_folder", [](const std::string& folder) {
     run_interruptibly([&] {
-      if (real_file_system().sync_folder(folder) != 0) fail_with_errno(folder, "sync the folder");
+      rank_set::sync_folder(folder);
     });
   });
   module.def("commit_set", commit_set);

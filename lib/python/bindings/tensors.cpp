@@ -1,10 +1,8 @@
 #include <nanobind/ndarray.h>
 
-#include "core/checked.h"
 #include "python/bindings/bindings.h"
-#include "reader/dlpack_types.h"
 #include "tensorctl/content.h"
-#include "transfer/materialize.h"
+#include "tensorctl/dlpack.h"
 
 namespace tensorctl::python {
 namespace {
@@ -95,7 +93,7 @@ nb::tuple describe_dlpack(nb::handle capsule) {
   nb::ndarray<nb::ro> array;
   if (!nb::try_cast(capsule, array, false)) throw nb::type_error("its DLPack capsule is not valid");
   const nb::dlpack::dtype type = array.dtype();
-  const DType dtype = embedded::dtype_from_dlpack({type.code, type.bits, type.lanes});
+  const DType dtype = dtype_from_dlpack(type.code, type.bits, type.lanes);
   Shape shape;
   Shape strides;
   for (std::size_t axis = 0; axis < array.ndim(); ++axis) {
@@ -109,7 +107,7 @@ nb::tuple describe_dlpack(nb::handle capsule) {
 
 std::uint64_t total_bytes(const std::vector<Tensor>& tensors) {
   std::uint64_t total = 0;
-  for (const Tensor& tensor : tensors) total = checked_add(total, tensor.viewed_range().size());
+  for (const Tensor& tensor : tensors) total += std::min(tensor.viewed_range().size(), UINT64_MAX - total);
   return total;
 }
 
@@ -118,11 +116,11 @@ nb::tuple materialize_for_python(const Opened& from, const std::vector<Tensor>& 
   Materialized memory;
   run_interruptibly(
       [&] {
-        memory = materialize(tensors, {*from.mappings, is_last_use, confirms_reads, threads});
+        memory = materialize(tensors, {from.mappings.get(), is_last_use, confirms_reads, threads});
       },
       total_bytes(tensors));
   nb::list blocks;
-  for (const Block& block : memory.blocks) {
+  for (const MemoryBlock& block : memory.blocks) {
     blocks.append(
         nb::ndarray<nb::numpy, std::uint8_t>(block.bytes.data(), {block.bytes.size()}, capsule_of(block.owner)));
   }
@@ -137,7 +135,7 @@ void read_into_addresses(const std::vector<Tensor>& tensors, const std::vector<s
   targets.reserve(tensors.size());
   for (const Tensor& tensor : tensors)
     targets.emplace_back(memory_at(addresses.at(targets.size())), tensor.byte_size());
-  run_interruptibly([&] { read_all_into(tensors, targets, threads); }, total_bytes(tensors));
+  run_interruptibly([&] { transfer(tensors, targets, threads); }, total_bytes(tensors));
 }
 
 void bind_tensor_class(nb::module_& module) {
@@ -195,7 +193,7 @@ void bind_tensor_class(nb::module_& module) {
 DType dtype_named(const std::string& name) {
   const std::optional<DType> dtype = find_dtype(name);
   if (!dtype)
-    fail(ErrorCode::invalid_argument, "{} is not a dtype; they are named like f32, f16 and bf16", quote(name));
+    refuse(quote(name) + " is not a dtype; they are named like f32, f16 and bf16");
   return *dtype;
 }
 

@@ -1,5 +1,4 @@
 // Work without the GIL: how it is interrupted, and what becomes of it when the interpreter exits.
-#include <pthread.h>
 
 #include <atomic>
 #include <chrono>
@@ -7,7 +6,6 @@
 #include <system_error>
 #include <thread>
 
-#include "pipeline/scan.h"
 #include "python/bindings/bindings.h"
 #include "tensorctl/progress.h"
 
@@ -19,6 +17,9 @@ using Clock = std::chrono::steady_clock;
 constexpr std::chrono::milliseconds time_between_signal_checks{20};
 /// Work that is blocked, as on a pipe, never sees that it is cancelled.
 constexpr std::chrono::seconds longest_wait_at_exit{2};
+
+/// Reading these takes less time than starting a thread.
+constexpr std::uint64_t most_bytes_run_in_place = 4 << 20;
 
 struct Cancelled : std::exception {};
 
@@ -130,14 +131,14 @@ void prepare_for_exit(nb::module_& module) {
   has_interpreter_ended = false;
   Py_AtExit(cancel_running_work);
   // The threads that did the work are not in the child.
-  ::pthread_atfork(nullptr, nullptr, [] { running_work = 0; });
+  nb::module_::import_("os").attr("register_at_fork")(nb::arg("after_in_child") = nb::cpp_function([] { running_work = 0; }));
 }
 
 void run_interruptibly(const std::function<void()>& work, std::uint64_t byte_size) {
   std::atomic<bool> is_interrupted = false;
   try {
     WithoutGil caller;
-    if (byte_size <= 4 * chunk_bytes) return run_until(work, [] { return false; });
+    if (byte_size <= most_bytes_run_in_place) return run_until(work, [] { return false; });
     if (!run_beside(work, caller, is_interrupted)) run_in_place(work, caller, is_interrupted);
   } catch (const std::exception&) {
     // What the signal handler raised comes before whatever became of the work.

@@ -88,8 +88,28 @@ _BY_CODE = (
 )  # fmt: skip
 
 
-def error_for(code: int, message: str, file: str, tensor: str | None, number: int = 0) -> Error:
-    error = _BY_CODE[code - 1](message)
+# In the order of the library's Remedy.
+_ADVICE = (
+    "",
+    " (overwrite=True replaces it)",
+    " (overwrite=True removes it)",
+    " (allow={!r} accepts this)",
+    " (pick tensors with include=)",
+    " (leave it out with exclude=)",
+    " (change the name with rename=)",
+    " (leave the tensor as it is with keep_precision=)",
+    " (cast= changes the dtype)",
+    " (choose one with to=)",
+    " (shard_size= sets the size of the parts)",
+    " (name it with weights_file=)",
+    " (moved_base= says where the right one is)",
+)
+
+
+def error_for(
+    code: int, message: str, file: str, tensor: str | None, number: int = 0, remedy: int = 0, remedy_value: str = ""
+) -> Error:
+    error = _BY_CODE[code - 1](message + _ADVICE[remedy].format(remedy_value))
     error.file = file or None
     error.tensor = tensor
     if isinstance(error, _SystemError):

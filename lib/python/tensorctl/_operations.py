@@ -1,11 +1,9 @@
 """The commands as functions. Their arguments are the command's flags."""
 
-import dataclasses
-from collections.abc import Mapping
-from typing import Literal
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal
 
 from . import _core
-from ._decoder import Decoder
 from ._options import (
     Compression,
     Limits,
@@ -18,7 +16,7 @@ from ._options import (
     save_options,
     selection,
 )
-from ._results import ConvertResult, DiffResult, InspectResult, VerifyResult
+from ._results import ConvertResult, DiffResult, InspectResult, ShowResult, VerifyResult
 
 
 def inspect(
@@ -37,8 +35,23 @@ def inspect(
 ) -> InspectResult:
     """Describes a checkpoint in any format. No weights are read without `hash` or `stats`."""
     options = selection(select, include, exclude, rename) | load_options(weights_file, moved_base, limits)
-    result = _core.inspect(path_text(path), options | {"hash": hash, "stats": stats, "threads": threads})
-    return dataclasses.replace(result, metadata=Decoder().settings(result.metadata))
+    return _core.inspect(path_text(path), options | {"hash": hash, "stats": stats, "threads": threads})
+
+
+def show(
+    path: Path,
+    tensor: str,
+    slice: str = "",
+    *,
+    select: str | None = None,
+    rename: Mapping[str, str] | None = None,
+    weights_file: Path | None = None,
+    moved_base: Path | None = None,
+    limits: Limits = None,
+) -> ShowResult:
+    """Reads a tensor of any dtype, or a slice of it such as "0:4,:8", as plain Python values."""
+    options = selection(select, (), (), rename) | load_options(weights_file, moved_base, limits)
+    return _core.show(path_text(path), tensor, options | {"slice": slice})
 
 
 def convert(
@@ -71,20 +84,58 @@ def convert(
     threads: int = 0,
 ) -> ConvertResult:
     """Writes a checkpoint in another format, in bounded memory. What the target cannot hold is listed in `losses`."""
-    options = selection(select, include, exclude, rename) | load_options(weights_file, moved_base, limits)
-    options |= save_options(
-        compress=compress,
-        store_as=store_as,
-        keep_precision=keep_precision,
-        base=base,
-        overwrite=overwrite,
-        sync=sync,
-        threads=threads,
-    )
-    options |= {"to": to or "", "cast": dtype_name(cast), "rounding": rounding, "shard_size": shard_size}
-    options |= {"set": [(key, str(value)) for key, value in (set or {}).items()], "salvage": salvage}
-    options |= {"strict": strict, "allow": kinds(allow), "check": check, "dry_run": dry_run}
-    return _core.convert(path_text(source), path_text(target), options)
+    return _core.convert(path_text(source), path_text(target), _writing_options(locals()))
+
+
+def average(
+    sources: Iterable[Path],
+    target: Path,
+    *,
+    weights: Iterable[float] = (),
+    to: str | None = None,
+    compress: Compression = None,
+    store_as: object = None,
+    cast: object = None,
+    rounding: Literal["nearest-even", "toward-zero"] = "nearest-even",
+    keep_precision: Patterns = (),
+    base: Path | None = None,
+    shard_size: int | None = None,
+    set: Mapping[str, str | float | bool] | None = None,
+    strict: bool = False,
+    allow: Patterns = (),
+    check: bool = False,
+    dry_run: bool = False,
+    overwrite: bool = False,
+    sync: bool = True,
+    select: str | None = None,
+    include: Patterns = (),
+    exclude: Patterns = (),
+    rename: Mapping[str, str] | None = None,
+    weights_file: Path | None = None,
+    moved_base: Path | None = None,
+    limits: Limits = None,
+    threads: int = 0,
+) -> ConvertResult:
+    """Writes the mean of checkpoints, in bounded memory. `weights` are divided by their sum."""
+    if isinstance(sources, str | bytes):
+        raise TypeError("sources is a list of paths")
+    options = _writing_options(locals()) | {"weights": [float(weight) for weight in weights]}
+    return _core.average([path_text(source) for source in sources], path_text(target), options)
+
+
+def _writing_options(given: Mapping[str, Any]) -> dict[str, Any]:
+    """From the keyword arguments that `convert` and `average` share."""
+
+    def pick(*names: str) -> dict[str, Any]:
+        return {name: given[name] for name in names}
+
+    options = selection(**pick("select", "include", "exclude", "rename"))
+    options |= load_options(**pick("weights_file", "moved_base", "limits"))
+    options |= save_options(**pick("compress", "store_as", "keep_precision", "base", "overwrite", "sync", "threads"))
+    options |= pick("rounding", "shard_size", "strict", "check", "dry_run")
+    options |= {"to": given["to"] or "", "cast": dtype_name(given["cast"]), "allow": kinds(given["allow"])}
+    settings = [(key, str(value)) for key, value in (given["set"] or {}).items()]
+    return options | {"set": settings, "salvage": given.get("salvage", False)}
 
 
 def diff(

@@ -46,8 +46,22 @@ class SaveResult:
 
 
 @dataclass(frozen=True)
+class Histogram:
+    start: float
+    bin_width: float
+    counts: list[int]
+
+
+@dataclass(frozen=True)
+class IndexedSlices:
+    count: int
+    has_dense_shape: bool
+    device: str
+
+
+@dataclass(frozen=True)
 class Statistics:
-    """The last four cover the finite values, and are None where there are none."""
+    """`min`, `max`, `mean` and `std` cover the finite values, and are None where there are none."""
 
     finite: int
     zeros: int
@@ -57,6 +71,7 @@ class Statistics:
     max: float | None
     mean: float | None
     std: float | None
+    histogram: Histogram | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
@@ -75,6 +90,7 @@ class TensorInfo:
     xxh128: str | None
     stats: Statistics | None
     role: Role = "weights"
+    indexed_slices: IndexedSlices | None = None
 
 
 @dataclass(frozen=True)
@@ -88,6 +104,14 @@ class Totals:
 class GraphInfo:
     nodes: int
     ops: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Base:
+    path: str
+    format: str | None
+    """None where it does not open."""
+    files: list[str]
 
 
 @dataclass(frozen=True)
@@ -109,6 +133,22 @@ class InspectResult:
     notes: list[str]
     roles: dict[Role, Totals] = field(default_factory=dict)
     unread: list[Unread] = field(default_factory=list)
+    dtypes: dict[str, Totals] = field(default_factory=dict)
+    bytes_saved_by_sharing: int = 0
+    unused_bytes: int = 0
+    chain: list[Base] = field(default_factory=list)
+    """More about each of `bases`."""
+
+
+@dataclass(frozen=True)
+class ShowResult:
+    name: str
+    dtype: str
+    tensor_shape: tuple[int, ...]
+    shape: tuple[int, ...]
+    """That of the slice."""
+    values: Any
+    """Nested lists. A complex number is a tuple of its parts, and a quantized one is its integer."""
 
 
 @dataclass(frozen=True)
@@ -139,6 +179,8 @@ class ConvertResult:
     base: str | None
     warnings: list[str] = field(default_factory=list)
     made_standalone: list[str] = field(default_factory=list)
+    dry_run: bool = False
+    checked: bool = False
 
 
 @dataclass(frozen=True)
@@ -168,6 +210,15 @@ class TensorDiff:
     now_finite: int = 0
     role: Role = "weights"
     allowed: bool = False
+    max_abs_at: tuple[int, ...] | None = None
+    max_rel_at: tuple[int, ...] | None = None
+
+
+@dataclass(frozen=True)
+class TensorMatch:
+    a: str
+    b: str
+    transposed: bool
 
 
 @dataclass(frozen=True)
@@ -202,6 +253,10 @@ class DiffResult:
     """The places where A has a NaN or an infinity and B is finite."""
     roles: dict[Role, DiffTotals] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    suggested_rename: str | None = None
+    """Where most names differ only by a prefix: the PATTERN=TEXT that lines them up."""
+    matches: list[TensorMatch] = field(default_factory=list, repr=False)
+    """With `match="content"`."""
 
     def __bool__(self) -> bool:
         raise TypeError("a diff could be true for equal or for different; use its `equal`")
@@ -235,6 +290,7 @@ class VerifyResult:
     non_finite: list[NonFinite] = field(default_factory=list)
     """With `finite`. All are problems too, except for infinities in bookkeeping."""
     left_out: int = 0
+    path: str = ""
 
     @property
     def ok(self) -> bool:

@@ -1,4 +1,3 @@
-#include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
@@ -13,62 +12,20 @@
 #include "terminal/progress_bar.h"
 #include "terminal/signals.h"
 #include "terminal/terminal.h"
+#include "terminal/process.h"
+#include "tensorctl/report_fields.h"
 
 namespace tensorctl::cli {
 namespace {
 
-void write_rounding(JsonWriter& json, std::string_view name, std::optional<DType> dtype, const Rounding& rounding) {
-  if (!dtype) return json.key(name).null();
-  json.key(name).object([&] {
-    json.member("dtype", to_string(*dtype));
-    json.member("tensors", rounding.tensors);
-    json.member("max_abs", rounding.max_abs);
-    json.member("max_abs_tensor", rounding.max_abs == 0 ? std::nullopt : std::optional(rounding.max_abs_tensor));
-    json.member("relative_l2", rounding.relative_l2);
-    json.member("flushed_to_zero", rounding.flushed_to_zero);
-  });
-}
-
-bool left_data_unread(const ConvertReport& report) {
-  return std::any_of(report.losses.begin(), report.losses.end(),
-                     [](const Loss& loss) { return loss.kind == LossKind::unread; });
-}
-
 void print_json(const ConvertCommand& command, const std::vector<std::string>& inputs, const ConvertReport& report,
                 double seconds) {
   JsonWriter json;
-  json.member("input", inputs.front());
-  if (inputs.size() > 1) json.member("inputs", inputs);
-  json.member("input_format", report.input_format);
-  json.member("input_bytes", report.input_bytes);
-  json.member("output", command.output);
-  json.member("entry", report.entry);
-  json.member("output_format", report.output_format);
-  json.member("output_bytes", report.output_bytes);
-  json.member("base", report.base.empty() ? std::nullopt : std::optional(report.base));
-  json.member("tensors", report.tensors);
-  json.member("seconds", seconds);
-  json.member("dry_run", command.options.dry_run);
-  json.member("checked", command.options.check && !command.options.dry_run && !left_data_unread(report));
-  json.objects("losses", report.losses, [&](const Loss& loss) {
-    json.member("kind", to_string(loss.kind));
-    json.member("detail", loss.detail);
-  });
-  write_rounding(json, "cast", command.options.cast, report.cast_rounding);
-  write_rounding(json, "store_as", command.options.save.store_as, report.storage_rounding);
-  json.objects("kept", report.kept, [&](const KeptTensor& kept) {
-    json.member("name", kept.name);
-    json.member("reason", kept.reason);
-  });
-  json.objects("lost", report.lost, [&](const LostTensor& lost) {
-    json.member("name", lost.name);
-    json.member("reason", lost.reason);
-  });
-  json.member("copied", report.copied);
-  json.member("removed", report.removed);
-  json.member("made_standalone", report.made_standalone);
-  json.member("notes", report.notes);
-  json.member("warnings", report.warnings);
+  json.field("input", inputs.front());
+  if (inputs.size() > 1) json.field("inputs", inputs);
+  json.field("output", command.output);
+  json.field("seconds", seconds);
+  write_fields(json, report, command.options);
   json.finish();
 }
 
@@ -118,14 +75,14 @@ std::string summary(const ConvertCommand& command, const ConvertReport& report, 
   }
   if (command.options.dry_run) return lines + lost + "  (dry run: nothing written)";
   if (!command.options.check) return lines + lost;
-  return lines + lost + (left_data_unread(report) ? "  (the output matches only what was read)" : "  checked");
+  return lines + lost + (is_checked(report, command.options) ? "  checked" : "  (the output matches only what was read)");
 }
 
 /// `command.input` only names what `produce` makes.
 int write_checkpoint(const ConvertCommand& command, const std::vector<std::string>& inputs, const CommonFlags& flags,
                      const std::function<Checkpoint()>& produce) {
   const bool writes_stdout = (command.output == "-" || command.output == "/dev/stdout") && !command.options.dry_run;
-  if (writes_stdout && (flags.json || ::isatty(STDOUT_FILENO) != 0)) {
+  if (writes_stdout && (flags.json || is_standard_output_terminal())) {
     throw Error(ErrorCode::invalid_argument, flags.json
                                                  ? "--json and the checkpoint cannot both go to standard output"
                                                  : "will not write a checkpoint to a terminal; redirect or pipe it");

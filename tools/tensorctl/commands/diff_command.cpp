@@ -3,7 +3,8 @@
 
 #include "render/folding.h"
 #include "render/html_report.h"
-#include "render/json_reports.h"
+#include "render/json_writer.h"
+#include "tensorctl/report_fields.h"
 #include "render/verdict_text.h"
 #include "requests.h"
 #include "tensorctl/error.h"
@@ -205,10 +206,10 @@ int run(const DiffCommand& command, const CommonFlags& flags) {
 
   if (!command.html.empty())
     write_html(command.html, "diff", {command.a, command.b},
-               [&](JsonWriter& json) { write_members(json, report, true); });
+               [&](JsonWriter& json) { write_fields(json, report, true); });
   if (flags.json) {
     JsonWriter json;
-    write_members(json, report, options.match == Match::content);
+    write_fields(json, report, options.match == Match::content);
     json.finish();
   } else if (!flags.quiet && command.html != "-") {
     print(verdict_line(report, options) + overall_lines(report) + listings(report, command.all));

@@ -1,6 +1,7 @@
 #include "render/html_report.h"
 #include "render/inspect_text.h"
-#include "render/json_reports.h"
+#include "render/json_writer.h"
+#include "tensorctl/report_fields.h"
 #include "render/verdict_text.h"
 #include "requests.h"
 #include "tensorctl/error.h"
@@ -48,13 +49,13 @@ int run(const InspectCommand& command, const CommonFlags& flags) {
   });
 
   if (has_html)
-    write_html(command.html, "inspect", {command.input}, [&](JsonWriter& json) { write_members(json, report); });
+    write_html(command.html, "inspect", {command.input}, [&](JsonWriter& json) { write_fields(json, report); });
   if (command.html == "-") return exit_done;
   if (flags.json) {
     JsonWriter json;
-    write_members(json, report);
-    if (command.tree) json.key("tree").object([&] { write_members(json, module_tree(report)); });
-    if (!graph.empty()) json.member("graph_" + command.graph, graph);
+    write_fields(json, report);
+    if (command.tree) json.record("tree", {}, [&] { write_fields(json, module_tree(report)); });
+    if (!graph.empty()) json.field("graph_" + command.graph, graph);
     json.finish();
   } else if (!graph.empty()) {
     print(graph);

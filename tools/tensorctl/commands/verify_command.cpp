@@ -2,13 +2,15 @@
 #include <map>
 #include <unordered_set>
 
-#include "render/json_reports.h"
+#include "render/json_writer.h"
+#include "tensorctl/report_fields.h"
 #include "render/verdict_text.h"
 #include "requests.h"
 #include "tensorctl/text.h"
 #include "tensorctl/verify.h"
 #include "terminal/progress_bar.h"
 #include "terminal/terminal.h"
+#include "flags/advice.h"
 
 namespace tensorctl::cli {
 namespace {
@@ -16,38 +18,19 @@ namespace {
 int exit_status(const VerifyReport& report) {
   if (report.problems.empty()) return report.status == VerifyStatus::incomplete ? exit_found : exit_done;
   // A missing shard is damage to a model. A path that leads nowhere is a job that could not be done.
-  std::error_code ignored;
-  const bool is_absent = report.status == VerifyStatus::missing && !std::filesystem::exists(report.path, ignored);
-  return report.status == VerifyStatus::unreadable || is_absent ? exit_failed : exit_found;
+  return report.status == VerifyStatus::unreadable || report.is_absent ? exit_failed : exit_found;
 }
 
 void print_json(const std::vector<VerifyReport>& reports, bool is_sound) {
   JsonWriter json;
-  json.member("ok", is_sound);
+  json.field("ok", is_sound);
   const auto failed = std::find_if(reports.begin(), reports.end(),
                                    [](const VerifyReport& report) { return exit_status(report) == exit_failed; });
   if (failed != reports.end()) {
     const Error& error = failed->problems.front();
-    json.key("error").object([&] { write_members(json, to_string(error.code()), error); });
+    json.record("error", {}, [&] { write_fields(json, to_string(error.code()), error); });
   }
-  json.objects("files", reports, [&](const VerifyReport& report) {
-    json.member("path", report.path);
-    json.member("status", to_string(report.status));
-    json.member("format", report.format.empty() ? std::nullopt : std::optional(report.format));
-    json.member("tensors", report.tensors);
-    json.member("file_bytes", report.file_bytes);
-    json.objects("problems", report.problems,
-                 [&](const Error& problem) { write_members(json, to_string(problem.code()), problem); });
-    json.member("notes", report.notes);
-    write_unread(json, report.unread);
-    json.objects("non_finite", report.non_finite, [&](const NonFiniteTensor& tensor) {
-      json.member("name", tensor.name);
-      json.member("role", to_string(tensor.role));
-      json.member("nans", tensor.nans);
-      json.member("infinities", tensor.infinities);
-    });
-    json.member("left_out", report.left_out);
-  });
+  json.rows("files", {}, reports, [&](const VerifyReport& report) { write_fields(json, report); });
   json.finish();
 }
 
@@ -137,13 +120,16 @@ int run(const VerifyCommand& command, const CommonFlags& flags) {
                         .finite = command.finite,
                         .allow_unread = command.allow_unread};
   if (!command.against.empty()) options.against = read_hashes(command.against);
-  const std::vector<VerifyReport> reports = with_progress("verifying", flags, [&] { return verify(paths, options); });
+  std::vector<VerifyReport> reports = with_progress("verifying", flags, [&] { return verify(paths, options); });
+  for (VerifyReport& report : reports) {
+    for (Error& problem : report.problems) problem = with_advice(problem);
+  }
   int status = exit_done;
   for (const VerifyReport& report : reports) {
     status = std::max(status, exit_status(report));
     if (exit_status(report) == exit_failed) {
       print_error(report.status == VerifyStatus::missing ? "missing" : to_string(report.problems.front().code()),
-                  report.problems.front().what() + advice_for(report.problems.front()));
+                  report.problems.front().what());
     } else if (!flags.json && (!flags.quiet || exit_status(report) != exit_done)) {
       print(lines_for(report, command.finite));
     } else if (!flags.json) {

@@ -1,7 +1,6 @@
 // The only file that includes CLI11, which is slow to compile.
 #include <CLI/CLI.hpp>
 #include <algorithm>
-#include <filesystem>
 
 #include "flags/definition.h"
 #include "flags/flag_values.h"
@@ -11,6 +10,7 @@
 #include "tensorctl/text.h"
 #include "tensorctl/version.h"
 #include "terminal/terminal.h"
+#include "terminal/process.h"
 
 namespace tensorctl::cli {
 namespace {
@@ -66,7 +66,7 @@ const Command& command_named(const std::string& word, const std::vector<Command>
     names.emplace_back(command.name);
   }
   std::string hint = suggestion(word, names);
-  if (std::error_code ignored; hint.empty() && std::filesystem::exists(word, ignored))
+  if (hint.empty() && path_exists(word))
     hint = " (did you mean " + quote("inspect " + word) + "?)";
   throw Error(ErrorCode::invalid_argument,
               "there is no command " + quote(word) + (hint.empty() ? " (see --help)" : hint));
@@ -99,11 +99,6 @@ void review_flags(const Command& command, Arguments& arguments) {
 }
 
 }  // namespace
-
-std::string advice_for(const Error& error) {
-  const bool names_limit = error.code() == ErrorCode::limit && error.detail().find("max_") != std::string::npos;
-  return names_limit ? "; --limit NAME=N raises a limit on reading" : "";
-}
 
 int run_command_line(Arguments arguments) {
   if (!arguments.empty() && arguments.front() == "help") {

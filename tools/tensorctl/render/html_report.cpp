@@ -1,13 +1,13 @@
 #include "render/html_report.h"
 
 #include <filesystem>
-#include <fstream>
 
 #include "report_files.h"
 #include "tensorctl/error.h"
 #include "tensorctl/outputs.h"
 #include "tensorctl/text.h"
 #include "terminal/signals.h"
+#include "terminal/process.h"
 
 namespace tensorctl::cli {
 namespace {
@@ -25,13 +25,8 @@ void append_without_markup(std::string_view json, std::string& page) {
 }
 
 bool holds_something_else(const std::filesystem::path& path) {
-  std::error_code ignored;
-  if (!std::filesystem::is_regular_file(path, ignored) || path.extension() == ".html" || path.extension() == ".htm")
-    return false;
-  std::string first_word;
-  std::ifstream file(path);
-  file.width(10);
-  file >> first_word;
+  if (path.extension() == ".html" || path.extension() == ".htm") return false;
+  const std::string first_word = first_word_of_file(path, 10);
   return !first_word.empty() && first_word != "<!doctype";
 }
 
@@ -52,7 +47,7 @@ void write_html(const std::string& path, std::string_view kind, const std::vecto
   page.append("<style>\n").append(report_files::report_css).append("</style>\n");
   page.append(R"(<script type="application/json" id="report">)");
   JsonWriter json([&](std::string_view part) { append_without_markup(part, page); });
-  json.member("inputs", inputs);
+  json.field("inputs", inputs);
   write_report(json);
   json.finish();
   page.append("</script>\n<body>\n<script type=\"module\">\n");

@@ -14,6 +14,8 @@ namespace {
 constexpr int schema = 1;
 constexpr std::size_t flush_bytes = 1 << 20;
 
+bool has_keys(FieldSink::Group group) { return group == FieldSink::Group::record || group == FieldSink::Group::table; }
+
 std::string escape(const char* pattern, unsigned number) {
   std::array<char, 8> buffer{};
   std::snprintf(buffer.data(), buffer.size(), pattern, number);
@@ -40,24 +42,23 @@ std::string json_string(std::string_view text) {
 }  // namespace
 
 JsonWriter::JsonWriter(Output output) : output_(std::move(output)) {
-  open('{');
-  member("schema", schema);
+  open(Group::record, {});
+  field("schema", schema);
 }
 
-JsonWriter& JsonWriter::key(std::string_view name) {
-  starts_line_ = depth_ == 1 && needs_comma_;
+void JsonWriter::key(std::string_view name) {
+  starts_line_ = open_groups_.size() == 1 && needs_comma_;
   token(json_string(name) + ": ");
   needs_comma_ = false;
-  return *this;
 }
 
-void JsonWriter::value(std::string_view text) { token(json_string(text)); }
+void JsonWriter::text(std::string_view value) { token(json_string(value)); }
 
-void JsonWriter::value(double number) {
-  token(std::isfinite(number) ? float_text(number) : json_string(float_text(number)));
+void JsonWriter::real(double value) {
+  token(std::isfinite(value) ? float_text(value) : json_string(float_text(value)));
 }
 
-void JsonWriter::value(const Value& tree) {
+void JsonWriter::tree(const Value& root) {
   std::visit(
       [&]<class T>(const T& content) {
         if constexpr (std::same_as<T, std::monostate>) {
@@ -71,49 +72,50 @@ void JsonWriter::value(const Value& tree) {
         } else if constexpr (std::same_as<T, Map>) {
           write_map(content);
         } else if constexpr (std::same_as<T, TensorRef>) {
-          object([&] { member("tensor", content.name); });
+          group(Group::table, {}, [&] { field("tensor", content.name); });
         } else if constexpr (std::same_as<T, Object>) {
           write_object(content);
         } else {
           value(content);
         }
       },
-      tree.data);
+      root.data);
 }
 
 void JsonWriter::finish() {
-  close('}');
+  close(Group::record);
   output_(json_ + "\n");
 }
 
 void JsonWriter::token(std::string_view text) {
   if (json_.size() > flush_bytes) output_(std::exchange(json_, {}));
   if (needs_comma_) json_ += starts_line_ ? "," : ", ";
-  if (std::exchange(starts_line_, false)) json_.append("\n").append(depth_, ' ');
+  if (std::exchange(starts_line_, false)) json_.append("\n").append(open_groups_.size(), ' ');
   json_ += text;
   needs_comma_ = true;
 }
 
-void JsonWriter::open(char bracket) {
-  token({&bracket, 1});
+void JsonWriter::open(Group group, std::string_view /*type*/) {
+  starts_line_ = starts_line_ || (!open_groups_.empty() && open_groups_.back() == Group::rows);
+  token(has_keys(group) ? "{" : "[");
   needs_comma_ = false;
-  ++depth_;
+  open_groups_.push_back(group);
 }
 
-void JsonWriter::close(char bracket) {
-  json_ += bracket;
+void JsonWriter::close(Group group) {
+  json_ += has_keys(group) ? '}' : ']';
   needs_comma_ = true;
-  --depth_;
+  open_groups_.pop_back();
 }
 
 void JsonWriter::write_map(const Map& map) {
   // The keys 1 and "1" are distinct in the tree, and must stay so in JSON.
   std::unordered_map<std::string, std::size_t> uses;
-  object([&] {
+  group(Group::table, {}, [&] {
     for (const MapEntry& entry : map.entries) {
       const std::string name = key_text(entry.key);
       const std::size_t use = ++uses[name];
-      member(use == 1 ? name : name + "#" + std::to_string(use), entry.value);
+      field(use == 1 ? name : name + "#" + std::to_string(use), entry.value);
     }
   });
 }

@@ -4,7 +4,6 @@
 #include <deque>
 #include <map>
 
-#include "catalog/layouts/model_folder.h"
 #include "core/checked.h"
 #include "core/values/path_tree.h"
 #include "formats/kit/claimed_ranges.h"
@@ -75,15 +74,15 @@ bool are_copies(const SavedPiece& left, const SavedPiece& right) {
 class FolderReader {
  public:
   explicit FolderReader(const Input& first)
-      : first_(first), limits_(first.options.limits), folder_(first.path.parent_path()) {}
+      : first_(first), limits_(first.options.limits), folder_(first.place.folder()) {}
 
   Checkpoint read() && {
-    const std::vector<std::string> names = list_folder(folder_ / ".");
+    const std::vector<std::string> names = folder_.list();
     result_.checkpoint.origin.format = "pytorch";
     add_index(first_);
-    if (is_rank_index_name(first_.path.filename().string())) {
+    if (is_rank_index_name(first_.place.name())) {
       for (std::uint32_t rank = 1, count = count_rank_indexes(names); rank < count; ++rank) {
-        const Input index = open_input(path_inside(folder_, rank_index_name(rank)), first_.options);
+        const Input index = first_.open_other(folder_ / rank_index_name(rank));
         in_file(index.label, [&] { add_index(index); });
       }
     }
@@ -157,11 +156,11 @@ class FolderReader {
 
   const Input& rank_file(std::string_view name) {
     if (const auto known = rank_files_.find(name); known != rank_files_.end()) return known->second;
-    const std::filesystem::path path = path_inside(folder_, std::string(name));
-    if (std::error_code error; !std::filesystem::exists(path, error) && !error) {
+    const Location place = folder_.inside(std::string(name));
+    if (place.is_missing()) {
       fail(ErrorCode::not_found, "the file {} with a piece of it is missing (incomplete copy?)", quote(name));
     }
-    const Input& file = rank_files_.emplace(name, open_input(path, first_.options)).first->second;
+    const Input& file = rank_files_.emplace(name, first_.open_other(place)).first->second;
     result_.checkpoint.origin.files.push_back(file.source_file(true));
     return file;
   }
@@ -271,7 +270,7 @@ class FolderReader {
     for (const auto& [name, file] : rank_files_) claims_[name].report(*file.file, file.label, origin);
     for (const std::string& name : names) {
       if (!is_rank_data_name(name) || rank_files_.contains(name)) continue;
-      const Input file = open_input(path_inside(folder_, name), first_.options);
+      const Input file = first_.open_other(folder_.inside(name));
       const auto claimed = claims_.find(name);
       if (claimed != claims_.end()) {
         claimed->second.report(*file.file, file.label, origin);
@@ -296,7 +295,7 @@ class FolderReader {
 
   const Input& first_;
   const Limits& limits_;
-  std::filesystem::path folder_;
+  Location folder_;
   Unpickled result_;
   std::deque<Index> indexes_;
   std::set<std::string> globals_;
@@ -319,23 +318,20 @@ Checkpoint open_lone_rank_file(const Input& input) {
 
 }  // namespace
 
-const InputFormat rank_file_format{.name = "pytorch",
+const InputFormat rank_file_format{.name = "pytorch", .evidence = Evidence::name,
                                    .probe = [](const Input& input) { return is_rank_data_name(input.label); },
                                    .open = open_lone_rank_file};
 
-std::optional<std::filesystem::path> find_distributed_index(const std::filesystem::path& folder) {
-  if (std::error_code ignored; !std::filesystem::is_directory(folder, ignored)) return std::nullopt;
-  const std::vector<std::string> names = list_folder(folder);
+std::optional<Location> find_distributed_index(const Folder& folder) {
+  const std::vector<std::string>& names = folder.names;
   const auto has = [&](const auto& test) { return std::any_of(names.begin(), names.end(), test); };
   const bool has_ranks = has(is_rank_data_name);
-  const bool has_others = has([](const std::string& name) { return has_readable_extension(whole_name(name)); });
-  if (has([](const std::string& name) { return name == index_name; }) && (has_ranks || !has_others))
-    return folder / index_name;
-  if (has(is_rank_index_name) && !has_conventional_weights(names)) {
+  if (folder.has(index_name) && (has_ranks || !folder.has_weights)) return folder.place / index_name;
+  if (has(is_rank_index_name) && !folder.has_conventional_weights) {
     static_cast<void>(count_rank_indexes(names));
-    return folder / rank_index_name(0);
+    return folder.place / rank_index_name(0);
   }
-  if (!has_ranks || has_others) return std::nullopt;
+  if (!has_ranks || folder.has_weights) return std::nullopt;
   fail(ErrorCode::not_found,
        "the distributed checkpoint is incomplete: its hidden index \".metadata\" is missing "
        "(a save that did not finish, or a copy that skipped hidden files?)");
@@ -348,8 +344,8 @@ bool is_distributed_index(const Input& input) {
 }
 
 Checkpoint open_distributed(const Input& index) {
-  if (index.path.empty()) fail(ErrorCode::invalid_argument, "a distributed checkpoint must be opened by its folder");
-  if (!index.stands_for_folder && is_rank_index_name(index.path.filename().string())) {
+  if (index.place.is_nowhere()) fail(ErrorCode::invalid_argument, "a distributed checkpoint must be opened by its folder");
+  if (!index.stands_for_folder && is_rank_index_name(index.place.name())) {
     fail(ErrorCode::invalid_argument,
          "this is the index of one rank's piece of a distributed checkpoint; name the folder that has all ranks");
   }

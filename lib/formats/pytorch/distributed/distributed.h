@@ -1,7 +1,7 @@
 // The folders that torch.distributed.checkpoint writes.
 #pragma once
 
-#include "formats/kit/format.h"
+#include "formats/kit/input_format.h"
 
 namespace tensorctl::pytorch {
 
@@ -10,7 +10,7 @@ extern const InputFormat rank_file_format;
 
 /// The hidden index of such a folder, or the first where each rank wrote its own.
 /// Throws Error (not_found) where it has the ranks' files and no index.
-[[nodiscard]] std::optional<std::filesystem::path> find_distributed_index(const std::filesystem::path& folder);
+[[nodiscard]] std::optional<Location> find_distributed_index(const Folder& folder);
 [[nodiscard]] bool is_distributed_index(const Input& input);
 [[nodiscard]] Checkpoint open_distributed(const Input& index);
 

@@ -1,7 +1,7 @@
 // One range of a rank's file: a whole torch.save archive, of a box of a tensor or of any other value.
 #pragma once
 
-#include "formats/kit/format.h"
+#include "formats/kit/input_format.h"
 
 namespace tensorctl::pytorch {
 

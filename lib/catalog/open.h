@@ -1,0 +1,23 @@
+// Opens whatever a location holds. The public load() is these, one after the other.
+#pragma once
+
+#include <optional>
+
+#include "formats/kit/input.h"
+
+namespace tensorctl {
+
+/// The store and the key of a path as the user gave it.
+[[nodiscard]] Location locate(const std::filesystem::path& given);
+
+[[nodiscard]] Checkpoint load(const Location& place, const LoadOptions& options = {});
+
+/// Lists a folder. Throws Error: io.
+[[nodiscard]] Folder list_folder(const Location& place);
+
+/// The entry of a checkpoint that is the whole folder, such as a set of rank files, or that a prefix names.
+[[nodiscard]] std::optional<Location> find_whole_entry(const Folder& folder);
+
+inline constexpr Opener catalog_opener{locate, load};
+
+}  // namespace tensorctl

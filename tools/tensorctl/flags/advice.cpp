@@ -1,0 +1,36 @@
+// The command's words for each remedy.
+#include "flags/advice.h"
+
+namespace tensorctl::cli {
+namespace {
+
+std::string advice_for(const Error& error) {
+  switch (error.remedy()) {
+    case Remedy::none: break;
+    case Remedy::replace: return " (--force replaces it)";
+    case Remedy::remove: return " (--force removes it)";
+    case Remedy::allow: return std::string(" (--allow ").append(error.remedy_value()).append(" accepts this)");
+    case Remedy::include: return " (pick tensors with --include)";
+    case Remedy::exclude: return " (leave it out with --exclude)";
+    case Remedy::rename: return " (change the name with --rename)";
+    case Remedy::keep_precision: return " (leave the tensor as it is with --keep-precision)";
+    case Remedy::cast: return " (--cast changes the dtype)";
+    case Remedy::format: return " (choose one with --to)";
+    case Remedy::shard_size: return " (--shard-size sets the size of the parts)";
+    case Remedy::weights_file: return " (name it with --weights-file)";
+    case Remedy::moved_base: return " (--moved-base says where the right one is)";
+  }
+  const bool names_limit = error.code() == ErrorCode::limit && error.detail().find("max_") != std::string::npos;
+  return names_limit ? "; --limit NAME=N raises a limit on reading" : "";
+}
+
+}  // namespace
+
+Error with_advice(const Error& error) {
+  Error advised(error.code(), error.detail() + advice_for(error), error.error_number());
+  advised.add_file(error.file());
+  if (const std::optional<std::string>& tensor = error.tensor()) advised.add_tensor(*tensor);
+  return advised;
+}
+
+}  // namespace tensorctl::cli
