@@ -172,7 +172,7 @@ def test_the_advice_after_a_killed_set_recovers_it(steps):
     names = sorted(os.listdir("m"))
     for name in names:
         os.rename(f"m/{name}", f"m/.{name}.00a2e4c50.tensorctl.tmp")
-    done = tensorctl("verify", "m", status=2)
+    done = tensorctl("inspect", "m", status=2)
     assert "a save was interrupted" in done.stdout + done.stderr
     assert "rename each .NAME.NUMBER.tensorctl.tmp to NAME" in done.stdout + done.stderr
     for name in names:
@@ -205,7 +205,7 @@ def nested(levels):
 @pytest.mark.parametrize("state", [{"a": nested(250)}, {"n" * 70_000: np.ones(1)}], ids=["nesting", "name"])
 def test_a_save_that_would_not_load_replaces_nothing(steps, state):
     tc.save(steps[0], "a.tckpt")
-    with pytest.raises(tc.Error, match="nest|deep|max_name_bytes"):
+    with pytest.raises(tc.Error, match=r"nest|deep|max_name_bytes"):
         tc.save(state, "a.tckpt")
     assert_holds("a.tckpt", steps[0])
 

@@ -127,7 +127,8 @@ def test_a_lack_of_permission_has_its_number():
     os.chmod("secret.tckpt", 0)
     printed = run(f"""
 {LEAVE_ROOT}
-for call in (lambda: tensorctl.load('secret.tckpt'), lambda: tensorctl.load('closed'), lambda: tensorctl.save({{}}, 'closed/x')):
+from tensorctl import load, save
+for call in (lambda: load('secret.tckpt'), lambda: load('closed'), lambda: save({{}}, 'closed/x')):
     try: call()
     except tensorctl.InputOutputError as error: print(error.errno)
 """)

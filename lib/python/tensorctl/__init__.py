@@ -41,11 +41,10 @@ from ._saving import save, save_async
 __version__: str = _core.version
 
 __all__ = [
-    "Checkpoint", "ConvertResult", "CorruptError", "DiffResult", "Error", "ExistsError", "GraphInfo",
+    "Checkpoint", "ConvertResult", "CorruptError", "DiffResult", "DiffTotals", "Error", "ExistsError", "GraphInfo",
     "InputOutputError", "InspectResult", "InvalidArgumentError", "LazyTensor", "LimitError", "Loss", "LossyError",
-    "NotFoundError", "Object", "Problem", "Rounding", "SaveResult", "Statistics", "TensorDiff", "TensorInfo",
-    "TensorType", "UnstorableError", "UnsupportedError", "VerifyResult",
-    "DiffTotals", "NonFinite", "Totals", "Unread",
+    "NonFinite", "NotFoundError", "Object", "Problem", "Rounding", "SaveResult", "Statistics", "TensorDiff",
+    "TensorInfo", "TensorType", "Totals", "Unread", "UnreadDataWarning", "UnstorableError", "UnsupportedError",
+    "VerifyResult",
     "convert", "diff", "inspect", "load", "open", "save", "save_async", "verify",
-    "UnreadDataWarning",
 ]  # fmt: skip
