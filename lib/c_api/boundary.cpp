@@ -1,3 +1,4 @@
+// Checks the arguments of C calls, and fills in the caller's error.
 #include "c_api/boundary.h"
 
 #include <new>

@@ -1,3 +1,4 @@
+// The C functions that open and close a reader, and describe what it holds.
 #include <system_error>
 
 #include "c_api/boundary.h"

@@ -1,3 +1,4 @@
+// The C functions for TensorResources.
 #include "c_api/boundary.h"
 #include "reader/adoption.h"
 #include "tensorctl/tensor_resources.h"

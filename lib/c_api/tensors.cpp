@@ -1,3 +1,4 @@
+// The C functions that get a tensor's values, as memory or as DLPack.
 #include "c_api/boundary.h"
 #include "storage/converted.h"
 #include "tensorctl/dlpack.h"

@@ -1,3 +1,4 @@
+// Calls the build of xxHash that suits this CPU.
 #include "codec/checksum.h"
 
 #include <new>

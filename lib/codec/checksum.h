@@ -1,3 +1,4 @@
+// The XXH3 hashes of chunks and of tensors.
 #pragma once
 
 #include <cstdint>

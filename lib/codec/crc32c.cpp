@@ -1,3 +1,4 @@
+// Computes and joins the CRCs of TensorFlow's bundles.
 #include "codec/crc32c.h"
 
 #include <array>

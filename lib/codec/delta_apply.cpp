@@ -1,3 +1,4 @@
+// Rebuilds a chunk from its delta and the bytes of the base.
 #include <algorithm>
 
 #include "codec/delta.h"

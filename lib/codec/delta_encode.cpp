@@ -1,3 +1,4 @@
+// Finds the smallest kind of delta between a chunk and the bytes of its base.
 #include <algorithm>
 
 #include "codec/checksum.h"

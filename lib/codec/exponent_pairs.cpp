@@ -1,3 +1,4 @@
+// Packs two exponents into a byte, and back.
 #include "codec/exponent_pairs.h"
 
 #include <algorithm>

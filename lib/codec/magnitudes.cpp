@@ -1,3 +1,4 @@
+// Recodes a float's exponent together with its top mantissa bits, and back.
 #include "codec/magnitudes.h"
 
 #include <algorithm>

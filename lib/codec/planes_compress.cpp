@@ -1,3 +1,4 @@
+// Splits a chunk into byte planes, and compresses those that gain from it.
 #define ZSTD_STATIC_LINKING_ONLY
 #include <zstd.h>
 #include <zstd_errors.h>

@@ -1,3 +1,4 @@
+// Decompresses byte planes and interleaves them again.
 #include <zstd.h>
 
 #include <memory>

@@ -1,3 +1,4 @@
+// Tells padding from data at the end of a file.
 #include "containers/unread_bytes.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Allocates buffers, and keeps freed ones for reuse.
 #include "core/buffer.h"
 
 #include <algorithm>

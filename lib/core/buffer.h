@@ -1,3 +1,4 @@
+// Aligned memory for bytes in transit.
 #pragma once
 
 #include <cstddef>

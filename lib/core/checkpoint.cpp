@@ -1,3 +1,4 @@
+// A checkpoint's list of tensors, and its index by name.
 #include "tensorctl/checkpoint.h"
 
 #include <bit>

@@ -1,3 +1,4 @@
+// The table of dtypes: their names, kinds and block sizes.
 #include "tensorctl/dtype.h"
 
 #include <array>

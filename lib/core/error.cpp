@@ -1,3 +1,4 @@
+// Composes an error's line from its file, tensor and detail.
 #include "tensorctl/error.h"
 
 #include <cerrno>

@@ -1,3 +1,4 @@
+// How the library throws, and adds context on the way up.
 #pragma once
 
 #include <string_view>

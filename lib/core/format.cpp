@@ -1,3 +1,4 @@
+// The one place where fmt's implementation is compiled.
 #define FMT_HEADER_ONLY
 // Nothing is formatted by locale, and linking the locales would add 300 KiB to a static app.
 #define FMT_STATIC_THOUSANDS_SEPARATOR ','

@@ -1,3 +1,4 @@
+// Formatted text for messages.
 #pragma once
 
 #include <cassert>

@@ -1,3 +1,4 @@
+// Walks over the names that a graph uses.
 #include "tensorctl/graph.h"
 
 namespace tensorctl {

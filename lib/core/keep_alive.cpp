@@ -1,3 +1,4 @@
+// Drops the caches that were used least recently once the budget is spent.
 #include "core/keep_alive.h"
 
 #include <algorithm>

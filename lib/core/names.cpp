@@ -1,3 +1,4 @@
+// Globs, paths and other questions about names.
 #include "core/names.h"
 
 #include <algorithm>

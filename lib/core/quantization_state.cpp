@@ -1,3 +1,4 @@
+// The naming conventions of GPTQ, AWQ, bitsandbytes and the other schemes.
 #include "core/quantization_state.h"
 
 #include <algorithm>

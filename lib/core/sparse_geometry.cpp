@@ -1,3 +1,4 @@
+// Checks the shapes of a sparse tensor's parts for each layout.
 #include "core/sparse_geometry.h"
 
 #include <algorithm>

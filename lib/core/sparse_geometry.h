@@ -1,3 +1,4 @@
+// How the parts of a sparse tensor fit together.
 #pragma once
 
 #include <cstdint>

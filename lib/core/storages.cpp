@@ -1,3 +1,4 @@
+// Storages in memory, slices of storages, and storages joined end to end.
 #include "core/storages.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// The arithmetic of shapes and strides, and the ways to make a tensor.
 #include "tensorctl/tensor.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Makes names, sizes and numbers fit for a message.
 #include "tensorctl/text.h"
 
 #include <algorithm>

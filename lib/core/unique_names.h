@@ -1,3 +1,4 @@
+// Gives repeated names a number.
 #pragma once
 
 #include <string>

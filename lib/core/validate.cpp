@@ -1,3 +1,4 @@
+// Checks that a tensor's description is consistent, and stays inside its storage.
 #include "core/checked.h"
 #include "core/sparse_geometry.h"
 #include "tensorctl/tensor.h"

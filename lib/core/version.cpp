@@ -1,3 +1,4 @@
+// The version that the build passes in.
 #include "tensorctl/version.h"
 
 namespace tensorctl {

@@ -1,3 +1,4 @@
+// Converts element by element, and checks that each value fits.
 #include "exchange/any_cast.h"
 
 #include <array>

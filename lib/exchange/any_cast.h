@@ -1,3 +1,4 @@
+// Casts between any two dtypes of numbers.
 #pragma once
 
 #include "tensorctl/rounding_mode.h"

@@ -1,3 +1,4 @@
+// Makes, merges and densifies gradients that touch only some rows.
 #include "tensorctl/indexed_slices.h"
 
 #include <algorithm>

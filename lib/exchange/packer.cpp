@@ -1,3 +1,4 @@
+// Plans packs by dtype and size, and copies tensors into and out of them.
 #include "tensorctl/packer.h"
 
 #include "core/checked.h"

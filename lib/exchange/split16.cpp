@@ -1,3 +1,4 @@
+// Narrows, adds and widens the parts of a 16-bit buffer.
 #include "tensorctl/split16.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Goes by ids, and by names where a file system ignores letter case.
 #include "io/file_set.h"
 
 #include <algorithm>

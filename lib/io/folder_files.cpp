@@ -1,3 +1,4 @@
+// Lists folders one after the other, without recursion.
 #include "io/folder_files.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Lists the folders around one, up to a fixed number of entries.
 #include "io/folder_search.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Derives locations, and guards against names that lead out of their folder.
 #include "io/location.h"
 
 #include <algorithm>

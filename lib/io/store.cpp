@@ -1,3 +1,4 @@
+// What a store answers when it cannot do something.
 #include "io/store.h"
 
 #include "core/fail.h"

@@ -1,3 +1,4 @@
+// What the transactions of all stores have in common.
 #include "io/transaction.h"
 
 #include <set>

@@ -1,3 +1,4 @@
+// Encodes the header, the field prefixes and the trailer.
 #include "native/framing.h"
 
 #include <protozero/buffer_string.hpp>

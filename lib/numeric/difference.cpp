@@ -1,3 +1,4 @@
+// Counts mismatches and measures distances, a block at a time.
 #include "numeric/difference.h"
 
 #include <algorithm>

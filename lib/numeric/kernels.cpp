@@ -1,3 +1,4 @@
+// Compiles the kernels for each instruction set, and picks one at first use.
 #include "numeric/kernels.h"
 
 #include <algorithm>

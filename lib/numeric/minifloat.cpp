@@ -1,3 +1,4 @@
+// Encodes and decodes by the widths of exponent and mantissa.
 #include "numeric/minifloat.h"
 
 #include <array>

@@ -1,3 +1,4 @@
+// Small float types, one value at a time.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// Sends each pair of dtypes to its kernel.
 #include "numeric/numbers.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Rounds values, widens them again, and sums the differences.
 #include "numeric/rounding.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Uses the transposing kernels where an axis is contiguous on each side.
 #include "numeric/strided_copy.h"
 
 #include <algorithm>

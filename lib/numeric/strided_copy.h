@@ -1,3 +1,4 @@
+// Copies elements between two layouts in memory.
 #pragma once
 
 #include <cstddef>

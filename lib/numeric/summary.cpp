@@ -1,3 +1,4 @@
+// Computes moments and a histogram, and merges those of two runs.
 #include "numeric/summary.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Statistics of a run of values.
 #pragma once
 
 #include "tensorctl/statistics.h"

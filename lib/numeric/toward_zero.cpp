@@ -1,3 +1,4 @@
+// Rounds to nearest, and steps back where that went away from zero.
 #include "numeric/toward_zero.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Float conversion with a choice of rounding.
 #pragma once
 
 #include <cstddef>

@@ -1,3 +1,4 @@
+// One plain loop for each common integer type.
 #include "numeric/widen.h"
 
 #include "core/checked.h"

@@ -1,3 +1,4 @@
+// Numbers of any dtype as f64.
 #pragma once
 
 #include <cstddef>

@@ -1,3 +1,4 @@
+// Reads the cgroup files.
 #include "os/cpu_quota.h"
 
 #include <algorithm>

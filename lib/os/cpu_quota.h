@@ -1,3 +1,4 @@
+// How much of the machine a container may use.
 #pragma once
 
 #include <optional>

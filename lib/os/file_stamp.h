@@ -1,3 +1,4 @@
+// Notices that an open file has changed.
 #pragma once
 
 #include <sys/stat.h>

@@ -1,3 +1,4 @@
+// Refills the buffer, and reports where a file is cut off.
 #include "pipeline/cursor.h"
 
 #include <algorithm>

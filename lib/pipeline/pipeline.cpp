@@ -1,3 +1,4 @@
+// Hands out steps within a window, so that memory stays bounded.
 #include "pipeline/pipeline.h"
 
 #include <algorithm>

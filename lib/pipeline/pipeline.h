@@ -1,3 +1,4 @@
+// Runs work on many threads, and finishes it in order.
 #pragma once
 
 #include <cstddef>

@@ -1,3 +1,4 @@
+// Keeps the observer of each thread.
 #include "tensorctl/progress.h"
 
 #include <utility>

@@ -1,3 +1,4 @@
+// Keeps the window of each thread.
 #include "pipeline/read_window.h"
 
 #include <atomic>

@@ -1,3 +1,4 @@
+// Joins the reads of many small tensors into few.
 #pragma once
 
 #include <array>

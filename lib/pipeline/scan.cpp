@@ -1,3 +1,4 @@
+// Cuts items into pieces, announces and reads them, and batches the small ones.
 #include "pipeline/scan.h"
 
 #include <algorithm>

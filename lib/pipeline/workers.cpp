@@ -1,3 +1,4 @@
+// A queue of jobs, whose indexes the threads take one by one.
 #include "pipeline/workers.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Takes over memory that a runtime has allocated.
 #pragma once
 
 #include <utility>

@@ -1,3 +1,4 @@
+// Bumps a pointer through a list of blocks.
 #include "reader/arena.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// The memory behind TensorResources.
 #pragma once
 
 #include <vector>

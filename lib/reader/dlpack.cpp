@@ -1,3 +1,4 @@
+// Maps dtypes to DLPack's, and keeps the values alive for the receiver.
 #include "tensorctl/dlpack.h"
 
 #include <array>

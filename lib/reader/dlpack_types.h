@@ -1,3 +1,4 @@
+// What the reader's own code needs of DLPack.
 #pragma once
 
 #include <dlpack/dlpack.h>

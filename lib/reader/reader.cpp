@@ -1,3 +1,4 @@
+// Hands out each tensor in place where it can, and decodes it otherwise.
 #include "tensorctl/reader.h"
 
 #include <algorithm>

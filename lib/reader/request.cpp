@@ -1,3 +1,4 @@
+// Works out the range and dtype, and decodes on the reader's threads.
 #include "reader/request.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Plans and carries out the reading of one tensor.
 #pragma once
 
 #include "pipeline/workers.h"

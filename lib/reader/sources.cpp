@@ -1,3 +1,4 @@
+// Makes an input of each kind of source, and opens bases as regular files.
 #include "reader/sources.h"
 
 

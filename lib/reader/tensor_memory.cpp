@@ -1,3 +1,4 @@
+// Decodes each tensor once, and gives pages back on release.
 #include "reader/tensor_memory.h"
 
 #include <algorithm>

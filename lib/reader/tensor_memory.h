@@ -1,3 +1,4 @@
+// Which tensors the reader holds in memory.
 #pragma once
 
 #include <functional>

@@ -1,3 +1,4 @@
+// Allocates, copies and adopts the tensors of a request.
 #include "tensorctl/tensor_resources.h"
 
 #include "core/checked.h"

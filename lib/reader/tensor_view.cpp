@@ -1,3 +1,4 @@
+// The checks behind typed access.
 #include "tensorctl/tensor_view.h"
 
 #include "core/checked.h"

@@ -1,3 +1,4 @@
+// A storage that is put together from boxes, such as the pieces of several ranks.
 #include <algorithm>
 
 #include "core/buffer.h"

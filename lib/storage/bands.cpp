@@ -1,3 +1,4 @@
+// Loads bands, and shares them between the views of one storage.
 #include "storage/bands.h"
 
 #include <algorithm>

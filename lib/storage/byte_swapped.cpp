@@ -1,3 +1,4 @@
+// A storage that turns big-endian elements around.
 #include "core/checked.h"
 #include "storage/unit_storage.h"
 #include "storage/views.h"

@@ -1,3 +1,4 @@
+// Joins the CRCs of the ranges that were read, in any order.
 #include "storage/checked_record.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// A storage with one CRC over all of its bytes.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// Stacks the lazy storages that give a tensor's plain values.
 #include "tensorctl/content.h"
 
 #include "core/checked.h"

@@ -1,3 +1,4 @@
+// A storage that converts floats as they are read.
 #include "storage/converted.h"
 
 #include "core/buffer.h"

@@ -1,3 +1,4 @@
+// Sees through a storage of converted floats.
 #pragma once
 
 #include "tensorctl/tensor.h"

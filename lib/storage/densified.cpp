@@ -1,3 +1,4 @@
+// A storage with the dense form of a sparse tensor.
 #include <algorithm>
 
 #include "core/buffer.h"

@@ -1,3 +1,4 @@
+// Narrows the candidates down by hashes, and then compares them.
 #include "storage/equal_bytes.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Finds storages that hold the same bytes.
 #pragma once
 
 #include "tensorctl/storage_manager.h"

@@ -1,3 +1,4 @@
+// A cache of one value.
 #pragma once
 
 #include <memory>

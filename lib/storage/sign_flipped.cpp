@@ -1,3 +1,4 @@
+// A storage that negates or conjugates elements.
 #include "numeric/minifloat.h"
 #include "storage/unit_storage.h"
 #include "storage/views.h"

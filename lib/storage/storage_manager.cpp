@@ -1,3 +1,4 @@
+// Merges overlapping memory into storages, and trims what no view uses.
 #include "tensorctl/storage_manager.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Splits a view into parts that each fit the window.
 #include "storage/strided_read.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Groups tensors by their storages and views.
 #include "storage/ties.h"
 
 #include <map>

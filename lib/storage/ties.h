@@ -1,3 +1,4 @@
+// Which tensors are the same view of the same memory.
 #pragma once
 
 #include <span>

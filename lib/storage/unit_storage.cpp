@@ -1,3 +1,4 @@
+// Widens a byte range to units, and cuts the result back.
 #include "storage/unit_storage.h"
 
 #include <algorithm>

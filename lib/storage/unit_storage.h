@@ -1,3 +1,4 @@
+// A base for storages that work on whole elements.
 #pragma once
 
 #include "core/storages.h"

@@ -1,3 +1,4 @@
+// Sums in f64, and rounds once.
 #include "storage/weighted_mean.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// A storage with the mean of others.
 #pragma once
 
 #include <vector>

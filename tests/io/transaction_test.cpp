@@ -52,7 +52,7 @@ class FaultyFileSystem final : public FileSystem {
 bool replace_files(const TemporaryFolder& folder, const std::vector<std::string>& names, FileSystem& file_system) {
   for (const std::string& name : names) write_file(folder / name, "old");
   try {
-    Transaction transaction({.overwrite = true}, file_system);
+    LocalTransaction transaction({.overwrite = true}, file_system);
     for (const std::string& name : names) transaction.create(folder / name).write(as_bytes("new"));
     transaction.commit();
     return true;
@@ -106,7 +106,7 @@ TEST_CASE("transaction: a replaced file keeps its mode, and a new one follows th
   write_file(folder / "old", "old");
   fs::permissions(folder / "old", static_cast<fs::perms>(0604));
   const mode_t previous = ::umask(027);
-  Transaction transaction({.overwrite = true});
+  LocalTransaction transaction({.overwrite = true});
   transaction.create(folder / "old");
   transaction.create(folder / "new");
   transaction.commit();
@@ -118,7 +118,7 @@ TEST_CASE("transaction: a replaced file keeps its mode, and a new one follows th
 TEST_CASE("transaction: a file that appears meanwhile is not replaced without permission") {
   const TemporaryFolder folder;
   check_error(ErrorCode::exists, "already exists", [&] {
-    Transaction transaction({});
+    LocalTransaction transaction({});
     transaction.create(folder / "a").write(as_bytes("ours"));
     write_file(folder / "a", "theirs");
     transaction.commit();
@@ -138,7 +138,7 @@ TEST_CASE("file: one that shrinks while it is open gives an error") {
 TEST_CASE("transaction: reserving more than the disk has takes none of it") {
   const TemporaryFolder folder;
   const std::uintmax_t before = fs::space(folder.path()).available;
-  Transaction transaction({});
+  LocalTransaction transaction({});
   transaction.create(folder / "a").reserve(before + (std::uint64_t{8} << 30));
   CHECK(fs::space(folder.path()).available > before / 2);
 }
@@ -167,14 +167,14 @@ TEST_CASE("transaction: it does without links and exclusive renames") {
     CAPTURE(error);
     const TemporaryFolder folder;
     PlainFileSystem file_system(error);
-    Transaction transaction({}, file_system);
+    LocalTransaction transaction({}, file_system);
     for (const char* name : {"a", "index"}) transaction.create(folder / name).write(as_bytes(name));
     transaction.commit();
     CHECK(read_file(folder / "a") == "a");
     CHECK(read_file(folder / "index") == "index");
 
     check_error(ErrorCode::exists, "already exists", [&] {
-      Transaction late({}, file_system);
+      LocalTransaction late({}, file_system);
       late.create(folder / "b").write(as_bytes("ours"));
       write_file(folder / "b", "theirs");
       late.commit();
@@ -253,7 +253,7 @@ TEST_CASE("transaction: a mounted file is written in place, and the staged copy 
   const auto replace = [&](bool is_full) {
     write_file(folder / "a", "old and longer");
     MountedFileSystem file_system(is_full);
-    Transaction transaction({.overwrite = true}, file_system);
+    LocalTransaction transaction({.overwrite = true}, file_system);
     transaction.create(folder / "a").write(as_bytes("new"));
     transaction.commit();
   };

@@ -66,7 +66,7 @@ TEST_CASE("scan: small pieces of files come back right in any order, and a file 
   for (const std::string& content : contents) {
     const fs::path path = folder / std::to_string(files.size());
     write_file(path, content);
-    files.push_back(open_file(path, false));
+    files.push_back(open_file(path));
   }
   std::mt19937_64 random(5);
   std::vector<ScanItem> items;

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "support/support.h"
+#include <set>
 
 namespace tensorctl::testing {
 
@@ -52,20 +53,43 @@ inline void read_all_tensors(const Checkpoint& checkpoint) {
   return *found;
 }
 
-/// Flips a bit in every `step`th byte, and counts the results that `use` refuses. Anything but an Error fails the test.
-inline std::size_t count_refused_flips(const std::string& file, std::size_t step,
-                                       const std::function<void(std::string)>& use) {
-  std::size_t refused = 0;
+/// Flips a bit in every `step`th byte, and gives `use` each result.
+inline void for_each_flip(const std::string& file, std::size_t step, const std::function<void(std::string)>& use) {
   for (std::size_t position = 0; position < file.size(); position += step) {
+    CAPTURE(position);
     std::string damaged = file;
     damaged[position] = static_cast<char>(damaged[position] ^ 1 << position / step % 8);
-    try {
-      use(std::move(damaged));
-    } catch (const Error&) {
-      ++refused;
-    }
+    use(std::move(damaged));
   }
-  return refused;
+}
+
+/// What `open` gives, with every tensor read. Nothing if that is refused, which must be for a fault of the file.
+inline std::optional<Checkpoint> unless_refused(const std::function<Checkpoint()>& open) {
+  try {
+    Checkpoint checkpoint = open();
+    read_all_tensors(checkpoint);
+    return checkpoint;
+  } catch (const Error& error) {
+    CHECK_MESSAGE((error.code() != ErrorCode::io && error.code() != ErrorCode::exists), error.what());
+    return std::nullopt;
+  }
+}
+
+/// For a format without checksums, where a flip may give another sound file. That file must then be written back by
+/// `write` with the values that were read, or be refused there.
+inline void check_flips_survive_a_copy(const std::string& file, std::size_t step,
+                                       const std::function<std::string(const Checkpoint&)>& write) {
+  for_each_flip(file, step, [&](const std::string& damaged) {
+    const std::optional<Checkpoint> read = unless_refused([&] { return loaded(damaged); });
+    const auto copy = read ? unless_refused([&] { return loaded(write(*read)); }) : std::nullopt;
+    if (!read || !copy) return;
+    const auto values = [](const Checkpoint& checkpoint) {
+      std::set<std::string> all;
+      for (const Tensor& tensor : checkpoint.tensors()) all.insert(bytes_of(tensor));
+      return all;
+    };
+    CHECK((values(*copy) == values(*read)));
+  });
 }
 
 }  // namespace tensorctl::testing

@@ -19,7 +19,7 @@ inline rank_set::SetIndex write_ranks(const fs::path& folder, float offset = 0,
     part.metadata.set("step", 7);
     const std::string name = rank_set::fresh_file_name(rank);
     const std::string bytes = saved(part);
-    Transaction transaction({.sync = &file_system != &real_file_system()}, file_system);
+    LocalTransaction transaction({.sync = &file_system != &real_file_system()}, file_system);
     transaction.create(folder / name).write(as_bytes(bytes));
     transaction.commit();
     index.files.push_back(rank_set::identify(name, *storage_of(bytes)));

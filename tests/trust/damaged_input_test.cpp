@@ -130,7 +130,7 @@ TEST_CASE("writers: a set is not put in place while another writer has its turn"
   other->take_turn();
   std::atomic<bool> is_staged = false;
   std::thread writer([&] {
-    Transaction transaction({.sync = false});
+    LocalTransaction transaction({.sync = false});
     transaction.create(folder / "part");
     transaction.create(folder / "index");
     is_staged = true;
@@ -155,7 +155,7 @@ TEST_CASE("leftovers: a commit removes those of dead writers of the same output,
   for (const std::string& name : folder.names())
     fs::last_write_time(folder / name, fs::last_write_time(folder / name) - std::chrono::hours(25));
 
-  Transaction alive({.overwrite = true, .sync = false});
+  LocalTransaction alive({.overwrite = true, .sync = false});
   alive.create(folder / "m.safetensors");
   const fs::path staged = alive.preview().value();
   write_as(three_tensors(10), folder / "m.safetensors");

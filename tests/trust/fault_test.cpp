@@ -3,10 +3,13 @@
 #include <set>
 
 #include "formats/bigdl/bigdl_writer.h"
-#include "ops/convert/convert_through.h"
+#include "ops/convert/conversion.h"
 #include "support/fixtures.h"
 #include "support/rank_sets.h"
 #include "trust/disks.h"
+#include "io/local/write/local_transaction.h"
+#include "catalog/open.h"
+#include "io/local/local_store.h"
 
 namespace tensorctl::testing {
 namespace {
@@ -105,11 +108,11 @@ class Replacement {
     const SaveOptions options{.base = scenario_.is_incremental ? folder / "base.tckpt" : "", .threads = 1};
     if (scenario_.is_set && scenario_.output == "m.bigdl") {
       // Through convert(), only a model of over 2 GiB gets a weight file.
-      Transaction transaction({.overwrite = true}, file_system);
-      bigdl::write_model(checkpoint, {transaction, folder / scenario_.output, options, {}, false}, 0);
+      LocalTransaction transaction({.overwrite = true}, file_system);
+      bigdl::write_model(checkpoint, {transaction, folder / scenario_.output, options, {}, false, catalog_opener}, 0);
       return transaction.commit();
     }
-    convert_through(file_system, checkpoint, folder / scenario_.output, {.save = options, .shard_bytes = shard_bytes});
+    convert(checkpoint, Location(local_store(file_system), folder / scenario_.output), {.save = options, .shard_bytes = shard_bytes});
   }
 
   /// Empty where it refuses to open. One that opens must read.
@@ -204,7 +207,7 @@ float first_of_rank_set(const TemporaryFolder& folder) {
 }
 
 void replace_rank_set(const TemporaryFolder& folder, FileSystem& disk) {
-  rank_set::commit(folder.path(), write_ranks(folder.path(), 10, disk), true, disk);
+  rank_set::commit({local_store(disk), folder.path()}, write_ranks(folder.path(), 10, disk), true, catalog_opener);
 }
 
 TEST_CASE("faults: a set of rank files always opens, as the old one or the new one") {

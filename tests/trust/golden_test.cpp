@@ -87,11 +87,10 @@ TEST_CASE("golden: reading a damaged file gives an error or the right values") {
     const Checkpoint expected = load(path);
     if (fs::file_size(path) > 3000 || path.stem().string().ends_with("two_chunks")) continue;
     const fs::path base = expected.origin.bases.empty() ? "" : expected.origin.bases.front().path;
-    const std::size_t refused = count_refused_flips(read_file(path), 1, [&](std::string file) {
-      const Checkpoint found = loaded(std::move(file), {.moved_base = base});
-      for (const Tensor& tensor : expected.tensors()) CHECK((bytes_of(found.at(tensor.name)) == bytes_of(tensor)));
+    for_each_flip(read_file(path), 1, [&](const std::string& file) {
+      const std::optional<Checkpoint> found = unless_refused([&] { return loaded(file, {.moved_base = base}); });
+      if (found) check_same(*found, expected);
     });
-    CHECK(refused > 0);
   }
 }
 

@@ -1,3 +1,4 @@
+// Runs the command, and turns any failure into a line and a status.
 
 #include <algorithm>
 #include <new>

@@ -1,3 +1,4 @@
+// Ranks the names that transformers, diffusers and PEFT look for.
 #include "catalog/layouts/model_folder.h"
 
 #include <algorithm>

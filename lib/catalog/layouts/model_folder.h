@@ -1,3 +1,4 @@
+// Which file a model folder opens as.
 #pragma once
 
 #include <filesystem>

@@ -1,3 +1,4 @@
+// Reads the weight map of an index, and merges the shards that it names.
 #include "catalog/layouts/shard_index.h"
 
 #include <map>

@@ -1,3 +1,4 @@
+// xxHash, compiled for AVX2.
 #include "codec/xxh3/this_variant.h"
 
 namespace tensorctl::xxh3 {

@@ -1,3 +1,4 @@
+// xxHash, compiled for any CPU of the architecture.
 #include "codec/xxh3/this_variant.h"
 
 namespace tensorctl::xxh3 {

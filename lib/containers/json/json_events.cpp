@@ -1,3 +1,4 @@
+// Adapts nlohmann's SAX parser, and brings JSON files into the form that it takes.
 #include "containers/json/json_events.h"
 
 #include <algorithm>

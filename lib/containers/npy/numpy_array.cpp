@@ -1,3 +1,4 @@
+// Maps NumPy's dtype strings to ours, and makes a tensor of an array's bytes.
 #include "containers/npy/numpy_array.h"
 
 #include <algorithm>

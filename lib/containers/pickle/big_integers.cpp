@@ -1,3 +1,4 @@
+// Converts integers of any size between bytes and decimal digits.
 #include "containers/pickle/big_integers.h"
 
 #include <algorithm>

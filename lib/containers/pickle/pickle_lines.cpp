@@ -1,3 +1,4 @@
+// Parses the numbers and quoted strings of a text pickle.
 #include "containers/pickle/pickle_lines.h"
 
 #include "core/values/python_text.h"

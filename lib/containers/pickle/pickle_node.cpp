@@ -1,3 +1,4 @@
+// The checked accessors of a pickle's nodes.
 #include <array>
 #include <bit>
 

@@ -1,3 +1,4 @@
+// The instructions of Python's pickle machine.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// The pickle stack machine, which builds nodes instead of objects.
 #include "containers/pickle/pickle_parser.h"
 
 #include <algorithm>

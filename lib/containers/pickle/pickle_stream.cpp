@@ -1,3 +1,4 @@
+// Counts what a pickle takes, against the limits.
 #include "containers/pickle/pickle_stream.h"
 
 #include "containers/pickle/pickle_opcodes.h"

@@ -1,3 +1,4 @@
+// The bytes of one pickle, read in order.
 #pragma once
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Emits the opcodes for each kind of value.
 #include "containers/pickle/pickle_writer.h"
 
 #include <bit>

@@ -1,3 +1,4 @@
+// Writing pickles.
 #pragma once
 
 #include <functional>

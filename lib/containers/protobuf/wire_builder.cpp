@@ -1,3 +1,4 @@
+// Encodes fields, and streams the finished message to a sink.
 #include "containers/protobuf/wire_builder.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Builds protobuf messages whose large fields stay in their storages until they are written.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// Counts the fields of a large message before anything is built from them.
 #include "containers/protobuf/wire_count.h"
 
 #include <algorithm>

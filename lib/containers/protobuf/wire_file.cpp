@@ -1,3 +1,4 @@
+// Reads field keys and lengths through the cursor, and checks each against its message.
 #include "containers/protobuf/wire_file.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Presents packed or unpacked repeated fields as a storage of elements.
 #include "containers/protobuf/wire_values.h"
 
 #include <algorithm>

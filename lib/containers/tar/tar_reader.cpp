@@ -1,3 +1,4 @@
+// Walks the headers of a tar archive.
 #include "containers/tar/tar_reader.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// The CRC-32 of zip members.
 #include "containers/zip/zip_format.h"
 
 #include <libdeflate.h>

@@ -1,3 +1,4 @@
+// Reads the central directory, and checks, inflates and verifies members.
 #include "containers/zip/zip_reader.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// The members of a zip archive, as lazy storages.
 #pragma once
 
 #include <string>

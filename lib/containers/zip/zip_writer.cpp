@@ -1,3 +1,4 @@
+// Streams stored members, and ends with their directory.
 #include "containers/zip/zip_writer.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Writing zip archives without seeking.
 #pragma once
 
 #include <span>

@@ -1,3 +1,4 @@
+// Grows the maps and lists that a path leads through.
 #include "core/values/path_tree.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// From flat paths back to a tree.
 #pragma once
 
 #include <map>

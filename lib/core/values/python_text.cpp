@@ -1,3 +1,4 @@
+// Codes characters as UTF-8, lone surrogates included.
 #include "core/values/python_text.h"
 
 #include <array>

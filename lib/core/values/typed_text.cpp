@@ -1,3 +1,4 @@
+// Parses text as a value of a named type.
 #include "core/values/typed_text.h"
 
 #include <algorithm>

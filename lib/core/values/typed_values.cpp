@@ -1,3 +1,4 @@
+// Wraps bytes and numbers as values that remember their exact type.
 #include "core/values/typed_values.h"
 
 #include <bit>

@@ -1,3 +1,4 @@
+// Compares, prints and searches trees of values.
 #include "tensorctl/value.h"
 
 #include <algorithm>

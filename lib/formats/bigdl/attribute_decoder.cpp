@@ -1,3 +1,4 @@
+// Turns BigDL's attribute messages into values.
 #include "containers/protobuf/wire_builder.h"
 #include "core/format.h"
 #include "core/values/typed_values.h"

@@ -1,3 +1,4 @@
+// Turns values back into BigDL's attribute messages.
 #include "containers/protobuf/wire_builder.h"
 #include "core/checked.h"
 #include "core/values/typed_values.h"

@@ -1,3 +1,4 @@
+// Recognises a module message, and reads its tree and its tensors.
 #include "formats/bigdl/bigdl_reader.h"
 
 #include <algorithm>

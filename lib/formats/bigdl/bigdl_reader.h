@@ -1,3 +1,4 @@
+// Reading BigDL models.
 #pragma once
 
 #include "formats/kit/input_format.h"

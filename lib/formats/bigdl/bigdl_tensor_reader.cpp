@@ -1,3 +1,4 @@
+// Decodes tensor and storage messages, and matches them by id.
 #include "formats/bigdl/bigdl_tensor_reader.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Encodes tensor and storage messages.
 #include "formats/bigdl/bigdl_tensor_writer.h"
 
 #include <algorithm>

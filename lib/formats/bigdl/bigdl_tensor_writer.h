@@ -1,3 +1,4 @@
+// The tensors of a BigDL model that is being written.
 #pragma once
 
 #include <unordered_map>

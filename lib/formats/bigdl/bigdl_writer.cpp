@@ -1,3 +1,4 @@
+// Nests the graph's nodes as modules, and moves the weights to a file of their own if need be.
 #include "formats/bigdl/bigdl_writer.h"
 
 #include "core/fail.h"

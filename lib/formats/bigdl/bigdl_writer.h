@@ -1,3 +1,4 @@
+// Writing BigDL models.
 #pragma once
 
 #include "formats/kit/output_format.h"

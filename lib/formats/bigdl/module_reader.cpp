@@ -1,3 +1,4 @@
+// Names the modules, and orders them by their edges.
 #include "formats/bigdl/module_reader.h"
 
 #include <algorithm>

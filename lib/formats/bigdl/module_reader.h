@@ -1,3 +1,4 @@
+// From BigDL's nested modules to a graph.
 #pragma once
 
 #include "formats/bigdl/bigdl_tensor_reader.h"

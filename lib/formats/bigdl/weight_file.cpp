@@ -1,3 +1,4 @@
+// Finds, reads and writes the weight file, with its digest.
 #include "formats/bigdl/weight_file.h"
 
 #include <mutex>

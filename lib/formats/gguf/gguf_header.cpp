@@ -1,3 +1,4 @@
+// Parses the header of each version, in either byte order.
 #include "formats/gguf/gguf_header.h"
 
 #include <algorithm>

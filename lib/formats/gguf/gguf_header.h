@@ -1,3 +1,4 @@
+// The header of a GGUF file: its metadata and its list of tensors.
 #pragma once
 
 #include <vector>

@@ -1,3 +1,4 @@
+// The table of defined keys.
 #include "formats/gguf/gguf_keys.h"
 
 #include <array>

@@ -1,3 +1,4 @@
+// Chooses a GGUF type for each value, and encodes it.
 #include "formats/gguf/gguf_metadata.h"
 
 #include <algorithm>

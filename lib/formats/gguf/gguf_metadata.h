@@ -1,3 +1,4 @@
+// From our metadata to GGUF's typed keys.
 #pragma once
 
 #include <optional>

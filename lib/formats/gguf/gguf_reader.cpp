@@ -1,3 +1,4 @@
+// Places each tensor in its file, and joins the parts of a split model.
 #include "formats/gguf/gguf_reader.h"
 
 #include <algorithm>

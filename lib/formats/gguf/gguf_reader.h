@@ -1,3 +1,4 @@
+// Reading GGUF files.
 #pragma once
 
 #include "formats/kit/input_format.h"

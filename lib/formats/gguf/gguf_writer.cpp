@@ -1,3 +1,4 @@
+// Writes one file or several parts, and knows which tensors llama.cpp needs in f32.
 #include "formats/gguf/gguf_writer.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Writing GGUF files.
 #pragma once
 
 #include "formats/kit/output_format.h"

@@ -1,3 +1,4 @@
+// Finds the gaps between claimed ranges, and reports those that are no padding.
 #include "formats/kit/claimed_ranges.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Knows other formats, archives and failed downloads by their first bytes.
 #include "formats/kit/diagnose.h"
 
 #include <array>

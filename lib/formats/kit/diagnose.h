@@ -1,3 +1,4 @@
+// Says what a file or a folder is, when it is no checkpoint that we read.
 #pragma once
 
 #include "formats/kit/input_format.h"

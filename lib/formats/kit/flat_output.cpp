@@ -1,3 +1,4 @@
+// Names the ties, sparse layouts and metadata that a flat list loses.
 #include "formats/kit/flat_output.h"
 
 #include "core/fail.h"

@@ -1,3 +1,4 @@
+// Opens a file, and reads its head for the probes.
 #include <algorithm>
 
 #include "core/fail.h"

@@ -1,3 +1,4 @@
+// Compares a piece at a time.
 #include "formats/kit/same_bytes.h"
 
 #include <algorithm>

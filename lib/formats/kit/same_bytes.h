@@ -1,3 +1,4 @@
+// Tells whether two storages hold the same bytes.
 #pragma once
 
 #include "tensorctl/storage.h"

@@ -1,3 +1,4 @@
+// Opens each side file once, and accounts for its bytes.
 #include "formats/kit/side_files.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Values that lie in other files than the model's own.
 #pragma once
 
 #include <map>

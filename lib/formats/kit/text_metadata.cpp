@@ -1,3 +1,4 @@
+// Flattens a tree to text, and names what that loses.
 #include "formats/kit/text_metadata.h"
 
 #include <set>

@@ -1,3 +1,4 @@
+// Metadata for formats that hold only pairs of strings.
 #pragma once
 
 #include <optional>

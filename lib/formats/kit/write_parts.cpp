@@ -1,3 +1,4 @@
+// Scans the parts into a sink, with padding.
 #include "formats/kit/write_parts.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Writes a file that is a list of storages at offsets.
 #pragma once
 
 #include <span>

@@ -1,3 +1,4 @@
+// Parses and prints the Python literal in the header.
 #include "formats/numpy/npy_header.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Makes a tensor of each array, and reads arrays of objects as pickles.
 #include "formats/numpy/numpy_reader.h"
 
 #include <algorithm>

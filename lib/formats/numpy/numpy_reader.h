@@ -1,3 +1,4 @@
+// Reading .npy and .npz files.
 #pragma once
 
 #include "formats/kit/input_format.h"

@@ -1,3 +1,4 @@
+// Puts a header before each tensor, and pads strings to one width.
 #include "formats/numpy/numpy_writer.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Writing .npy and .npz files.
 #pragma once
 
 #include "formats/kit/output_format.h"

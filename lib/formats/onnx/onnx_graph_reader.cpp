@@ -1,3 +1,4 @@
+// Decodes nodes, attributes and functions, and keeps the other fields as they are.
 #include "formats/onnx/onnx_graph_reader.h"
 
 #include <algorithm>

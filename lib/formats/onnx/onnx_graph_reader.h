@@ -1,3 +1,4 @@
+// Reading ONNX graphs.
 #pragma once
 
 #include <unordered_map>

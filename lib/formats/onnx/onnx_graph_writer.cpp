@@ -1,3 +1,4 @@
+// Encodes nodes, attributes and functions around the fields that were kept.
 #include "formats/onnx/onnx_graph_writer.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Writing ONNX graphs.
 #pragma once
 
 #include <unordered_map>

@@ -1,3 +1,4 @@
+// Recognises the top-level message, and reads the model's own fields.
 #include "formats/onnx/onnx_reader.h"
 
 #include <algorithm>

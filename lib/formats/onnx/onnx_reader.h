@@ -1,3 +1,4 @@
+// Reading ONNX models and lone tensors.
 #pragma once
 
 #include "formats/kit/input_format.h"

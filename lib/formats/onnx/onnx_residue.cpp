@@ -1,3 +1,4 @@
+// Encodes and decodes the residues of graphs and tensors.
 #include "formats/onnx/onnx_residue.h"
 
 #include <vector>

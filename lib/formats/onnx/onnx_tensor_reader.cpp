@@ -1,3 +1,4 @@
+// Finds values in raw data, typed fields and external files.
 #include "formats/onnx/onnx_tensor_reader.h"
 
 #include <algorithm>

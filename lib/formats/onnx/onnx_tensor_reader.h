@@ -1,3 +1,4 @@
+// Reading ONNX tensors.
 #pragma once
 
 #include <map>

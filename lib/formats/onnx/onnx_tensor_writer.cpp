@@ -1,3 +1,4 @@
+// Encodes tensors inline, or as ranges of one external data file.
 #include "formats/onnx/onnx_tensor_writer.h"
 
 #include "core/checked.h"

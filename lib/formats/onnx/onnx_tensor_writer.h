@@ -1,3 +1,4 @@
+// Writing ONNX tensors.
 #pragma once
 
 #include <optional>

@@ -1,3 +1,4 @@
+// Writes the model's own fields, and decides whether it needs external data.
 #include "formats/onnx/onnx_writer.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Writing ONNX models.
 #pragma once
 
 #include "formats/kit/output_format.h"

@@ -1,3 +1,4 @@
+// Pickles the table of attributes, and moves its entries when paths change.
 #include "formats/pytorch/attributes.h"
 
 #include <unordered_map>

@@ -1,3 +1,4 @@
+// Reads the storages, tensors and pickle of torch's tar container.
 #include "formats/pytorch/legacy_tar.h"
 
 #include <algorithm>

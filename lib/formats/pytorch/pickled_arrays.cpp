@@ -1,3 +1,4 @@
+// Recognises the calls that rebuild an array or a dtype.
 #include "formats/pytorch/pickled_arrays.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Finds a module's parameters, buffers and children in its pickled state.
 #include "formats/pytorch/pickled_modules.h"
 
 namespace tensorctl::pytorch {

@@ -1,3 +1,4 @@
+// The table of known Python types, and their conversions.
 #include "formats/pytorch/python_values.h"
 
 #include <algorithm>

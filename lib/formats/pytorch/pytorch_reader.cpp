@@ -1,3 +1,4 @@
+// Sends a file to the reader of single files, or to that of distributed checkpoints.
 #include "formats/pytorch/pytorch_reader.h"
 
 #include "formats/pytorch/distributed/distributed.h"

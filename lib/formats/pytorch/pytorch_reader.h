@@ -1,3 +1,4 @@
+// Reading PyTorch checkpoints.
 #pragma once
 
 #include "formats/kit/input_format.h"

@@ -1,3 +1,4 @@
+// Lists and opens the records of an archive, or of a folder.
 #include "formats/pytorch/records.h"
 
 #include "containers/zip/zip_reader.h"

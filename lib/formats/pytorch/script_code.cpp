@@ -1,3 +1,4 @@
+// Scans class definitions for their parameters and buffers.
 #include "formats/pytorch/script_code.h"
 
 #include <algorithm>

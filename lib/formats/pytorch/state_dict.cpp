@@ -1,3 +1,4 @@
+// Walks the metadata tree for the marks of module attributes.
 #include "formats/pytorch/state_dict.h"
 
 #include <unordered_set>

@@ -1,3 +1,4 @@
+// One function for each of torch's ways to pickle a tensor.
 #include "formats/pytorch/tensor_rebuilder.h"
 
 #include <algorithm>

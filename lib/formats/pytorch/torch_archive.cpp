@@ -1,3 +1,4 @@
+// Matches the storages that the pickles name to the archive's records.
 #include "formats/pytorch/torch_archive.h"
 
 #include <algorithm>

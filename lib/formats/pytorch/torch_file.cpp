@@ -1,3 +1,4 @@
+// Tells the containers apart, and reads the run of pickles of the older one.
 #include "formats/pytorch/torch_file.h"
 
 #include <algorithm>

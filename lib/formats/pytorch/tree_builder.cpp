@@ -1,3 +1,4 @@
+// Walks a pickle's nodes, and names each tensor by its path.
 #include "formats/pytorch/tree_builder.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// From a parsed pickle to named tensors and a metadata tree.
 #pragma once
 
 #include <string>

@@ -1,3 +1,4 @@
+// Searches a pickle for data that the tree left behind.
 #include "formats/pytorch/unplaced.h"
 
 #include <set>

@@ -1,3 +1,4 @@
+// Joins the pieces of each tensor by the offsets that the files note.
 #include "formats/safetensors/piece_set.h"
 
 #include <algorithm>

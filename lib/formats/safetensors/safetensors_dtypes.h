@@ -1,3 +1,4 @@
+// The names that safetensors gives to dtypes.
 #pragma once
 
 #include <array>

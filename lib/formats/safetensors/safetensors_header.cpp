@@ -1,3 +1,4 @@
+// Builds the entries from JSON events, and checks each.
 #include "formats/safetensors/safetensors_header.h"
 
 #include <algorithm>

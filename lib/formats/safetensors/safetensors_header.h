@@ -1,3 +1,4 @@
+// The JSON header of a safetensors file.
 #pragma once
 
 #include <string>

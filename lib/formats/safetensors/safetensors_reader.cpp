@@ -1,3 +1,4 @@
+// Checks that the entries cover the data, or salvages those that are whole.
 #include "formats/safetensors/safetensors_reader.h"
 
 #include <algorithm>

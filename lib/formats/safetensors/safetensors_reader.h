@@ -1,3 +1,4 @@
+// Reading safetensors files.
 #pragma once
 
 #include "formats/kit/input_format.h"

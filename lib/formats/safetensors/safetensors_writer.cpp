@@ -1,3 +1,4 @@
+// Writes one file, or shards with their index.
 #include "formats/safetensors/safetensors_writer.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Parses the noted offsets, and refuses a file of pieces that is opened alone.
 #include "formats/safetensors/saved_offsets.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Recognises a rank's file by its name and by the placements of its tensors.
 #include "formats/tckpt/lone_rank_file.h"
 
 #include <algorithm>

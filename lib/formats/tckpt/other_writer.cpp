@@ -1,3 +1,4 @@
+// Finds torch's indexes, and retires them after a commit.
 #include "formats/tckpt/other_writer.h"
 
 #include <algorithm>

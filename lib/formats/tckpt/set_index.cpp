@@ -1,3 +1,4 @@
+// Encodes, decodes and checks the index.
 #include "formats/tckpt/set_index.h"
 
 #include <random>

@@ -1,3 +1,4 @@
+// Opens the ranks' files, and assembles each tensor from its pieces.
 #include "formats/tckpt/set_reader.h"
 
 #include <algorithm>

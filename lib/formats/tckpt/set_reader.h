@@ -1,3 +1,4 @@
+// Reading a rank set.
 #pragma once
 
 #include "formats/kit/input_format.h"

@@ -1,3 +1,4 @@
+// Checks that the set opens, replaces the index, and removes the old files.
 #include "formats/tckpt/set_writer.h"
 
 #include <unordered_set>

@@ -1,3 +1,4 @@
+// Committing a rank set.
 #pragma once
 
 #include "formats/tckpt/set_index.h"

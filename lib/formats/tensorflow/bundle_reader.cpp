@@ -1,3 +1,4 @@
+// Decodes the entries of an index, and joins partitioned variables.
 #include "formats/tensorflow/bundle_reader.h"
 
 #include <algorithm>
@@ -161,7 +162,7 @@ class BundleReader {
 
   void claim(const Entry& entry) {
     if (entry.size != 0)
-      data_files_.claim(data_file_name(prefix_, entry.shard, shard_count_), entry.offset, entry.size);
+      data_files_.claim(index_.place.at(data_file_name(prefix_, entry.shard, shard_count_)), entry.offset, entry.size);
   }
 
   /// A data file that no entry lies in is empty, unless the index is not the one that was written with it.

@@ -1,3 +1,4 @@
+// Reading checkpoint bundles.
 #pragma once
 
 #include "formats/kit/input_format.h"

@@ -1,3 +1,4 @@
+// Converts between that form and our string tensors.
 #include "formats/tensorflow/bundle_strings.h"
 
 #include <algorithm>

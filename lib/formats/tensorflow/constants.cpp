@@ -1,3 +1,4 @@
+// Decodes a TensorProto, whose last value may stand for all the rest.
 #include "formats/tensorflow/constants.h"
 
 #include "containers/protobuf/wire_values.h"

@@ -1,3 +1,4 @@
+// The values of Const nodes.
 #pragma once
 
 #include <optional>

@@ -1,3 +1,4 @@
+// Follows prefixes, data files and "checkpoint" files to an index.
 #include "formats/tensorflow/entry_files.h"
 
 #include <algorithm>

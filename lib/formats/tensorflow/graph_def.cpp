@@ -1,3 +1,4 @@
+// Decodes nodes, attributes and the library of functions.
 #include "formats/tensorflow/graph_def.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// From a GraphDef to a graph.
 #pragma once
 
 #include "containers/protobuf/wire_file.h"

@@ -1,3 +1,4 @@
+// Packs and unpacks such elements as they are read.
 #include "formats/tensorflow/narrow_types.h"
 
 #include <algorithm>

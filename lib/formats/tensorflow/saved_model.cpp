@@ -1,3 +1,4 @@
+// Chooses a meta graph, and links its variables and signatures.
 #include "formats/tensorflow/saved_model.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Reading SavedModels.
 #pragma once
 
 #include "formats/kit/input_format.h"

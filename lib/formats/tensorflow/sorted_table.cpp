@@ -1,3 +1,4 @@
+// Reads and writes the blocks of the table.
 #include "formats/tensorflow/sorted_table.h"
 
 #include <snappy-c.h>

@@ -1,3 +1,4 @@
+// Recognises bundles, SavedModels and frozen graphs.
 #include "formats/tensorflow/tensorflow_reader.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// The kinds of TensorFlow file that we read.
 #pragma once
 
 #include "formats/kit/input_format.h"

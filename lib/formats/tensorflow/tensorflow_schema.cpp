@@ -1,3 +1,4 @@
+// Helpers for the messages and names that bundles and graphs share.
 #include "formats/tensorflow/tensorflow_schema.h"
 
 #include "core/format.h"

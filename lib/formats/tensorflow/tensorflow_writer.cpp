@@ -1,3 +1,4 @@
+// Streams the data file, and then writes its index.
 #include "formats/tensorflow/tensorflow_writer.h"
 
 #include <algorithm>

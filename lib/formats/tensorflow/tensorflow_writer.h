@@ -1,3 +1,4 @@
+// Writing checkpoint bundles.
 #pragma once
 
 #include "formats/kit/output_format.h"

@@ -1,3 +1,4 @@
+// The mean of checkpoints.
 #pragma once
 
 #include <vector>

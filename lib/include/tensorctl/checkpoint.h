@@ -1,3 +1,4 @@
+// A checkpoint, and where it came from.
 #pragma once
 
 #include <cstdint>

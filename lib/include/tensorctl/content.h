@@ -1,3 +1,4 @@
+// Reading a tensor's values, whatever its layout.
 #pragma once
 
 #include <string>

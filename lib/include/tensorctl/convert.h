@@ -1,3 +1,4 @@
+// Writing a checkpoint in any format.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// Comparing two checkpoints.
 #pragma once
 
 #include <cstdint>

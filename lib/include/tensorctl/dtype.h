@@ -1,3 +1,4 @@
+// The types that elements can have.
 #pragma once
 
 #include <complex>

@@ -1,3 +1,4 @@
+// The library's exception.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// A few of a tensor's values, to look at.
 #pragma once
 
 #include <string>

@@ -1,3 +1,4 @@
+// The graph that a checkpoint may hold beside its tensors.
 #pragma once
 
 #include <string>

@@ -1,3 +1,4 @@
+// A graph as text, or for Graphviz.
 #pragma once
 
 #include <string>

@@ -1,3 +1,4 @@
+// Gradients that touch only some rows of a tensor.
 #pragma once
 
 #include <optional>

@@ -1,3 +1,4 @@
+// Describing a checkpoint.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// The limits on reading.
 #pragma once
 
 #include <array>

@@ -1,3 +1,4 @@
+// Opening a checkpoint.
 #pragma once
 
 #include <filesystem>

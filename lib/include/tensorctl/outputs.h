@@ -1,3 +1,4 @@
+// Outputs other than checkpoints, and ending a process that has unfinished ones.
 #pragma once
 
 #include <filesystem>

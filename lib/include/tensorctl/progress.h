@@ -1,3 +1,4 @@
+// Following and cancelling long work.
 #pragma once
 
 #include <cstdint>

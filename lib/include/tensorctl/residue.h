@@ -1,3 +1,4 @@
+// Data that belongs to one format.
 #pragma once
 
 #include <string>

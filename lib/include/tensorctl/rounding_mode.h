@@ -1,3 +1,4 @@
+// The ways to round.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// Choosing and renaming tensors.
 #pragma once
 
 #include <string>

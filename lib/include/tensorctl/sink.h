@@ -1,3 +1,4 @@
+// The interface for writing bytes anywhere.
 #pragma once
 
 #include <cstdint>

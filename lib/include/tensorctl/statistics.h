@@ -1,3 +1,4 @@
+// What the values of a tensor add up to.
 #pragma once
 
 #include <array>

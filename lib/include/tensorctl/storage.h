@@ -1,3 +1,4 @@
+// The bytes behind tensors, which are read only on demand.
 #pragma once
 
 #include <cstddef>

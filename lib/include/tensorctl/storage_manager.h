@@ -1,3 +1,4 @@
+// Finds which tensors share memory or bytes, and gives each storage an id.
 #pragma once
 
 #include <functional>

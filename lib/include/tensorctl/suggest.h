@@ -1,3 +1,4 @@
+// Suggestions for mistyped names.
 #pragma once
 
 #include <span>

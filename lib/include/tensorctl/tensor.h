@@ -1,3 +1,4 @@
+// A tensor: a name, a dtype, a shape, and a view of a storage.
 #pragma once
 
 #include <cstdint>

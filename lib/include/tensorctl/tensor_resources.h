@@ -1,3 +1,4 @@
+// The tensors of one inference request, in memory that is reused for the next.
 #pragma once
 
 #include <algorithm>

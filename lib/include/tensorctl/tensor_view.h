@@ -1,3 +1,4 @@
+// Typed access to values in memory.
 #pragma once
 
 #include <cstdint>

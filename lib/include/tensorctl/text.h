@@ -1,3 +1,4 @@
+// Text that is safe and short enough for a terminal.
 #pragma once
 
 #include <cstddef>

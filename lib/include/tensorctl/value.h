@@ -1,3 +1,4 @@
+// The tree of metadata.
 #pragma once
 
 #include <concepts>

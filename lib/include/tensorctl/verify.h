@@ -1,3 +1,4 @@
+// Checking that a checkpoint is intact.
 #pragma once
 
 #include <cstdint>

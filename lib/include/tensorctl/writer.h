@@ -1,3 +1,4 @@
+// Writing .tckpt files.
 #pragma once
 
 #include <cstdint>

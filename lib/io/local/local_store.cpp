@@ -1,3 +1,4 @@
+// Adds folders, links and writing to the regular files of the embedded reader.
 #include "io/local/local_store.h"
 
 #include "core/fail.h"

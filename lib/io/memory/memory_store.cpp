@@ -1,3 +1,4 @@
+// Keeps files in a sorted map, from which the folders follow.
 #include "io/memory/memory_store.h"
 
 #include "core/fail.h"

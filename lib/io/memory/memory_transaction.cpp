@@ -1,3 +1,4 @@
+// Gathers each file in a string until the commit.
 #include "io/memory/memory_transaction.h"
 
 

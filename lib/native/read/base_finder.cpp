@@ -1,3 +1,4 @@
+// Follows the recorded path, or the caller's word on where the base has moved.
 #include "native/read/base_finder.h"
 
 #include <algorithm>

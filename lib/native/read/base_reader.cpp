@@ -1,3 +1,4 @@
+// Lines the base's tensors up as streams, and checks that they have not changed.
 #include "native/read/base_reader.h"
 
 #include <algorithm>

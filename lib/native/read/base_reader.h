@@ -1,3 +1,4 @@
+// The bytes of a base that deltas are applied to.
 #pragma once
 
 #include <atomic>

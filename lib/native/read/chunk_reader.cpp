@@ -1,3 +1,4 @@
+// Checks, decompresses and caches chunks.
 #include "native/read/chunk_reader.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// The storages of an open .tckpt file.
 #pragma once
 
 #include <atomic>

@@ -1,3 +1,4 @@
+// Splits the manifest into its lists, and decodes tensors.
 #include "native/read/manifest_decoder.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Decodes streams, chunks and storages, and checks that they fit the file.
 #include <algorithm>
 
 #include "core/checked.h"

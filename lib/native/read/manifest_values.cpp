@@ -1,3 +1,4 @@
+// Rebuilds trees from their flat lists, within the limits.
 #include "native/read/manifest_values.h"
 
 #include <algorithm>

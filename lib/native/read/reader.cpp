@@ -1,3 +1,4 @@
+// Goes from the trailer to the manifest, and from that to lazy tensors.
 #include "native/read/reader.h"
 
 #include "codec/checksum.h"

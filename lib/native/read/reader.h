@@ -1,3 +1,4 @@
+// Opening a .tckpt file.
 #pragma once
 
 #include <string>

@@ -1,3 +1,4 @@
+// Names the base, matches its tensors, and estimates the saving from a sample.
 #include "native/write/base_writer.h"
 
 #include <algorithm>

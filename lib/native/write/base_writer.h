@@ -1,3 +1,4 @@
+// The base of an incremental file that is being written.
 #pragma once
 
 #include <functional>

@@ -1,3 +1,4 @@
+// Tries deltas and compression, and keeps the smallest.
 #include "native/write/chunk_encoder.h"
 
 #include <cstring>

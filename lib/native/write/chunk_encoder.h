@@ -1,3 +1,4 @@
+// Chooses how each chunk is stored.
 #pragma once
 
 #include "native/layout.h"

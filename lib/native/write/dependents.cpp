@@ -1,3 +1,4 @@
+// Peeks at manifests for their bases, and follows each chain.
 #include "native/write/dependents.h"
 
 #include <array>

@@ -1,3 +1,4 @@
+// Fills in protobuf's generated messages.
 #include "native/write/manifest_encoder.h"
 
 #include <tensorctl/v1/checkpoint.pb.h>

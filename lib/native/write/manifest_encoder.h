@@ -1,3 +1,4 @@
+// Writing the manifest.
 #pragma once
 
 #include <memory>

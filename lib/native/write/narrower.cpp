@@ -1,3 +1,4 @@
+// Measures each storage, and leaves alone those that rounding would ruin.
 #include "native/write/narrower.h"
 
 #include <algorithm>

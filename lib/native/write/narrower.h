@@ -1,3 +1,4 @@
+// Storing floats in 16 bits.
 #pragma once
 
 #include <optional>

@@ -1,3 +1,4 @@
+// Remembers the status of each file of a chain.
 #include "native/write/pinned_base.h"
 
 #include <algorithm>

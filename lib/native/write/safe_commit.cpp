@@ -1,3 +1,4 @@
+// Finds the files that need the old output, and makes them stand alone first.
 #include "native/write/safe_commit.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Groups storages into streams, and writes their chunks in order.
 #include "native/write/stream_writer.h"
 
 #include <cstring>

@@ -1,3 +1,4 @@
+// The data of a .tckpt file.
 #pragma once
 
 #include <optional>

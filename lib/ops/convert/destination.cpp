@@ -1,3 +1,4 @@
+// Tells a file from a folder, and picks the format and the file's name.
 #include "ops/convert/destination.h"
 
 #include <algorithm>

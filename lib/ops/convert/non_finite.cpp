@@ -1,3 +1,4 @@
+// Watches each storage's bytes for the patterns of such values.
 #include "ops/convert/non_finite.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Tries out in memory what the folder would open as.
 #include "ops/convert/old_weights.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Gathers the inputs and their bases, and sets apart those that the output names.
 #include "ops/convert/own_inputs.h"
 
 #include <algorithm>

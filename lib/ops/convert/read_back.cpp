@@ -1,3 +1,4 @@
+// Opens the output, and compares it with what was meant to be written.
 #include "ops/convert/read_back.h"
 
 #include <deque>

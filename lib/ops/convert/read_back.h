@@ -1,3 +1,4 @@
+// Checks a staged output before it replaces anything.
 #pragma once
 
 #include "io/location.h"

@@ -1,3 +1,4 @@
+// Pairs tensors by name, compares them, and comes to the verdict.
 #include "tensorctl/diff.h"
 
 #include <algorithm>

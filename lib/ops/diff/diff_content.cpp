@@ -1,3 +1,4 @@
+// Finds candidates by hash or by nearness, and confirms them value by value.
 #include "ops/diff/diff_content.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Counts the prefixes by which names differ.
 #include "ops/diff/diff_prefix.h"
 
 #include <algorithm>

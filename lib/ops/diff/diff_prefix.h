@@ -1,3 +1,4 @@
+// Suggests the rename that lines two sets of names up.
 #pragma once
 
 #include <optional>

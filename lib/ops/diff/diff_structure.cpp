@@ -1,3 +1,4 @@
+// Compares graphs, ties and metadata trees.
 #include "ops/diff/diff_structure.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// A k-d tree.
 #include "ops/diff/nearest_points.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Chooses the tensors to cast, and converts their storages lazily.
 #include "ops/edit/cast.h"
 
 #include <algorithm>

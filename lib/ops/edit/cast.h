@@ -1,3 +1,4 @@
+// Changes the dtype of a checkpoint's weights.
 #pragma once
 
 #include "formats/kit/output_format.h"

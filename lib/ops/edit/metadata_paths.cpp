@@ -1,3 +1,4 @@
+// Walks a tree by dotted paths, whose keys may have dots themselves.
 #include "ops/edit/metadata_paths.h"
 
 #include <algorithm>

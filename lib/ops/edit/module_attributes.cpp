@@ -1,3 +1,4 @@
+// Asks each format which tensors those are.
 #include "ops/edit/module_attributes.h"
 
 #include <unordered_set>

@@ -1,3 +1,4 @@
+// Renames in the list of tensors, the graph, the metadata and the residue.
 #include "ops/edit/renaming.h"
 
 #include <unordered_set>

@@ -1,3 +1,4 @@
+// Scans each storage, and drops the tensors of those that fail.
 #include "ops/edit/salvage.h"
 
 #include <unordered_set>

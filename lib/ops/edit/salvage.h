@@ -1,3 +1,4 @@
+// Keeps what can still be read of a damaged checkpoint.
 #pragma once
 
 #include "tensorctl/checkpoint.h"

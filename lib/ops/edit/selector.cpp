@@ -1,3 +1,4 @@
+// Takes a subtree, filters by globs, and renames, in that order.
 #include "ops/edit/selector.h"
 
 #include <re2/re2.h>

@@ -1,3 +1,4 @@
+// Applies a selection.
 #pragma once
 
 #include <map>

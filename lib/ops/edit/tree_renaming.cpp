@@ -1,3 +1,4 @@
+// Moves the leaves, and the maps around them.
 #include "ops/edit/tree_renaming.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Makes the metadata tree follow renamed tensors.
 #pragma once
 
 #include "ops/edit/renaming.h"

@@ -1,3 +1,4 @@
+// Reads the elements of a slice with as few bytes as it can.
 #include "tensorctl/excerpt.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Prints a graph as lines of text, or as DOT.
 #include "tensorctl/graph_text.h"
 
 #include <unordered_map>

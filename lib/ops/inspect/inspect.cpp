@@ -1,3 +1,4 @@
+// Sums up tensors by dtype, role and module.
 #include "tensorctl/inspect.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Parses a slice, and holds it against a shape.
 #include "ops/inspect/slices.h"
 
 #include <algorithm>

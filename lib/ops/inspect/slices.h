@@ -1,3 +1,4 @@
+// NumPy's basic indexing.
 #pragma once
 
 #include <string_view>

@@ -1,3 +1,4 @@
+// Lists the unread parts of a checkpoint, and tells whether a selection avoids them.
 #include "ops/measure/coverage.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Makes both sides dense over only the rows that either has.
 #include "ops/measure/diff_slices.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Prepares indexed slices for a comparison.
 #pragma once
 
 #include <memory>

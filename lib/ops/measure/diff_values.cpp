@@ -1,3 +1,4 @@
+// Reads both sides in step, and merges the differences of their pieces.
 #include "ops/measure/diff_values.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Compares the values of many pairs of tensors in one scan.
 #pragma once
 
 #include <optional>
@@ -6,6 +7,7 @@
 
 #include "numeric/difference.h"
 #include "tensorctl/tensor.h"
+#include "tensorctl/diff.h"
 
 namespace tensorctl {
 

@@ -1,3 +1,4 @@
+// Holds the bytes of values against the bytes of the files.
 #include "ops/measure/expansion.h"
 
 #include <algorithm>

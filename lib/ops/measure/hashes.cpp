@@ -1,3 +1,4 @@
+// Hashes tensors and gathers their statistics, in one scan.
 #include "ops/measure/hashes.h"
 
 #include <algorithm>

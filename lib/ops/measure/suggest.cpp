@@ -1,3 +1,4 @@
+// Finds the nearest name by edit distance.
 #include "tensorctl/suggest.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Checks that the inputs line up, and gives each tensor a lazy mean.
 #include "tensorctl/average.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Reads the list of hashes that a checkpoint is verified against.
 #include <algorithm>
 #include <cmath>
 #include <unordered_set>

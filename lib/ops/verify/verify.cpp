@@ -1,3 +1,4 @@
+// Reads every storage once, and blames each fault on its tensors.
 #include "tensorctl/verify.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Opening and writing checkpoints from Python.
 #include <algorithm>
 
 #include "python/bindings/bindings.h"

@@ -1,3 +1,4 @@
+// The extension's entry point, and its errors as Python's exceptions.
 #include "python/bindings/bindings.h"
 #include "tensorctl/version.h"
 

@@ -1,3 +1,4 @@
+// Metadata trees to and from plain Python objects.
 #include "python/bindings/bindings.h"
 
 namespace tensorctl::python {

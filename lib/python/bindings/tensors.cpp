@@ -1,3 +1,4 @@
+// Tensors to and from the memory of Python's frameworks.
 #include <nanobind/ndarray.h>
 
 #include "python/bindings/bindings.h"

@@ -16,21 +16,26 @@ from ._errors import (
     UnsupportedError,
 )
 from ._loading import Checkpoint, LazyTensor, load, open
-from ._operations import convert, diff, inspect, verify
+from ._operations import average, convert, diff, inspect, show, verify
 from ._results import (
+    Base,
     ConvertResult,
     DiffResult,
     DiffTotals,
     GraphInfo,
+    Histogram,
+    IndexedSlices,
     InspectResult,
     Loss,
     NonFinite,
     Problem,
     Rounding,
     SaveResult,
+    ShowResult,
     Statistics,
     TensorDiff,
     TensorInfo,
+    TensorMatch,
     TensorType,
     Totals,
     Unread,
@@ -41,10 +46,10 @@ from ._saving import save, save_async
 __version__: str = _core.version
 
 __all__ = [
-    "Checkpoint", "ConvertResult", "CorruptError", "DiffResult", "DiffTotals", "Error", "ExistsError", "GraphInfo",
-    "InputOutputError", "InspectResult", "InvalidArgumentError", "LazyTensor", "LimitError", "Loss", "LossyError",
-    "NonFinite", "NotFoundError", "Object", "Problem", "Rounding", "SaveResult", "Statistics", "TensorDiff",
-    "TensorInfo", "TensorType", "Totals", "Unread", "UnreadDataWarning", "UnstorableError", "UnsupportedError",
-    "VerifyResult",
-    "convert", "diff", "inspect", "load", "open", "save", "save_async", "verify",
+    "Base", "Checkpoint", "ConvertResult", "CorruptError", "DiffResult", "DiffTotals", "Error", "ExistsError",
+    "GraphInfo", "Histogram", "IndexedSlices", "InputOutputError", "InspectResult", "InvalidArgumentError",
+    "LazyTensor", "LimitError", "Loss", "LossyError", "NonFinite", "NotFoundError", "Object", "Problem", "Rounding",
+    "SaveResult", "ShowResult", "Statistics", "TensorDiff", "TensorInfo", "TensorMatch", "TensorType", "Totals",
+    "Unread", "UnreadDataWarning", "UnstorableError", "UnsupportedError", "VerifyResult", "average", "convert",
+    "diff", "inspect", "load", "open", "save", "save_async", "show", "verify",
 ]  # fmt: skip

@@ -2,6 +2,8 @@
 #include "formats/bigdl/bigdl_writer.h"
 #include "formats/bigdl/weight_digest.h"
 #include "support/fixtures.h"
+#include "io/local/write/local_transaction.h"
+#include "catalog/open.h"
 
 namespace tensorctl::testing {
 namespace {
@@ -123,9 +125,9 @@ TEST_CASE("bigdl: every node comes after those that it reads") {
 TEST_CASE("bigdl: a model that is too long gets a weight file") {
   const TemporaryFolder folder;
   const Checkpoint model = load(fixture("bigdl/sequential.bigdl"));
-  Transaction transaction({.sync = false});
+  LocalTransaction transaction({.sync = false});
   const SaveOptions options;
-  bigdl::write_model(model, {transaction, folder / "m.bigdl", options, {}, false}, 100);
+  bigdl::write_model(model, {transaction, folder / "m.bigdl", options, {}, false, catalog_opener}, 100);
   transaction.commit();
   CHECK(folder.names() == Paths{"m.bigdl", "m.bin"});
   check_same(load(folder / "m.bigdl"), model);
@@ -146,10 +148,10 @@ TEST_CASE("bigdl: the weight file is found, named, or said to be missing, short 
   check_error(ErrorCode::corrupt, "cut off", [&] { read_all_tensors(load(folder.path())); });
   write_file(folder / "weight", with_replaced(weights, "\x41\x20", "\x41\x21"));
   check_error(ErrorCode::corrupt, "MD5 checksum mismatch", [&] { read_all_tensors(load(folder.path())); });
-  CHECK(count_refused_flips(weights, 1, [&](const std::string& damaged) {
-          write_file(folder / "weight", damaged);
-          read_all_tensors(load(folder.path()));
-        }) == weights.size());
+  for_each_flip(weights, 1, [&](const std::string& damaged) {
+    write_file(folder / "weight", damaged);
+    CHECK(!unless_refused([&] { return load(folder.path()); }));
+  });
   check_error(ErrorCode::unsupported, "weight file of a BigDL model",
               [&] { std::ignore = load(fixture("bigdl/separate.bin")); });
 }
@@ -168,7 +170,7 @@ TEST_CASE("bigdl: a cut-off model is refused, and damage never gets past an Erro
   for (std::size_t size = 100; size <= file.rfind("SNAPSHOT"); size += 7) {
     check_error(ErrorCode::corrupt, "cut off", [&] { std::ignore = loaded(file.substr(0, size)); });
   }
-  CHECK(count_refused_flips(file, 5, [](std::string damaged) { as_bigdl(loaded(std::move(damaged))); }) > 50);
+  check_flips_survive_a_copy(file, 5, as_bigdl);
 }
 
 TEST_CASE("bigdl: the check of a copy does not depend on names that the format cannot hold") {

@@ -127,7 +127,7 @@ TEST_CASE("gguf: bad files are refused by their cause") {
   check_error(ErrorCode::corrupt, "duplicate tensor",
               [&] { std::ignore = loaded(with_replaced(file, "i64\1", "f16\1")); });
   check_error(ErrorCode::limit, "max_values", [&] { std::ignore = loaded(file, {.limits = {.max_values = 12}}); });
-  CHECK(count_refused_flips(file, 1, [](std::string damaged) { read_all_tensors(loaded(std::move(damaged))); }) > 100);
+  check_flips_survive_a_copy(file, 1, [](const Checkpoint& read) { return saved(read); });
 }
 
 }  // namespace

@@ -1,6 +1,8 @@
 #include "containers/protobuf/wire_builder.h"
 #include "formats/onnx/onnx_writer.h"
 #include "support/fixtures.h"
+#include "io/local/write/local_transaction.h"
+#include "catalog/open.h"
 
 namespace tensorctl::testing {
 namespace {
@@ -143,9 +145,9 @@ TEST_CASE("onnx: a model that is too long gets aligned external data") {
   const Checkpoint model =
       checkpoint_of({make_tensor("a", {300}, counting(300)), make_tensor("small", {2}, counting(2)),
                      make_tensor("b", {1 << 18}, counting(1 << 18))});
-  Transaction transaction({.sync = false});
+  LocalTransaction transaction({.sync = false});
   const SaveOptions options;
-  onnx::write_model(model, {transaction, folder / "m.onnx", options, {}, false}, 2000);
+  onnx::write_model(model, {transaction, folder / "m.onnx", options, {}, false, catalog_opener}, 2000);
   transaction.commit();
   CHECK(read_file(folder / "m.onnx.data").find(bytes_of(model.at("b"))) == 65536);
   CHECK(contains(read_file(folder / "m.onnx"), bytes_of(model.at("small"))));
@@ -199,9 +201,8 @@ TEST_CASE("onnx: every cut is refused, and damage never gets past an Error") {
     }
   }
   CHECK(accepted == 1);
-  const auto copy = [](std::string damaged) { as_onnx(loaded(std::move(damaged))); };
-  CHECK(count_refused_flips(read_file(fixture("onnx/everything.onnx")), 2, copy) > 100);
-  CHECK(count_refused_flips(read_file(fixture("onnx/typed_fields.onnx")), 1, copy) > 50);
+  check_flips_survive_a_copy(read_file(fixture("onnx/everything.onnx")), 2, as_onnx);
+  check_flips_survive_a_copy(read_file(fixture("onnx/typed_fields.onnx")), 1, as_onnx);
 }
 
 }  // namespace

@@ -68,14 +68,16 @@ TEST_CASE("tensorflow: no flipped bit in a bundle changes a value") {
   for (const char* name :
        {"model.ckpt-7.index", "model.ckpt-7.data-00000-of-00002", "model.ckpt-7.data-00001-of-00002"}) {
     const std::string file = read_file(folder / name);
-    const std::size_t refused = count_refused_flips(file, 3, [&](const std::string& damaged) {
+    for_each_flip(file, 3, [&](const std::string& damaged) {
       write_file(folder / name, damaged);
-      const Checkpoint model = load(folder / "model.ckpt-7");
-      read_all_tensors(model);
-      check_same(model, original);
+      const std::optional<Checkpoint> model = unless_refused([&] { return load(folder / "model.ckpt-7"); });
+      if (!model) return;
+      check_same(*model, original);
+      // Only the padding of the index's footer has no checksum.
+      constexpr std::size_t footer_bytes = 48;
+      CHECK(std::string_view(name).ends_with(".index"));
+      CHECK(damaged.starts_with(file.substr(0, file.size() - footer_bytes)));
     });
-    // Only the padding of the index's footer has no checksum.
-    CHECK(refused + 12 >= file.size() / 3);
     write_file(folder / name, file);
   }
 }
@@ -154,7 +156,7 @@ TEST_CASE("tensorflow: the constants of a frozen graph are tensors, and their la
 
   const std::string file = read_file(fixture("tensorflow/frozen.pb"));
   check_error(ErrorCode::corrupt, "cut off", [&] { std::ignore = loaded(file.substr(0, file.size() / 2)); });
-  CHECK(count_refused_flips(file, 1, [](std::string damaged) { read_all_tensors(loaded(std::move(damaged))); }) > 100);
+  check_flips_survive_a_copy(file, 1, [](const Checkpoint& read) { return saved(read); });
 }
 
 TEST_CASE("tensorflow: a SavedModel has its variables, its functions and its signature") {

@@ -1,3 +1,4 @@
+// `convert` and `average`: write the output, and say what was lost.
 
 #include <algorithm>
 #include <chrono>

@@ -1,3 +1,4 @@
+// `diff`: the verdict, and the tables of what differs.
 #include <algorithm>
 #include <map>
 

@@ -1,3 +1,4 @@
+// `inspect`: chooses between text, JSON, a graph and a page.
 #include "render/html_report.h"
 #include "render/inspect_text.h"
 #include "render/json_writer.h"

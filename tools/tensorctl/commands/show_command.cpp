@@ -1,3 +1,4 @@
+// `show`: prints a tensor's values.
 #include "render/json_writer.h"
 #include "requests.h"
 #include "tensorctl/error.h"

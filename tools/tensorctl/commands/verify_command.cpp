@@ -1,3 +1,4 @@
+// `verify`: a line for each checkpoint, and the exit status.
 #include <algorithm>
 #include <map>
 #include <unordered_set>

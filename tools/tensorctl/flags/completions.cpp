@@ -1,3 +1,4 @@
+// The completion scripts for bash, zsh and fish.
 #include "flags/definition.h"
 
 namespace tensorctl::cli {

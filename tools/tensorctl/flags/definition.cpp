@@ -1,3 +1,4 @@
+// Each command's flags, with their help.
 #include "flags/definition.h"
 
 #include <memory>

@@ -1,3 +1,4 @@
+// Parses sizes, dtypes, limits and pairs.
 #include "flags/flag_values.h"
 
 #include <algorithm>

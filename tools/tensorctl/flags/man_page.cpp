@@ -1,3 +1,4 @@
+// The manual page, in roff.
 #include "flags/definition.h"
 #include "tensorctl/version.h"
 

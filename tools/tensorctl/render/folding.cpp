@@ -1,3 +1,4 @@
+// Groups names that differ only in a number.
 #include "render/folding.h"
 
 #include <algorithm>

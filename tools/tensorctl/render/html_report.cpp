@@ -1,3 +1,4 @@
+// Puts the page together, so that no text from a file can become markup.
 #include "render/html_report.h"
 
 #include <filesystem>

@@ -1,3 +1,4 @@
+// The lines of `inspect` above and below its table.
 #include <algorithm>
 
 #include "render/inspect_text.h"

@@ -1,3 +1,4 @@
+// The tables of `inspect`: tensors, statistics and the tree of modules.
 #include <algorithm>
 #include <array>
 #include <cmath>

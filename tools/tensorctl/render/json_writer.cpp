@@ -1,3 +1,4 @@
+// Escapes text, and lays a report out with a record to a line.
 #include "render/json_writer.h"
 
 #include <array>

@@ -1,3 +1,4 @@
+// The JSON of --json and --html.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// Lines on unread data, NaNs and roles.
 #include "render/verdict_text.h"
 
 #include <algorithm>

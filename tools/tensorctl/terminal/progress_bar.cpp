@@ -1,3 +1,4 @@
+// Draws the bar once work has taken a moment, and erases it.
 #include "terminal/progress_bar.h"
 
 #include <sys/ioctl.h>

@@ -1,3 +1,4 @@
+// The progress bar.
 #pragma once
 
 #include <chrono>

@@ -1,3 +1,4 @@
+// A thread waits for the signal, since a handler could do little.
 #include "terminal/signals.h"
 
 #include <csignal>

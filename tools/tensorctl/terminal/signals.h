@@ -1,3 +1,4 @@
+// Ending cleanly on a signal.
 #pragma once
 
 namespace tensorctl::cli {

@@ -1,3 +1,4 @@
+// Writes to the standard streams, and aligns columns.
 #include "terminal/terminal.h"
 
 #include <unistd.h>

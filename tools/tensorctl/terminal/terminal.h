@@ -1,3 +1,4 @@
+// Printing: colours, numbers and tables.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// Reads the pickled indexes, and assembles each tensor from the pieces of the ranks.
 #include "formats/pytorch/distributed/distributed.h"
 
 #include <algorithm>

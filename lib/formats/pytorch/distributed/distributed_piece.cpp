@@ -1,3 +1,4 @@
+// Opens a piece only when its values are read, and unpacks it if it is compressed.
 #include "formats/pytorch/distributed/distributed_piece.h"
 
 #include <zstd.h>

@@ -1,3 +1,4 @@
+// Puts the tree of a checkpoint together, and zips its pickle with the storages.
 #include "formats/pytorch/write/pytorch_writer.h"
 
 #include <algorithm>

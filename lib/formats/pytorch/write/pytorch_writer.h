@@ -1,3 +1,4 @@
+// Writing torch.save archives.
 #pragma once
 
 #include "formats/kit/output_format.h"

@@ -1,3 +1,4 @@
+// Emits the rebuild call for each kind of tensor.
 #include "formats/pytorch/write/tensor_writer.h"
 
 #include <algorithm>

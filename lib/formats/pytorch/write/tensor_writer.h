@@ -1,3 +1,4 @@
+// Tensors as torch pickles them.
 #pragma once
 
 #include <unordered_map>

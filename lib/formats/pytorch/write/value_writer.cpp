@@ -1,3 +1,4 @@
+// Pickles each kind of value, and simplifies those that torch would refuse.
 #include "formats/pytorch/write/value_writer.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Metadata as a pickle that torch loads without running code.
 #pragma once
 
 #include "containers/pickle/pickle_writer.h"

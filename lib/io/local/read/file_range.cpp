@@ -1,3 +1,4 @@
+// The storages for a mapped file, and for one that is read with pread.
 #include "io/local/read/file_range.h"
 
 #include <sys/resource.h>

@@ -1,3 +1,4 @@
+// Spools pipes, and spares descriptors when they are scarce.
 #include "io/local/read/file_source.h"
 
 #include <fcntl.h>

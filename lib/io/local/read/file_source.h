@@ -1,3 +1,4 @@
+// Opens anything on the local disk that bytes can come from.
 #pragma once
 
 #include <string>

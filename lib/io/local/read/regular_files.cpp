@@ -1,3 +1,4 @@
+// Opens and examines regular files, without ever waiting on a pipe.
 #include "io/local/read/regular_files.h"
 
 #include <fcntl.h>

@@ -1,3 +1,4 @@
+// Gathers writes, and starts writing back early so that the last sync is short.
 #include "io/local/write/file_sink.h"
 
 #include <fcntl.h>

@@ -1,3 +1,4 @@
+// A sink on a file descriptor.
 #pragma once
 
 #include <string>

@@ -1,3 +1,4 @@
+// The real calls, and what stands in for those that a file system lacks.
 #include "io/local/write/file_system.h"
 
 #include <fcntl.h>

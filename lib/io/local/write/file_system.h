@@ -1,3 +1,4 @@
+// The system calls that write.
 #pragma once
 
 #include <sys/types.h>

@@ -1,3 +1,4 @@
+// Takes the locks, and names and recognises temporary files.
 #include "io/local/write/folder_claim.h"
 
 #include <fcntl.h>

@@ -1,3 +1,4 @@
+// Stages files beside their targets, and renames and syncs them in a safe order.
 #include "io/local/write/local_transaction.h"
 
 #include <fcntl.h>
