@@ -182,7 +182,7 @@ class GatheredStorage final : public UnitStorage {
     const auto row_axes = std::count_if(part.axes.begin(), part.axes.end(), [&](const Axis& axis) {
       return axis.size != 1 && std::abs(axis.from_stride) > step;
     });
-    const Matrix one_row{low, {}, part.span()};
+    Matrix one_row{low, {}, part.span()};
     if (part.span() <= band_bytes_) return one_row;
     return matrix_under(part, static_cast<std::size_t>(row_axes)).value_or(one_row);
   }

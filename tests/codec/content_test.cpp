@@ -138,7 +138,7 @@ TEST_CASE("content: a large transpose takes a pass for each band, however small 
       const std::string expected = gather_plainly(view, bytes);
       const StoragePtr content = gathered_within(view, band_bytes);
       CHECK((read_in_pieces(*content, 50'000 + random() % 50'000) == expected));
-      CHECK(source->passes() <= static_cast<double>(std::ssize(bytes) / band_bytes + 2));
+      CHECK(source->passes() <= static_cast<double>(bytes.size()) / static_cast<double>(band_bytes) + 2);
       const std::size_t offset = random() % (expected.size() - 70'000);
       CHECK((bytes_of(*slice_storage(content, offset, 70'000)) == expected.substr(offset, 70'000)));
     }

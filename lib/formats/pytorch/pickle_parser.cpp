@@ -232,7 +232,7 @@ class Machine {
   }
 
   template <class T>
-  T well_formed(std::optional<T> argument) const {
+  [[nodiscard]] T well_formed(std::optional<T> argument) const {
     if (!argument) reject("a line of text is malformed");
     return std::move(*argument);
   }
