@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "core/fail.h"
 #include "catalog/formats.h"
+#include "core/fail.h"
 
 namespace tensorctl {
 

@@ -1,3 +1,4 @@
+// The checksum of TensorFlow's bundles.
 #pragma once
 
 #include <cstdint>

@@ -1,12 +1,13 @@
 // Makes names, sizes and numbers fit for a message.
 #include "tensorctl/text.h"
 
+#include <utf8cpp/utf8/unchecked.h>
+
 #include <algorithm>
 #include <array>
 #include <cmath>
 
 #include "core/format.h"
-#include <utf8cpp/utf8/unchecked.h>
 
 namespace tensorctl {
 

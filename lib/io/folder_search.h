@@ -2,17 +2,17 @@
 #pragma once
 
 #include <functional>
+#include <span>
 #include <string_view>
 
 #include "io/location.h"
 #include "tensorctl/error.h"
-#include <span>
 
 namespace tensorctl {
 
 /// Visits every file in `folder`, except temporary files and those named like databases or locks. Then it visits the
-/// files with one of `endings` in the folder above, in the folders inside, and in the folders beside it, giving up after
-/// a few thousand entries. Throws Error (io) if the process is out of descriptors.
+/// files with one of `endings` in the folder above, in the folders inside, and in the folders beside it, giving up
+/// after a few thousand entries. Throws Error (io) if the process is out of descriptors.
 void visit_files_near(const Location& folder, std::span<const std::string_view> endings,
                       const std::function<void(const Location&)>& visit);
 

@@ -19,7 +19,6 @@ struct TransactionOptions {
   bool keeps_owner_and_time = false;
 };
 
-
 /// Without commit() nothing is left behind. One file is replaced atomically. In a set, the file created last is the
 /// entry that readers open, so a crash may leave a set that does not open, but never a mix of old and new.
 /// Checkpoints are committed through native::SafeCommit, which looks after the files that need the old ones.

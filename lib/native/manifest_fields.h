@@ -7,7 +7,16 @@ namespace tensorctl::native {
 
 // The enums are unscoped, so that they compare with the number of a field that was read.
 struct ManifestField {
-  enum : std::uint8_t { required_features = 1, streams = 2, storages = 3, tensors = 4, metadata = 5, graphs = 6, residue = 7, base = 8 };
+  enum : std::uint8_t {
+    required_features = 1,
+    streams = 2,
+    storages = 3,
+    tensors = 4,
+    metadata = 5,
+    graphs = 6,
+    residue = 7,
+    base = 8
+  };
 };
 
 struct StreamField {
@@ -23,7 +32,14 @@ struct ChunkField {
 };
 
 struct DeltaField {
-  enum : std::uint8_t { kind = 1, base_checksum = 2, width = 3, index_size = 4, values_size = 5, stored_index_size = 6 };
+  enum : std::uint8_t {
+    kind = 1,
+    base_checksum = 2,
+    width = 3,
+    index_size = 4,
+    values_size = 5,
+    stored_index_size = 6
+  };
 };
 
 struct StorageField {
@@ -31,7 +47,21 @@ struct StorageField {
 };
 
 struct TensorField {
-  enum : std::uint8_t { name = 1, dtype = 2, shape = 3, storage = 4, byte_offset = 5, strides = 6, conjugate = 7, negate = 8, quantization = 9, placement = 10, sparse = 11, original_name = 12, residue = 13 };
+  enum : std::uint8_t {
+    name = 1,
+    dtype = 2,
+    shape = 3,
+    storage = 4,
+    byte_offset = 5,
+    strides = 6,
+    conjugate = 7,
+    negate = 8,
+    quantization = 9,
+    placement = 10,
+    sparse = 11,
+    original_name = 12,
+    residue = 13
+  };
 };
 
 struct QuantizationField {
@@ -43,11 +73,32 @@ struct PlacementField {
 };
 
 struct SparseField {
-  enum : std::uint8_t { layout = 1, values = 2, indices = 3, starts = 4, coalesced = 5, lacks_dense_shape = 6, device = 7 };
+  enum : std::uint8_t {
+    layout = 1,
+    values = 2,
+    indices = 3,
+    starts = 4,
+    coalesced = 5,
+    lacks_dense_shape = 6,
+    device = 7
+  };
 };
 
 struct ValueField {
-  enum : std::uint8_t { boolean = 1, integer = 2, big_integer = 3, real = 4, text = 5, blob = 6, tensor = 7, list_size = 8, tuple_size = 9, map_size = 10, object = 11, exact_type = 12 };
+  enum : std::uint8_t {
+    boolean = 1,
+    integer = 2,
+    big_integer = 3,
+    real = 4,
+    text = 5,
+    blob = 6,
+    tensor = 7,
+    list_size = 8,
+    tuple_size = 9,
+    map_size = 10,
+    object = 11,
+    exact_type = 12
+  };
 };
 
 struct ObjectField {

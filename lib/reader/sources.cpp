@@ -1,15 +1,15 @@
 // Makes an input of each kind of source, and opens bases as regular files.
 #include "reader/sources.h"
 
+#include <algorithm>
+#include <array>
 
+#include "core/ascii.h"
 #include "core/checked.h"
 #include "formats/kit/diagnose.h"
 #include "formats/safetensors/safetensors_reader.h"
-#include "native/read/reader.h"
 #include "io/local/read/regular_files.h"
-#include "core/ascii.h"
-#include <algorithm>
-#include <array>
+#include "native/read/reader.h"
 
 namespace tensorctl::embedded {
 namespace {
@@ -61,9 +61,9 @@ Input input_at(const Location& place, const LoadOptions& options) {
   return input;
 }
 
-constexpr Opener reader_opener{
-    regular_file_at,
-    [](const Location& place, const LoadOptions& options) { return read_index(input_at(place, options)); }};
+constexpr Opener reader_opener{regular_file_at, [](const Location& place, const LoadOptions& options) {
+                                 return read_index(input_at(place, options));
+                               }};
 
 }  // namespace
 

@@ -10,7 +10,7 @@ namespace tensorctl {
 
 /// The stored elements of a dense tensor in row-major order, with no flag applied. Slices stream in bounded memory.
 /// A permuted view, such as a transpose, holds a band of its storage from the first read to release_caches(). Column
-/// views of one storage that exist at the same time share such a band. See codec/bands.h.
+/// views of one storage that exist at the same time share such a band. See storage/bands.h.
 [[nodiscard]] StoragePtr gathered(const Tensor& tensor);
 
 /// `count` floats converted as by convert_floats().

@@ -61,21 +61,21 @@ std::optional<MemoryBlock> MappedPages::hand_out(Bytes bytes) {
   return pages != nullptr ? std::optional(block_of_pages(pages, lead, bytes.size())) : std::nullopt;
 }
 
-  /// All at once, which keeps its huge pages whole. The system refuses that for a file larger than memory.
-  bool MappedPages::is_writable(const FileMapping& mapping) {
-    const auto [entry, is_new] = is_writable_.try_emplace(&mapping);
-    if (is_new) entry->second = os::make_writable(mapping.pages.lock().get(), mapping.byte_size);
-    return entry->second;
-  }
+/// All at once, which keeps its huge pages whole. The system refuses that for a file larger than memory.
+bool MappedPages::is_writable(const FileMapping& mapping) {
+  const auto [entry, is_new] = is_writable_.try_emplace(&mapping);
+  if (is_new) entry->second = os::make_writable(mapping.pages.lock().get(), mapping.byte_size);
+  return entry->second;
+}
 
-  /// Equal tensors lie on the same bytes of a file, and only one of them can have those.
-  bool MappedPages::claim(Bytes bytes) {
-    const std::uintptr_t begin = address_of(bytes.data());
-    const auto first_ending_later = begin_of_claim_ending_at_.upper_bound(begin);
-    if (first_ending_later != begin_of_claim_ending_at_.end() && first_ending_later->second < begin + bytes.size())
-      return false;
-    begin_of_claim_ending_at_.emplace(begin + bytes.size(), begin);
-    return true;
-  }
+/// Equal tensors lie on the same bytes of a file, and only one of them can have those.
+bool MappedPages::claim(Bytes bytes) {
+  const std::uintptr_t begin = address_of(bytes.data());
+  const auto first_ending_later = begin_of_claim_ending_at_.upper_bound(begin);
+  if (first_ending_later != begin_of_claim_ending_at_.end() && first_ending_later->second < begin + bytes.size())
+    return false;
+  begin_of_claim_ending_at_.emplace(begin + bytes.size(), begin);
+  return true;
+}
 
 }  // namespace tensorctl

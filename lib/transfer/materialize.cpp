@@ -17,8 +17,7 @@ constexpr std::uint64_t widest_element = 16;
 /// Scanning it verifies its source, and leaves the bytes in a block unless they may stay where they are mapped.
 class KeptOrCopied final : public DerivedStorage {
  public:
-  KeptOrCopied(const StoragePtr& from, bool may_stay)
-      : DerivedStorage(from, from->size()), may_stay_(may_stay) {}
+  KeptOrCopied(const StoragePtr& from, bool may_stay) : DerivedStorage(from, from->size()), may_stay_(may_stay) {}
 
   /// All of the bytes, if the scan left them in a mapping.
   [[nodiscard]] std::optional<Bytes> find_staying() const {
@@ -90,7 +89,7 @@ Materialized materialize(std::span<const Tensor> tensors, const MaterializeOptio
   }
   read_through(items, options.threads, options.confirms_reads);
 
-    std::vector<ScanItem> left_over;
+  std::vector<ScanItem> left_over;
   result.blocks.resize(loaded.size());
   for (std::size_t index = 0; index < loaded.size(); ++index) {
     if (loaded[index]->is_copied()) continue;

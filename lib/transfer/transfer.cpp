@@ -1,13 +1,14 @@
 // Scans tensors straight into the buffers of a target.
 #include "tensorctl/transfer.h"
 
+#include <algorithm>
+
 #include "core/fail.h"
 #include "core/storages.h"
 #include "pipeline/scan.h"
 #include "tensorctl/content.h"
 #include "tensorctl/storage_manager.h"
 #include "transfer/host_memory.h"
-#include <algorithm>
 
 namespace tensorctl {
 namespace {
@@ -93,8 +94,7 @@ std::vector<Tensor> snapshot(std::vector<Tensor> tensors, unsigned threads) {
   std::vector<MutableBytes> buffers;
   for (const PlannedStorage& storage : plan.storages) {
     const MemoryBlock copy = allocate_block(storage.bytes->size());
-    items.push_back(
-        {parts[storage.users.front()]->name, {storage.bytes}});
+    items.push_back({parts[storage.users.front()]->name, {storage.bytes}});
     buffers.push_back(copy.bytes);
     const StoragePtr copied = borrow_storage(copy.bytes, copy.owner);
     for (const std::size_t user : storage.users) plan.tensors[user].storage = copied;

@@ -1,7 +1,7 @@
 // Every byte of data is a tensor's, padding, or in Origin::unread. And sets of files are known by their names.
+#include "catalog/weights_names.h"
 #include "containers/protobuf/wire_builder.h"
 #include "formats/kit/claimed_ranges.h"
-#include "catalog/weights_names.h"
 #include "formats/tensorflow/sorted_table.h"
 #include "support/fixtures.h"
 

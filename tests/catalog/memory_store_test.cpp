@@ -79,7 +79,9 @@ TEST_CASE("memory store: a cast reads its input once, and announces what it read
       store->counts().bytes_read = 0;
       store->counts().bytes_announced = 0;
       const ConvertReport report = convert(opened, store->at(output), {.save = {}, .cast = DType::bf16});
-      CHECK(store->counts().bytes_read <= file_bytes + file_bytes / 20);
+      // The native writer first looks at the start of each tensor for equal bytes, which takes a chunk of a .tckpt.
+      const bool takes_chunks = contains(input, ".tckpt") && contains(output, ".tckpt");
+      CHECK(store->counts().bytes_read <= file_bytes + (takes_chunks ? 3 << 20 : 0) + (1 << 18));
       CHECK(store->counts().bytes_announced >= file_bytes - file_bytes / 20);
       const DiffReport measured = diff(load(store->at(output)), model, {.tolerance = Tolerance{1, 0}});
       CHECK(report.cast_rounding.max_abs == measured.matching_max_abs);

@@ -95,7 +95,7 @@ TEST_CASE_FIXTURE(Demo, "convert: the rounding mode decides --cast and --store-a
     REQUIRE(run(command + " --rounding toward-zero").status == 0);
     CHECK(result() == std::vector{1.0F, -1.0F});
   }
-  check_fails("tensorctl convert w.tckpt x.tckpt --rounding toward-zero", "needs --cast");
+  check_fails("tensorctl convert w.tckpt x.tckpt --rounding toward-zero", "--cast");
 }
 
 TEST_CASE_FIXTURE(Demo, "convert: --cast dequantizes blocks, which the other commands read as numbers too") {

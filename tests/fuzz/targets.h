@@ -39,7 +39,8 @@ inline std::optional<Checkpoint> open_as(const Target& target, std::string file,
     options.moved_base = TENSORCTL_SOURCE_DIR "/testdata/golden/valid/base.tckpt";
   }
   // A vector has no spare bytes in which a read past the end could hide.
-  const Input input = make_input(make_storage(std::vector<char>(file.begin(), file.end())), "input", options, &catalog_opener);
+  const Input input =
+      make_input(make_storage(std::vector<char>(file.begin(), file.end())), "input", options, &catalog_opener);
   for (const InputFormat* format : all_input_formats()) {
     const auto is_its_name = [&](std::string_view name) { return !name.empty() && format->name.starts_with(name); };
     if (std::none_of(target.formats.begin(), target.formats.end(), is_its_name) || !format->probe(input)) continue;

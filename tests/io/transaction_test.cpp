@@ -5,9 +5,9 @@
 #include <set>
 
 #include "core/checked.h"
+#include "io/file_set.h"
 #include "io/local/write/local_transaction.h"
 #include "support/support.h"
-#include "io/file_set.h"
 
 namespace tensorctl::testing {
 namespace {
@@ -266,16 +266,33 @@ TEST_CASE("transaction: a mounted file is written in place, and the staged copy 
   for (const std::string& name : folder.names()) CHECK(read_file(folder / name) == (name == "a" ? "" : "new"));
 }
 
+/// As some mounts do, it opens a name in any letter case, gives each spelling an id of its own, and lists only one.
+class CaseBlindStore final : public Store {
+ public:
+  explicit CaseBlindStore(std::vector<std::string> listed) : Store("blind://"), listed_(std::move(listed)) {}
+
+  [[nodiscard]] FileStatus stat(const Key& key, bool /*follows_links*/) const override {
+    return {key.empty() ? FileKind::folder : FileKind::file, {1, std::hash<std::string>()(key.string())}};
+  }
+  [[nodiscard]] StoragePtr open(const Key& /*key*/, const OpenOptions& /*options*/) const override {
+    return mapped("");
+  }
+  void list(const Key& /*folder*/, const Visit& visit) const override {
+    for (const std::string& name : listed_) visit(name, FileKind::file);
+  }
+
+ private:
+  std::vector<std::string> listed_;
+};
+
 TEST_CASE("file set: names in two letter cases are one file unless the folder lists both") {
-  const TemporaryFolder folder;
-  write_file(folder / "Base", "1");
-  CHECK(is_other_spelling(folder.path(), "Base", "base"));
-  CHECK(!is_other_spelling(folder.path(), "Base", "case"));
-  write_file(folder / "base", "2");
-  const bool ignores_case = folder.names().size() == 1;
-  FileSet files;
-  files.add(folder / "Base");
-  CHECK(files.contains(folder / "base") == ignores_case);
+  for (const std::vector<std::string>& listed : {std::vector<std::string>{"Base"}, {"Base", "base"}}) {
+    const Location folder(std::make_shared<CaseBlindStore>(listed), {});
+    FileSet files;
+    files.add(folder / "Base");
+    CHECK(files.contains(folder / "base") == (listed.size() == 1));
+    CHECK(!files.contains(folder / "case"));
+  }
 }
 
 }  // namespace

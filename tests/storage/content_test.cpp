@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <atomic>
 
-#include "codec/gathered.h"
 #include "core/checked.h"
+#include "storage/gathered.h"
 #include "support/support.h"
 
 namespace tensorctl::testing {

@@ -2,9 +2,9 @@
 #pragma once
 
 #include <algorithm>
+#include <set>
 
 #include "support/support.h"
-#include <set>
 
 namespace tensorctl::testing {
 

@@ -30,6 +30,12 @@ Error error_of(const std::function<void()>& work);
 /// Checks the code and a part of the message.
 void check_error(ErrorCode code, std::string_view words, const std::function<void()>& work);
 
+inline void check_error(ErrorCode code, Remedy remedy, const std::function<void()>& work) {
+  const Error error = error_of(work);
+  CHECK(error.code() == code);
+  CHECK((error.remedy() == remedy));
+}
+
 [[nodiscard]] inline bool contains(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
 }

@@ -32,8 +32,8 @@ class StagedTarget final : public TransferTarget {
 
 TEST_CASE("transfer: a target gets the row-major values of each tensor, and damage is an error") {
   const Tensor large = make_tensor("large", {700, 1000}, random_weights(700'000, 1));
-  const Checkpoint model =
-      checkpoint_of({large, view_of(large, "turned", {1000, 700}, {1, 1000}, 0), make_tensor("small", {3}, counting(3))});
+  const Checkpoint model = checkpoint_of(
+      {large, view_of(large, "turned", {1000, 700}, {1, 1000}, 0), make_tensor("small", {3}, counting(3))});
   std::string file = saved(model, {.compression = Compression::fast});
   StagedTarget target;
   transfer(loaded(file).tensors(), target, 3);

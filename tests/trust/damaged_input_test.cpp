@@ -157,7 +157,7 @@ TEST_CASE("leftovers: a commit removes those of dead writers of the same output,
 
   LocalTransaction alive({.overwrite = true, .sync = false});
   alive.create(folder / "m.safetensors");
-  const fs::path staged = alive.preview().value();
+  const fs::path staged = alive.preview().value().key();
   write_as(three_tensors(10), folder / "m.safetensors");
   CHECK(fs::exists(staged));
   alive.commit();

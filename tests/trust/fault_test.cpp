@@ -2,14 +2,14 @@
 #include <map>
 #include <set>
 
+#include "catalog/open.h"
 #include "formats/bigdl/bigdl_writer.h"
+#include "io/local/local_store.h"
+#include "io/local/write/local_transaction.h"
 #include "ops/convert/conversion.h"
 #include "support/fixtures.h"
 #include "support/rank_sets.h"
 #include "trust/disks.h"
-#include "io/local/write/local_transaction.h"
-#include "catalog/open.h"
-#include "io/local/local_store.h"
 
 namespace tensorctl::testing {
 namespace {
@@ -112,7 +112,8 @@ class Replacement {
       bigdl::write_model(checkpoint, {transaction, folder / scenario_.output, options, {}, false, catalog_opener}, 0);
       return transaction.commit();
     }
-    convert(checkpoint, Location(local_store(file_system), folder / scenario_.output), {.save = options, .shard_bytes = shard_bytes});
+    convert(checkpoint, Location(local_store(file_system), folder / scenario_.output),
+            {.save = options, .shard_bytes = shard_bytes});
   }
 
   /// Empty where it refuses to open. One that opens must read.

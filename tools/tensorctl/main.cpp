@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <new>
 
+#include "flags/advice.h"
 #include "render/json_writer.h"
-#include "tensorctl/report_fields.h"
 #include "requests.h"
 #include "tensorctl/error.h"
+#include "tensorctl/report_fields.h"
 #include "tensorctl/text.h"
-#include "terminal/terminal.h"
 #include "terminal/process.h"
-#include "flags/advice.h"
+#include "terminal/terminal.h"
 
 namespace {
 

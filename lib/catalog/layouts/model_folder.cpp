@@ -4,9 +4,9 @@
 #include <algorithm>
 #include <array>
 
+#include "catalog/weights_names.h"
 #include "core/fail.h"
 #include "formats/kit/diagnose.h"
-#include "catalog/weights_names.h"
 
 namespace tensorctl {
 namespace {

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+
 #include "formats/kit/input.h"
 
 namespace tensorctl {

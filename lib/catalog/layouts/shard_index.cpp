@@ -5,11 +5,11 @@
 #include <set>
 #include <unordered_map>
 
+#include "catalog/weights_names.h"
 #include "containers/json/json_events.h"
+#include "core/ascii.h"
 #include "core/fail.h"
 #include "core/storages.h"
-#include "core/ascii.h"
-#include "catalog/weights_names.h"
 
 namespace tensorctl {
 namespace {
@@ -50,8 +50,7 @@ class WeightMap final : public JsonHandler {
 void require_all_shards(const WeightMap& map, const Location& folder) {
   std::vector<const std::string*> missing;
   for (const auto& [shard, tensors] : map.tensors_of_shard) {
-    if (folder.inside(shard).is_missing())
-      missing.push_back(&shard);
+    if (folder.inside(shard).is_missing()) missing.push_back(&shard);
   }
   if (missing.empty()) return;
   in_tensor(map.tensors_of_shard.at(*missing.front()).front(), [&] {
@@ -124,8 +123,7 @@ void merge_shard(Checkpoint shard, const std::string& name, const WeightMap& map
 }
 
 /// A file that is numbered as one of the set, and of which the index says nothing, belongs to no other checkpoint.
-void report_unlisted_shards(const WeightMap& map, const Input& index,
-                            OpenPart open_shard, Origin& origin) {
+void report_unlisted_shards(const WeightMap& map, const Input& index, OpenPart open_shard, Origin& origin) {
   const std::string& listed = map.tensors_of_shard.begin()->first;
   const std::string whole = whole_name(listed);
   const std::size_t count_at = listed.rfind("-of-");

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <functional>
-#include "catalog/layouts/layout.h"
 
+#include "catalog/layouts/layout.h"
 
 namespace tensorctl {
 

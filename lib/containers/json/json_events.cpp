@@ -1,12 +1,13 @@
 // Adapts nlohmann's SAX parser, and brings JSON files into the form that it takes.
 #include "containers/json/json_events.h"
 
+#include <utf8cpp/utf8.h>
+
 #include <algorithm>
+#include <cstring>
 #include <nlohmann/json.hpp>
 
 #include "core/fail.h"
-#include <utf8cpp/utf8.h>
-#include <cstring>
 
 namespace tensorctl {
 namespace {

@@ -73,7 +73,11 @@ const WireField* WireSurvey::find(std::uint32_t number, WireType type) const {
 }
 
 WireFile::WireFile(StoragePtr file, std::string label, const Limits& limits)
-    : file_(std::move(file)), label_(std::move(label)), limits_(limits), size_(file_->size()), cursor_(*file_, "a protobuf field") {}
+    : file_(std::move(file)),
+      label_(std::move(label)),
+      limits_(limits),
+      size_(file_->size()),
+      cursor_(*file_, "a protobuf field") {}
 
 WireFile::WireFile(std::string_view message) : WireFile(borrow_storage(as_bytes(message)), "", no_limits) {}
 

@@ -163,10 +163,10 @@ std::string_view first_member_name(std::string_view head) {
   return head.substr(local_header_bytes, field_at<std::uint16_t>(head, 26));
 }
 
-Archive::Archive(StoragePtr file, std::string label, const LoadOptions& options) : file_(std::move(file)), label_(std::move(label)), verify_(options.verify) {
+Archive::Archive(StoragePtr file, std::string label, const LoadOptions& options)
+    : file_(std::move(file)), label_(std::move(label)), verify_(options.verify) {
   const Directory directory = find_directory(*file_);
-  check_limit(directory.byte_size, options.limits.max_index_bytes, "the size of the zip directory",
-              "max_index_bytes");
+  check_limit(directory.byte_size, options.limits.max_index_bytes, "the size of the zip directory", "max_index_bytes");
   const std::string bytes = read_string(*file_, directory.offset, directory.byte_size);
   for (ByteReader entries(as_bytes(bytes), "the zip directory"); entries.remaining() != 0;) {
     members_.push_back(read_entry(entries));
@@ -189,17 +189,18 @@ Archive::Archive(StoragePtr file, std::string label, const LoadOptions& options)
     member->place.end = std::exchange(next, member->place.begin);
     const std::uint64_t spare = member->place.size() - local_header_bytes - member->packed_bytes;
     if (spare > member->name.size() + most_bytes_around_member) {
-      unread_.push_back({label_, 
-          text("about {} after {} that the zip directory does not list", size_text(spare), quote(member->name)),
-          spare});
+      unread_.push_back(
+          {label_,
+           text("about {} after {} that the zip directory does not list", size_text(spare), quote(member->name)),
+           spare});
     }
     has_checksums_ = has_checksums_ || member->crc != 0;
   }
   if (next != 0) {
-    unread_.push_back(
-        {label_, text("{} before the members that the zip directory lists (several saves into one file?)",
-                          count_text(next, "byte")),
-                     next});
+    unread_.push_back({label_,
+                       text("{} before the members that the zip directory lists (several saves into one file?)",
+                            count_text(next, "byte")),
+                       next});
   }
   if (auto rest = find_trailing_data(*file_, directory.archive.end, label_, "the zip archive"))
     unread_.push_back(std::move(*rest));

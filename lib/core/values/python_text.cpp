@@ -1,11 +1,12 @@
 // Codes characters as UTF-8, lone surrogates included.
 #include "core/values/python_text.h"
 
+#include <utf8cpp/utf8/unchecked.h>
+
 #include <array>
+#include <iterator>
 
 #include "core/fail.h"
-#include <utf8cpp/utf8/unchecked.h>
-#include <iterator>
 
 namespace tensorctl {
 

@@ -6,8 +6,8 @@
 #include <charconv>
 #include <cmath>
 
-#include "core/values/typed_values.h"
 #include "core/ascii.h"
+#include "core/values/typed_values.h"
 
 namespace tensorctl {
 namespace {

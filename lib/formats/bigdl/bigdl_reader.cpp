@@ -72,6 +72,7 @@ std::optional<Location> find_entry(const Folder& folder) {
 
 }  // namespace
 
-const InputFormat input_format{.name = format_name, .evidence = Evidence::fields, .probe = probe, .open = open, .find_entry = find_entry};
+const InputFormat input_format{
+    .name = format_name, .evidence = Evidence::fields, .probe = probe, .open = open, .find_entry = find_entry};
 
 }  // namespace tensorctl::bigdl

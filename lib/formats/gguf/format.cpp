@@ -16,7 +16,10 @@ std::optional<NameKind> kind_of_part(std::string_view name) {
 }  // namespace
 
 Format describe_format() {
-  return {.readers = {&input_format}, .writers = {&output_format}, .endings = {{".gguf", NameKind::exported}}, .kind_of_part = kind_of_part};
+  return {.readers = {&input_format},
+          .writers = {&output_format},
+          .endings = {{".gguf", NameKind::exported}},
+          .kind_of_part = kind_of_part};
 }
 
 }  // namespace tensorctl::gguf

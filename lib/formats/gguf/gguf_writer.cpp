@@ -29,7 +29,8 @@ std::vector<Loss> check(const Checkpoint& checkpoint) {
     type_number(tensor);
     if (const std::string_view objection = ggml_objection(tensor); keeps_to_ggml && !objection.empty()) {
       const Remedy remedy = objection.starts_with("a name") ? Remedy::rename : Remedy::exclude;
-      in_tensor(tensor.name, [&] { fail(ErrorCode::unsupported, remedy, "ggml refuses a GGUF tensor with {}", objection); });
+      in_tensor(tensor.name,
+                [&] { fail(ErrorCode::unsupported, remedy, "ggml refuses a GGUF tensor with {}", objection); });
     }
   }
   std::vector<Loss> losses;
@@ -126,8 +127,7 @@ SaveReport write(const Checkpoint& checkpoint, const Output& output) {
     return {};
   }
   if (parts.size() > UINT16_MAX) {
-    fail(ErrorCode::invalid_argument, Remedy::shard_size, "GGUF allows {} parts, not {}", UINT16_MAX,
-         parts.size());
+    fail(ErrorCode::invalid_argument, Remedy::shard_size, "GGUF allows {} parts, not {}", UINT16_MAX, parts.size());
   }
   // The first part is the entry, and so is written last.
   for (std::size_t step = 1; step <= parts.size(); ++step) {

@@ -3,9 +3,9 @@
 
 #include <array>
 
+#include "core/ascii.h"
 #include "core/fail.h"
 #include "formats/kit/file_names.h"
-#include "core/ascii.h"
 
 namespace tensorctl {
 namespace {
@@ -88,9 +88,8 @@ void fail_unrecognised(const Input& input, NameKind promised) {
   }
 
   // Under a name that promises a format we read, anything else is damage.
-  const ErrorCode code = promised == NameKind::weights || promised == NameKind::exported
-                             ? ErrorCode::corrupt
-                             : ErrorCode::unsupported;
+  const ErrorCode code =
+      promised == NameKind::weights || promised == NameKind::exported ? ErrorCode::corrupt : ErrorCode::unsupported;
   if (is_plain_text(head)) {
     const std::string_view start = without_leading_space(head);
     fail(code, "this is text, not a checkpoint{}; it starts with \"{}\"",

@@ -1,8 +1,8 @@
 // Says what a file or a folder is, when it is no checkpoint that we read.
 #pragma once
 
-#include "formats/kit/input_format.h"
 #include "formats/kit/file_names.h"
+#include "formats/kit/input_format.h"
 
 namespace tensorctl {
 

@@ -1,9 +1,10 @@
 // Opens a file, and reads its head for the probes.
+#include "formats/kit/input.h"
+
 #include <algorithm>
 
 #include "core/fail.h"
 #include "core/storages.h"
-#include "formats/kit/input.h"
 
 namespace tensorctl {
 

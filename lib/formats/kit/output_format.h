@@ -6,12 +6,12 @@
 #include <span>
 #include <string_view>
 #include <vector>
+
+#include "core/fail.h"
 #include "io/opener.h"
 #include "io/transaction.h"
 #include "tensorctl/loss.h"
 #include "tensorctl/save_options.h"
-#include "core/fail.h"
-
 
 namespace tensorctl {
 

@@ -27,11 +27,11 @@ StoragePtr SideFiles::range(const Location& place, std::uint64_t offset, std::ui
   }
   const std::string name = quote(place.name());
   const std::string fault =
-      file.bytes ? text("the {} {} is cut off: a tensor ends at byte {}, but the file has {} (incomplete download?)",
-                        kind_, name, checked_add(offset, byte_size), file.bytes->size())
-                 : text("the {} {} is missing ({})", kind_, name,
-                        store_ ? "not copied along with the model?"
-                                    : "name the model by its path, so that it can be found");
+      file.bytes
+          ? text("the {} {} is cut off: a tensor ends at byte {}, but the file has {} (incomplete download?)", kind_,
+                 name, checked_add(offset, byte_size), file.bytes->size())
+          : text("the {} {} is missing ({})", kind_, name,
+                 store_ ? "not copied along with the model?" : "name the model by its path, so that it can be found");
   if (file.fault.empty()) file.fault = fault;
   Error error(file.bytes ? ErrorCode::corrupt : ErrorCode::not_found, fault);
   error.add_file(place.label());

@@ -153,8 +153,10 @@ Checkpoint open_npz(const Input& input) {
 
 }  // namespace
 
-const InputFormat npy_input{
-    .name = "npy", .evidence = Evidence::magic_number, .probe = [](const Input& input) { return input.head.starts_with(magic); }, .open = open_npy};
+const InputFormat npy_input{.name = "npy",
+                            .evidence = Evidence::magic_number,
+                            .probe = [](const Input& input) { return input.head.starts_with(magic); },
+                            .open = open_npy};
 const InputFormat npz_input{.name = "npz", .evidence = Evidence::contents, .probe = probe_npz, .open = open_npz};
 
 }  // namespace tensorctl::numpy

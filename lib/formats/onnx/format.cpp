@@ -7,7 +7,10 @@
 namespace tensorctl::onnx {
 
 Format describe_format() {
-  return {.readers = {&input_format}, .writers = {&output_format}, .endings = {{".onnx", NameKind::exported}, {".onnx_data", NameKind::side_file}, {".onnx.data", NameKind::side_file}}};
+  return {.readers = {&input_format},
+          .writers = {&output_format},
+          .endings = {
+              {".onnx", NameKind::exported}, {".onnx_data", NameKind::side_file}, {".onnx.data", NameKind::side_file}}};
 }
 
 }  // namespace tensorctl::onnx

@@ -5,11 +5,11 @@
 
 #include "containers/protobuf/wire_count.h"
 #include "containers/protobuf/wire_values.h"
+#include "core/ascii.h"
 #include "core/fail.h"
 #include "formats/kit/file_names.h"
 #include "formats/onnx/onnx_graph_reader.h"
 #include "formats/onnx/onnx_schema.h"
-#include "core/ascii.h"
 
 namespace tensorctl::onnx {
 namespace {

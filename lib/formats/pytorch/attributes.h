@@ -5,8 +5,8 @@
 #include <optional>
 #include <string>
 
-#include "tensorctl/checkpoint.h"
 #include "formats/kit/format.h"
+#include "tensorctl/checkpoint.h"
 #include "tensorctl/python_attributes.h"
 
 namespace tensorctl::pytorch {

@@ -15,7 +15,10 @@ constexpr TreeHooks tree_hooks{move_attributes, names_outside_state_dicts, adopt
 }  // namespace
 
 Format describe_format() {
-  return {.readers = {&rank_file_format, &input_format}, .writers = {&output_format}, .endings = {{".bin"}, {".pt"}, {".pth"}, {".ckpt"}, {".distcp", NameKind::loose_weights}}, .tree_hooks = &tree_hooks};
+  return {.readers = {&rank_file_format, &input_format},
+          .writers = {&output_format},
+          .endings = {{".bin"}, {".pt"}, {".pth"}, {".ckpt"}, {".distcp", NameKind::loose_weights}},
+          .tree_hooks = &tree_hooks};
 }
 
 }  // namespace tensorctl::pytorch

@@ -28,7 +28,10 @@ Checkpoint open_torch_file(const Input& input) {
 
 }  // namespace
 
-const InputFormat input_format{
-    .name = format_name, .evidence = Evidence::container, .probe = probe_torch_file, .open = open_torch_file, .find_entry = find_torch_entry};
+const InputFormat input_format{.name = format_name,
+                               .evidence = Evidence::container,
+                               .probe = probe_torch_file,
+                               .open = open_torch_file,
+                               .find_entry = find_torch_entry};
 
 }  // namespace tensorctl::pytorch

@@ -10,7 +10,9 @@ namespace {
 class ZippedRecords final : public Records {
  public:
   explicit ZippedRecords(const Input& input)
-      : input_(input), archive_(std::make_shared<zip::Archive>(input.file, input.label, input.options)), opened_(archive_->members().size()) {}
+      : input_(input),
+        archive_(std::make_shared<zip::Archive>(input.file, input.label, input.options)),
+        opened_(archive_->members().size()) {}
 
   [[nodiscard]] std::size_t count() const override { return archive_->members().size(); }
 
@@ -43,9 +45,7 @@ class ZippedRecords final : public Records {
 class UnzippedRecords final : public Records {
  public:
   explicit UnzippedRecords(const Input& input)
-      : input_(input),
-        folder_(input.place.folder()),
-        files_(list_files_below(folder_)) {}
+      : input_(input), folder_(input.place.folder()), files_(list_files_below(folder_)) {}
 
   [[nodiscard]] std::size_t count() const override { return files_.size(); }
   [[nodiscard]] Record at(std::size_t index) const override { return {files_[index].name, files_[index].byte_size}; }

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "containers/pickle/pickle_lines.h"
+#include "core/ascii.h"
 #include "core/checked.h"
 #include "core/storages.h"
 #include "formats/kit/file_names.h"
@@ -11,7 +12,6 @@
 #include "formats/pytorch/torch_names.h"
 #include "storage/views.h"
 #include "tensorctl/content.h"
-#include "core/ascii.h"
 
 namespace tensorctl::pytorch {
 namespace {

@@ -4,8 +4,8 @@
 #include <array>
 #include <string_view>
 
-#include "tensorctl/tensor.h"
 #include "core/values/typed_values.h"
+#include "tensorctl/tensor.h"
 
 namespace tensorctl::pytorch {
 

@@ -8,7 +8,9 @@
 namespace tensorctl::safetensors {
 
 Format describe_format() {
-  return {.readers = {&piece_set_format, &input_format}, .writers = {&output_format}, .endings = {{".safetensors"}, {".sft"}}};
+  return {.readers = {&piece_set_format, &input_format},
+          .writers = {&output_format},
+          .endings = {{".safetensors"}, {".sft"}}};
 }
 
 }  // namespace tensorctl::safetensors

@@ -138,9 +138,9 @@ std::optional<Location> find_first_piece(const Folder& folder) {
 }  // namespace
 
 const InputFormat piece_set_format{
-    .name = "safetensors", .evidence = Evidence::name,
-    .probe =
-        [](const Input& input) { return input.stands_for_folder && parse_piece_name(input.place.name()); },
+    .name = "safetensors",
+    .evidence = Evidence::name,
+    .probe = [](const Input& input) { return input.stands_for_folder && parse_piece_name(input.place.name()); },
     .open = [](const Input& first) { return PieceSetReader(first).read(); },
     .find_entry = find_first_piece};
 

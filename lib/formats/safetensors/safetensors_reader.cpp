@@ -3,12 +3,12 @@
 
 #include <algorithm>
 
+#include "core/ascii.h"
 #include "core/buffer.h"
 #include "core/checked.h"
 #include "formats/kit/file_names.h"
 #include "formats/safetensors/safetensors_header.h"
 #include "formats/safetensors/saved_offsets.h"
-#include "core/ascii.h"
 
 namespace tensorctl::safetensors {
 namespace {

@@ -150,7 +150,11 @@ constexpr std::array<std::string_view, 2> extensions = {".safetensors", ".sft"};
 
 }  // namespace
 
-const OutputFormat output_format{
-    .name = format_name, .extensions = extensions, .can_shard = true, .is_default_for_folders = true, .check = check, .write = write};
+const OutputFormat output_format{.name = format_name,
+                                 .extensions = extensions,
+                                 .can_shard = true,
+                                 .is_default_for_folders = true,
+                                 .check = check,
+                                 .write = write};
 
 }  // namespace tensorctl::safetensors

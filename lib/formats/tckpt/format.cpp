@@ -1,11 +1,11 @@
 // What the catalog knows of tckpt.
 #include "formats/tckpt/format.h"
 
+#include "core/checked.h"
 #include "formats/tckpt/lone_rank_file.h"
 #include "formats/tckpt/set_reader.h"
 #include "native/read/reader.h"
 #include "native/write/file_writer.h"
-#include "core/checked.h"
 
 namespace tensorctl::tckpt {
 namespace {
@@ -47,7 +47,9 @@ constexpr OutputFormat file_output{.name = native::format_name,
 }  // namespace
 
 Format describe_format() {
-  return {.readers = {&file_input, &rank_set::input_format, &input_with_damaged_start}, .writers = {&file_output}, .endings = {{file_extensions.front()}, {rank_set::index_extension, NameKind::loose_weights}}};
+  return {.readers = {&file_input, &rank_set::input_format, &input_with_damaged_start},
+          .writers = {&file_output},
+          .endings = {{file_extensions.front()}, {rank_set::index_extension, NameKind::loose_weights}}};
 }
 
 }  // namespace tensorctl::tckpt

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <vector>
-#include "io/location.h"
 
+#include "io/location.h"
 
 namespace tensorctl::rank_set {
 

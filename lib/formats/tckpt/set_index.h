@@ -7,9 +7,9 @@
 #include <string_view>
 #include <vector>
 
+#include "tensorctl/rank_set_index.h"
 #include "tensorctl/tensor.h"
 #include "tensorctl/value.h"
-#include "tensorctl/rank_set_index.h"
 
 namespace tensorctl::rank_set {
 

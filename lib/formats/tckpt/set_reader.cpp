@@ -105,7 +105,8 @@ class SetReader {
 bool probe_index(const Input& input) { return starts_as_index(input.head) || input.place.name() == index_name; }
 
 Checkpoint open_set(const Input& input) {
-  if (input.place.is_nowhere()) fail(ErrorCode::invalid_argument, "a distributed checkpoint must be opened by its folder");
+  if (input.place.is_nowhere())
+    fail(ErrorCode::invalid_argument, "a distributed checkpoint must be opened by its folder");
   Checkpoint whole = SetReader(input).read();
   if (const auto others = find_torch_indexes(input.place.folder()); !others.empty()) {
     whole.origin.unread.push_back(
@@ -126,15 +127,18 @@ std::optional<Location> find_index(const Folder& folder) {
   return std::nullopt;
 }
 
-constexpr Opener refuses_bases{
-    .locate = [](const std::filesystem::path& /*given*/) { return Location(); },
-    .open = [](const Location& /*base*/, const LoadOptions& /*options*/) -> Checkpoint {
-      fail(ErrorCode::corrupt, "the file of a rank cannot have a base");
-    }};
+constexpr Opener refuses_bases{.locate = [](const std::filesystem::path& /*given*/) { return Location(); },
+                               .open = [](const Location& /*base*/, const LoadOptions& /*options*/) -> Checkpoint {
+                                 fail(ErrorCode::corrupt, "the file of a rank cannot have a base");
+                               }};
 
 }  // namespace
 
-const InputFormat input_format{.name = "tcset", .evidence = Evidence::magic_number, .probe = probe_index, .open = open_set, .find_entry = find_index};
+const InputFormat input_format{.name = "tcset",
+                               .evidence = Evidence::magic_number,
+                               .probe = probe_index,
+                               .open = open_set,
+                               .find_entry = find_index};
 
 SetIndex read_index(const Location& folder, const LoadOptions& options) {
   const Location index = folder / index_name;

@@ -15,6 +15,5 @@ void require_set_opens(const Location& folder, StoragePtr index);
 // For a reader that opens only the files which it needs. All throw Error, and name the file at fault.
 
 [[nodiscard]] SetIndex read_index(const Location& folder, const LoadOptions& options);
-[[nodiscard]] Checkpoint open_rank_file(const Location& folder, const RankFile& file,
-                                        const LoadOptions& options);
+[[nodiscard]] Checkpoint open_rank_file(const Location& folder, const RankFile& file, const LoadOptions& options);
 }  // namespace tensorctl::rank_set

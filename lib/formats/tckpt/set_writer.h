@@ -7,7 +7,6 @@
 namespace tensorctl::rank_set {
 
 /// See the function of this name in tensorctl/rank_set.h.
-void commit(const Location& folder, const SetIndex& index, bool sync,
-            const Opener& opener);
+void commit(const Location& folder, const SetIndex& index, bool sync, const Opener& opener);
 
 }  // namespace tensorctl::rank_set

@@ -4,10 +4,10 @@
 #include <algorithm>
 #include <charconv>
 
+#include "core/ascii.h"
 #include "core/fail.h"
 #include "formats/kit/file_names.h"
 #include "formats/tensorflow/tensorflow_schema.h"
-#include "core/ascii.h"
 #include "io/file_set.h"
 
 namespace tensorctl::tensorflow {

@@ -16,7 +16,10 @@ std::optional<NameKind> kind_of_part(std::string_view name) {
 }  // namespace
 
 Format describe_format() {
-  return {.readers = {&bundle_format, &graph_format}, .writers = {&output_format}, .endings = {{".ckpt.index", NameKind::side_file}, {".pb", NameKind::loose_weights}}, .kind_of_part = kind_of_part};
+  return {.readers = {&bundle_format, &graph_format},
+          .writers = {&output_format},
+          .endings = {{".ckpt.index", NameKind::side_file}, {".pb", NameKind::loose_weights}},
+          .kind_of_part = kind_of_part};
 }
 
 }  // namespace tensorctl::tensorflow

@@ -25,8 +25,7 @@ bool probe_bundle(const Input& input) {
 Checkpoint open_bundle(const Input& input) {
   const std::optional<Location> index = find_index_of(input);
   if (index && !index->exists()) {
-    fail(ErrorCode::not_found, "the index {} of this checkpoint is missing (not copied along?)",
-         quote(index->name()));
+    fail(ErrorCode::not_found, "the index {} of this checkpoint is missing (not copied along?)", quote(index->name()));
   }
   Checkpoint checkpoint;
   read_bundle(index ? input.open_other(*index) : input, checkpoint);
@@ -80,8 +79,12 @@ Checkpoint open_graph(const Input& input) {
 
 }  // namespace
 
-const InputFormat bundle_format{
-    .name = format_name, .evidence = Evidence::name_of_raw_data, .probe = probe_bundle, .open = open_bundle, .find_entry = find_entry};
-const InputFormat graph_format{.name = format_name, .evidence = Evidence::fields, .probe = probe_graph, .open = open_graph};
+const InputFormat bundle_format{.name = format_name,
+                                .evidence = Evidence::name_of_raw_data,
+                                .probe = probe_bundle,
+                                .open = open_bundle,
+                                .find_entry = find_entry};
+const InputFormat graph_format{
+    .name = format_name, .evidence = Evidence::fields, .probe = probe_graph, .open = open_graph};
 
 }  // namespace tensorctl::tensorflow

@@ -10,12 +10,12 @@
 #include "formats/kit/file_names.h"
 #include "formats/kit/flat_output.h"
 #include "formats/tensorflow/bundle_strings.h"
+#include "formats/tensorflow/entry_files.h"
 #include "formats/tensorflow/narrow_types.h"
 #include "formats/tensorflow/sorted_table.h"
 #include "formats/tensorflow/tensorflow_schema.h"
 #include "pipeline/scan.h"
 #include "tensorctl/content.h"
-#include "formats/tensorflow/entry_files.h"
 
 namespace tensorctl::tensorflow {
 namespace {
@@ -41,8 +41,7 @@ std::vector<Loss> check(const Checkpoint& checkpoint) {
   for (const Tensor& tensor : checkpoint.tensors()) {
     type_number(tensor);
     if (!is_key(tensor.name)) {
-      in_tensor(tensor.name,
-                [] { fail(ErrorCode::unsupported, Remedy::rename, "TensorFlow cannot hold this name"); });
+      in_tensor(tensor.name, [] { fail(ErrorCode::unsupported, Remedy::rename, "TensorFlow cannot hold this name"); });
     }
   }
   std::vector<Loss> losses;

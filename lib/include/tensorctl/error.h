@@ -43,6 +43,8 @@ enum class Remedy : std::uint8_t {
   /// Those of LoadOptions.
   weights_file,
   moved_base,
+  /// SaveOptions::store_as, or else ConvertOptions::allow for the graph.
+  store_as,
 };
 
 /// The one exception that the library throws, besides std::bad_alloc.

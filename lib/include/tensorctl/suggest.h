@@ -15,6 +15,7 @@ namespace tensorctl {
 [[nodiscard]] std::string suggestion(std::string_view word, const Checkpoint& checkpoint);
 
 /// As Checkpoint::at(), with a suggestion in the error, which names `file`.
-[[nodiscard]] const Tensor& tensor_or_suggest(const Checkpoint& checkpoint, std::string_view name, std::string_view file);
+[[nodiscard]] const Tensor& tensor_or_suggest(const Checkpoint& checkpoint, std::string_view name,
+                                              std::string_view file);
 
 }  // namespace tensorctl

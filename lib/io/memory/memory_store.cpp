@@ -74,7 +74,8 @@ FileStatus MemoryStore::stat(const Key& key, bool /*follows_links*/) const {
   if (const auto file = entries_.find(name); file != entries_.end())
     return {FileKind::file, id, file->second.bytes->size(), {file->second.version, 0}};
   const auto first_inside = entries_.lower_bound(name + "/");
-  const bool is_folder = name.empty() || (first_inside != entries_.end() && first_inside->first.starts_with(name + "/"));
+  const bool is_folder =
+      name.empty() || (first_inside != entries_.end() && first_inside->first.starts_with(name + "/"));
   return is_folder ? FileStatus{FileKind::folder, id} : FileStatus();
 }
 

@@ -1,8 +1,6 @@
 // Gathers each file in a string until the commit.
 #include "io/memory/memory_transaction.h"
 
-
-
 namespace tensorctl {
 
 Sink& MemoryTransaction::create(const Key& target) {

@@ -5,8 +5,8 @@
 #include <optional>
 #include <string>
 
-#include "tensorctl/error.h"
 #include "io/opener.h"
+#include "tensorctl/error.h"
 
 namespace tensorctl::native {
 

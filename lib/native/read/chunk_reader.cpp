@@ -68,7 +68,7 @@ ChunkReader::ChunkReader(StoragePtr file, std::string label, Layout layout, bool
       verifies_(verifies),
       base_(std::move(base)),
       is_verified_(layout_.chunks.size()),
- is_announced_(layout_.chunks.size()) {}
+      is_announced_(layout_.chunks.size()) {}
 
 ChunkReader::~ChunkReader() {
   if (!recent_.empty()) kept_chunks().forget(this);

@@ -6,8 +6,8 @@
 
 #include "core/checked.h"
 #include "core/wire.h"
-#include "native/read/manifest_values.h"
 #include "native/manifest_fields.h"
+#include "native/read/manifest_values.h"
 
 namespace tensorctl::native {
 namespace {
@@ -26,7 +26,8 @@ Quantization decode_quantization(std::string_view message) {
     if (reader.field() == QuantizationField::scales) reader.float64s(quantization.scales);
     if (reader.field() == QuantizationField::zero_points) reader.float64s(quantization.zero_points);
     if (reader.field() == QuantizationField::axis) quantization.axis = reader.varint32();
-    if (reader.field() == QuantizationField::has_float_zero_points) quantization.has_float_zero_points = reader.varint32() != 0;
+    if (reader.field() == QuantizationField::has_float_zero_points)
+      quantization.has_float_zero_points = reader.varint32() != 0;
   }
   return quantization;
 }
@@ -48,7 +49,9 @@ class TensorDecoder {
         case TensorField::strides: decode_dimensions(reader, tensor.strides, true, limits_); break;
         case TensorField::conjugate: tensor.conjugate = reader.boolean(); break;
         case TensorField::negate: tensor.negate = reader.boolean(); break;
-        case TensorField::quantization: tensor.quantization = std::make_shared<Quantization>(decode_quantization(reader.bytes())); break;
+        case TensorField::quantization:
+          tensor.quantization = std::make_shared<Quantization>(decode_quantization(reader.bytes()));
+          break;
         case TensorField::placement: tensor.placement = std::make_shared<Placement>(placement(reader.bytes())); break;
         case TensorField::sparse:
           if (is_sparse_part) fail(ErrorCode::corrupt, "a part of a sparse tensor is itself sparse");
@@ -118,9 +121,11 @@ ManifestParts split_manifest(std::string_view manifest, const Limits& limits) {
   // Counted first, so that refusing a list takes no memory.
   std::array<std::uint64_t, ManifestField::graphs + 1> counts{};
   for (WireReader reader(manifest); reader.next();) ++counts[reader.field() < counts.size() ? reader.field() : 0];
-  check_limit(std::max({counts[ManifestField::streams], counts[ManifestField::storages], counts[ManifestField::tensors]}), limits.max_tensors, "the length of a list in the manifest",
-              "max_tensors");
-  check_limit(std::max(counts[ManifestField::metadata], counts[ManifestField::graphs]), limits.max_values, "the length of a list in the manifest", "max_values");
+  check_limit(
+      std::max({counts[ManifestField::streams], counts[ManifestField::storages], counts[ManifestField::tensors]}),
+      limits.max_tensors, "the length of a list in the manifest", "max_tensors");
+  check_limit(std::max(counts[ManifestField::metadata], counts[ManifestField::graphs]), limits.max_values,
+              "the length of a list in the manifest", "max_values");
   ManifestParts parts;
   parts.storages.reserve(counts[ManifestField::storages]);
   parts.tensors.reserve(counts[ManifestField::tensors]);

@@ -4,8 +4,8 @@
 #include "core/checked.h"
 #include "core/wire.h"
 #include "native/framing.h"
-#include "native/read/manifest_decoder.h"
 #include "native/manifest_fields.h"
+#include "native/read/manifest_decoder.h"
 
 namespace tensorctl::native {
 namespace {

@@ -147,7 +147,9 @@ class GraphDecoder {
       switch (reader.field()) {
         case AttributeField::name: result.name = reader.bytes(); break;
         case AttributeField::value: values.push_back(reader.bytes()); break;
-        case AttributeField::graphs: reader.varints([&](std::uint64_t nested) { result.graphs.push_back(graph(nested, depth + 1)); }); break;
+        case AttributeField::graphs:
+          reader.varints([&](std::uint64_t nested) { result.graphs.push_back(graph(nested, depth + 1)); });
+          break;
         case AttributeField::residue: result.residue = decode_residue(reader.bytes()); break;
         default: break;
       }

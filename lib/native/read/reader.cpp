@@ -43,9 +43,11 @@ Trailer read_trailer(const Storage& file) {
 /// Empty for a native base, whose names are stored, and so are the same in every release.
 std::function<Checkpoint()> first_release_opener(const OpenedBase& base, const BaseFinder& finder,
                                                  LoadOptions options) {
-  if (base.problem || base.checkpoint.origin.format == format_name) return {};
+  if (base.problem || base.place.is_nowhere() || base.checkpoint.origin.format == format_name) return {};
   options.as_first_release = true;
-  return [opener = finder.opener, place = base.place, options = std::move(options)] { return open_as_base(opener, place, options); };
+  return [opener = finder.opener, place = base.place, options = std::move(options)] {
+    return open_as_base(opener, place, options);
+  };
 }
 
 }  // namespace

@@ -5,9 +5,9 @@
 #include <numeric>
 
 #include "core/checked.h"
-#include "native/read/base_reader.h"
 #include "io/file_set.h"
 #include "io/origin_places.h"
+#include "native/read/base_reader.h"
 
 namespace tensorctl::native {
 namespace {

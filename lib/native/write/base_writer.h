@@ -16,7 +16,8 @@ namespace tensorctl::native {
 /// Lines what is being saved up with a base, and decides whether that pays.
 class BaseWriter {
  public:
-  /// Does nothing for an empty `base`, which is as the user gave it. Throws Error: invalid_argument, and what opening the base throws.
+  /// Does nothing for an empty `base`, which is as the user gave it. Throws Error: invalid_argument, and what opening
+  /// the base throws.
   BaseWriter(const std::filesystem::path& base, const Location& output, const Opener& opener);
 
   /// Appends the parts of the base that correspond to a storage, which is at the end of its stream so far.

@@ -4,12 +4,12 @@
 #include <array>
 
 #include "core/checked.h"
-#include "io/folder_search.h"
-#include "native/framing.h"
-#include "native/read/manifest_decoder.h"
 #include "core/storages.h"
+#include "io/folder_search.h"
 #include "io/origin_places.h"
+#include "native/framing.h"
 #include "native/manifest_fields.h"
+#include "native/read/manifest_decoder.h"
 
 namespace tensorctl::native {
 namespace {

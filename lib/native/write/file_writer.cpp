@@ -33,8 +33,10 @@ FileWriter::FileWriter(const Location& place, Sink* sink, const SaveOptions& opt
       threads_(options.threads),
       narrower_(options),
       base_(options.base, place, opener),
-      transaction_(sink != nullptr ? nullptr : place.store()->begin({.overwrite = options.overwrite, .sync = options.sync})),
-      streams_(sink != nullptr ? *sink : transaction_->create(place.key()), options.compression, base_, options.threads) {}
+      transaction_(sink != nullptr ? nullptr
+                                   : place.store()->begin({.overwrite = options.overwrite, .sync = options.sync})),
+      streams_(sink != nullptr ? *sink : transaction_->create(place.key()), options.compression, base_,
+               options.threads) {}
 
 void FileWriter::add(Tensor tensor) {
   validate(tensor);
@@ -55,46 +57,46 @@ SaveReport FileWriter::write_whole(const Checkpoint& checkpoint) {
   return commit(&checkpoint.origin);
 }
 
-  void FileWriter::add_unique(Tensor tensor) {
-    ++tensor_count_;
-    if (!tensor.sparse) {
-      storages_.add(std::move(tensor));
-      sparse_of_added_.emplace_back();
-      return;
-    }
-    const Sparse& parts = *tensor.sparse;
-    storages_.add(parts.values.tied_as(tensor.name));
-    storages_.add(parts.indices.tied_as(tensor.name));
-    if (parts.starts) storages_.add(parts.starts->tied_as(tensor.name));
-    sparse_of_added_.push_back(std::make_unique<Tensor>(std::move(tensor)));
+void FileWriter::add_unique(Tensor tensor) {
+  ++tensor_count_;
+  if (!tensor.sparse) {
+    storages_.add(std::move(tensor));
+    sparse_of_added_.emplace_back();
+    return;
   }
+  const Sparse& parts = *tensor.sparse;
+  storages_.add(parts.values.tied_as(tensor.name));
+  storages_.add(parts.indices.tied_as(tensor.name));
+  if (parts.starts) storages_.add(parts.starts->tied_as(tensor.name));
+  sparse_of_added_.push_back(std::make_unique<Tensor>(std::move(tensor)));
+}
 
-  void FileWriter::flush() {
-    std::vector<std::optional<Narrowing>> narrowings;
-    const StoragePlan plan = storages_.flush(
-        {.threads = threads_, .encode = [&](StoragePlan& draft) { narrowings = narrower_.narrow(draft); }});
-    streams_.write(plan, narrowings);
+void FileWriter::flush() {
+  std::vector<std::optional<Narrowing>> narrowings;
+  const StoragePlan plan = storages_.flush(
+      {.threads = threads_, .encode = [&](StoragePlan& draft) { narrowings = narrower_.narrow(draft); }});
+  streams_.write(plan, narrowings);
 
-    std::size_t next = 0;
-    for (const std::unique_ptr<Tensor>& sparse : std::exchange(sparse_of_added_, {})) {
-      if (!sparse) {
-        manifest_.add_tensor(plan.tensors[next], {.own = plan.storage_ids[next]});
-        ++next;
-        continue;
-      }
-      auto parts = std::make_shared<Sparse>(*sparse->sparse);
-      TensorStorages ids;
-      const auto take = [&](Tensor& part, std::optional<StorageId>& id) {
-        part = plan.tensors[next];
-        id = plan.storage_ids[next++];
-      };
-      take(parts->values, ids.values);
-      take(parts->indices, ids.indices);
-      if (parts->starts) take(*parts->starts, ids.starts);
-      sparse->sparse = std::move(parts);
-      manifest_.add_tensor(*sparse, ids);
+  std::size_t next = 0;
+  for (const std::unique_ptr<Tensor>& sparse : std::exchange(sparse_of_added_, {})) {
+    if (!sparse) {
+      manifest_.add_tensor(plan.tensors[next], {.own = plan.storage_ids[next]});
+      ++next;
+      continue;
     }
+    auto parts = std::make_shared<Sparse>(*sparse->sparse);
+    TensorStorages ids;
+    const auto take = [&](Tensor& part, std::optional<StorageId>& id) {
+      part = plan.tensors[next];
+      id = plan.storage_ids[next++];
+    };
+    take(parts->values, ids.values);
+    take(parts->indices, ids.indices);
+    if (parts->starts) take(*parts->starts, ids.starts);
+    sparse->sparse = std::move(parts);
+    manifest_.add_tensor(*sparse, ids);
   }
+}
 
 SaveReport FileWriter::commit(const Origin* input) {
   flush();

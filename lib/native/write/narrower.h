@@ -8,8 +8,8 @@
 #include "native/layout.h"
 #include "numeric/rounding.h"
 #include "tensorctl/roles.h"
-#include "tensorctl/storage_manager.h"
 #include "tensorctl/save_options.h"
+#include "tensorctl/storage_manager.h"
 
 namespace tensorctl::native {
 

@@ -75,8 +75,7 @@ class CommitSteps {
   [[nodiscard]] bool is_old_output(const Location& file) const {
     if (!is_same_file(file.folder(), folder_)) return false;
     const std::vector<Location> old = transaction_.old_files();
-    return std::any_of(old.begin(), old.end(),
-                       [&](const Location& each) { return each.name() == file.name(); });
+    return std::any_of(old.begin(), old.end(), [&](const Location& each) { return each.name() == file.name(); });
   }
 
   SaveReport write_standalone(const Checkpoint& content, Sink& sink, Compression compression) const {
@@ -91,8 +90,7 @@ class CommitSteps {
       in_file(label, [] { fail(ErrorCode::io, "its base was replaced meanwhile, so nothing was written; try again"); });
       return;
     }
-    const Checkpoint written =
-        read_checkpoint(staged->open(), label, {}, {{}, options_.opener, &base_->checkpoint()});
+    const Checkpoint written = read_checkpoint(staged->open(), label, {}, {{}, options_.opener, &base_->checkpoint()});
     report_.file_bytes = write_standalone(written, transaction_.restart_entry(), Compression::fast).file_bytes;
     report_.base.clear();
     report_.why_standalone = "the base was replaced while this file was being written";
@@ -112,8 +110,9 @@ class CommitSteps {
     try {
       // Each chunk holds a checksum of what it needs from the base, so reading them all is proof.
       const Checkpoint output = options_.opener.open(*staged, {});
-      write_standalone(read_checkpoint(dependent.file.open(), dependent.file.label(), {}, {{}, options_.opener, &output}),
-           nowhere, Compression::none);
+      write_standalone(
+          read_checkpoint(dependent.file.open(), dependent.file.label(), {}, {{}, options_.opener, &output}), nowhere,
+          Compression::none);
       return true;
     } catch (const Error&) {
       return false;
@@ -137,15 +136,16 @@ class CommitSteps {
     bool is_chain_broken = false;
     try {
       const FileStatus before = dependent.file.stat();
-      const Checkpoint content = options_.opener.open(dependent.file,
-                                               {.moved_base = dependent.is_base_moved ? dependent.base.label() : ""});
+      const Checkpoint content =
+          options_.opener.open(dependent.file, {.moved_base = dependent.is_base_moved ? dependent.base.label() : ""});
       is_chain_broken = !content.origin.bases.empty() && content.origin.bases.back().format.empty();
       if (!transaction_.is_dry_run()) rewrite(dependent.file, content, before);
       report_.made_standalone.push_back(name);
     } catch (const Error& error) {
       // A file that is lost already must not block every later save.
-      const bool was_unreadable = error.code() == ErrorCode::corrupt || error.code() == ErrorCode::not_found ||
-                                  (error.code() != ErrorCode::io && (is_chain_broken || has_endless_chain(dependent.file)));
+      const bool was_unreadable =
+          error.code() == ErrorCode::corrupt || error.code() == ErrorCode::not_found ||
+          (error.code() != ErrorCode::io && (is_chain_broken || has_endless_chain(dependent.file)));
       if (was_unreadable) {
         report_.warnings.push_back(text("{} needs the old {}, but was already unreadable, so it is left as it is: {}",
                                         quote(name), quote(dependent.base.label()), printable(error.detail())));

@@ -1,8 +1,8 @@
 // The commit that every written checkpoint goes through, so that no other checkpoint is lost with the old output.
 #pragma once
 
-#include "native/write/pinned_base.h"
 #include "io/transaction.h"
+#include "native/write/pinned_base.h"
 #include "tensorctl/save_options.h"
 
 namespace tensorctl::native {

@@ -7,9 +7,9 @@
 #include "core/buffer.h"
 #include "native/layout.h"
 #include "native/write/base_writer.h"
+#include "tensorctl/save_options.h"
 #include "tensorctl/sink.h"
 #include "tensorctl/storage_manager.h"
-#include "tensorctl/save_options.h"
 
 namespace tensorctl::native {
 

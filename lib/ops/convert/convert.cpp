@@ -74,7 +74,8 @@ class Conversion {
       if (options_.save.overwrite) {
         transaction_->remove_on_commit(old.key());
       } else if (whole_name(old.name()) != destination_.file.name()) {
-        in_file(old.label(), [] { fail(ErrorCode::exists, Remedy::remove, "it would be loaded instead of the output"); });
+        in_file(old.label(),
+                [] { fail(ErrorCode::exists, Remedy::remove, "it would be loaded instead of the output"); });
       } else {
         require_absent(old);
       }
@@ -134,7 +135,8 @@ class Conversion {
       read_back(*written, output_, checkpoint_, options_.save);
     } else if (checkpoint_.graph && !format_.holds_everything) {
       // Fields that we do not decode are passed on as they came, and may be malformed.
-      if (const auto written = transaction_->preview()) require_it_opens(*written, output_, checkpoint_.tensors().size());
+      if (const auto written = transaction_->preview())
+        require_it_opens(*written, output_, checkpoint_.tensors().size());
     }
   }
 
@@ -152,8 +154,8 @@ class Conversion {
     report_.made_standalone = saved_.made_standalone;
     report_.warnings.insert(report_.warnings.end(), saved_.warnings.begin(), saved_.warnings.end());
     for (const std::string& file : saved_.made_standalone) {
-      report_.notes.push_back(text("{} needs the old output as its base, so it {} rewritten to stand alone", quote(file),
-                                   options_.dry_run ? "would be" : "was"));
+      report_.notes.push_back(text("{} needs the old output as its base, so it {} rewritten to stand alone",
+                                   quote(file), options_.dry_run ? "would be" : "was"));
     }
     report_.output_bytes = transaction_->bytes_written() - copied_bytes_;
     report_.base = saved_.base;

@@ -3,14 +3,14 @@
 
 #include <algorithm>
 
-#include "catalog/layouts/model_folder.h"
-#include "core/fail.h"
-#include "pipeline/scan.h"
-#include "core/ascii.h"
 #include "catalog/formats.h"
+#include "catalog/layouts/model_folder.h"
 #include "catalog/weights_names.h"
+#include "core/ascii.h"
+#include "core/fail.h"
 #include "io/file_set.h"
 #include "io/origin_places.h"
+#include "pipeline/scan.h"
 
 namespace tensorctl {
 namespace {
@@ -26,14 +26,14 @@ const OutputFormat& format_named(const std::string& name) {
   for (const OutputFormat* format : all_output_formats()) {
     if (format->name == lower) return *format;
   }
-  if (const OutputFormat* format = find_output_by_extension(lower.starts_with('.') ? lower : "." + lower)) return *format;
+  if (const OutputFormat* format = find_output_by_extension(lower.starts_with('.') ? lower : "." + lower))
+    return *format;
   fail(ErrorCode::invalid_argument, "cannot write the format {}; the choices are {}", quote(name), format_choices());
 }
 
 /// Loaders look for a fixed name, which differs between transformers, diffusers and adapters.
 std::string name_in_folder(const Origin& origin, const OutputFormat& format) {
-  const std::string source =
-      origin.files.empty() ? "" : whole_name(location_of(origin.files.front()).name());
+  const std::string source = origin.files.empty() ? "" : whole_name(location_of(origin.files.front()).name());
   return conventional_name(source, format.extensions.front());
 }
 

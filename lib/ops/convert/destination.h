@@ -1,7 +1,6 @@
 // Works out which files a conversion writes, replaces and copies.
 #pragma once
 
-
 #include "formats/kit/output_format.h"
 #include "tensorctl/convert.h"
 
@@ -23,7 +22,6 @@ struct Destination {
 void check_destination(const Destination& destination, const ConvertOptions& options);
 
 /// Copies what is not weights from one model folder to another. Files that exist there are never replaced.
-void copy_other_files(const Location& from, const Location& to, Transaction& transaction,
-                      ConvertReport& report);
+void copy_other_files(const Location& from, const Location& to, Transaction& transaction, ConvertReport& report);
 
 }  // namespace tensorctl

@@ -30,8 +30,7 @@ bool stays_as_stored(const Tensor& tensor, const OutputFormat& format, const Con
 
 /// Why the graph would no longer run. Empty if it would.
 std::string damage_to_graph(const Checkpoint& checkpoint, const ConvertOptions& options) {
-  if (options.cast)
-    return "a cast would break the graph, which is typed (storing it as f16 in a .tckpt file keeps it runnable)";
+  if (options.cast) return "a cast would break the graph, which is typed";
   const std::unordered_set<std::string> left_out(checkpoint.origin.left_out.begin(), checkpoint.origin.left_out.end());
   std::string damage;
   for_each_used_name(*checkpoint.graph, [&](const std::string& name) {
@@ -83,6 +82,8 @@ void settle_graph(Checkpoint& checkpoint, const OutputFormat& format, const Conv
     return;
   } else if (allows(options, LossKind::graph) || !checkpoint.origin.lost.empty()) {
     losses.push_back({LossKind::graph, text("dropped the graph of {}: {}", nodes, damage)});
+  } else if (options.cast) {
+    fail(ErrorCode::lossy, Remedy::store_as, "{}", damage);
   } else {
     fail_unless_allowed(damage, LossKind::graph);
   }

@@ -5,9 +5,9 @@
 #include <set>
 
 #include "catalog/layouts/model_folder.h"
-#include "core/fail.h"
 #include "catalog/open.h"
 #include "catalog/weights_names.h"
+#include "core/fail.h"
 #include "io/memory/memory_store.h"
 #include "io/origin_places.h"
 

@@ -3,11 +3,11 @@
 
 #include <algorithm>
 
-#include "core/fail.h"
-#include "native/write/dependents.h"
 #include "catalog/open.h"
 #include "catalog/weights_names.h"
+#include "core/fail.h"
 #include "io/origin_places.h"
+#include "native/write/dependents.h"
 
 namespace tensorctl {
 namespace {

@@ -3,11 +3,11 @@
 
 #include <deque>
 
+#include "catalog/open.h"
 #include "core/fail.h"
 #include "ops/measure/diff_values.h"
 #include "storage/ties.h"
 #include "storage/views.h"
-#include "catalog/open.h"
 
 namespace tensorctl {
 namespace {
@@ -102,8 +102,7 @@ bool may_pass_limits(const Checkpoint& checkpoint, const Limits& limits) {
          size.depth * growth > limits.max_nesting || size.bytes * text_growth > limits.max_index_bytes;
 }
 
-void require_within_limits(const Location& written, const Location& output,
-                           const Limits& limits) {
+void require_within_limits(const Location& written, const Location& output, const Limits& limits) {
   try {
     static_cast<void>(load(written, {.limits = limits}));
   } catch (const Error& error) {
@@ -124,8 +123,7 @@ void read_back(const Location& written, const Location& output, const Checkpoint
   }
 }
 
-void require_it_opens(const Location& written, const Location& output,
-                      std::size_t tensor_count) {
+void require_it_opens(const Location& written, const Location& output, std::size_t tensor_count) {
   try {
     if (const std::size_t found = load(written, {.limits = no_limits}).tensors().size(); found < tensor_count)
       fail(ErrorCode::corrupt, "it has {} of the {}", found, count_text(tensor_count, "tensor"));

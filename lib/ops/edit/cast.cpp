@@ -51,8 +51,7 @@ class Caster {
       if (info(tensor.dtype).kind == DTypeKind::block && !is_castable(tensor.dtype) &&
           !matches_any_glob(keep_precision, tensor.name)) {
         in_tensor(tensor.name, [&] {
-          fail(ErrorCode::unsupported, Remedy::keep_precision, "{} cannot be decoded",
-               to_string(tensor.dtype));
+          fail(ErrorCode::unsupported, Remedy::keep_precision, "{} cannot be decoded", to_string(tensor.dtype));
         });
       }
       if (!is_castable(tensor.dtype) || tensor.dtype == target_) continue;
@@ -98,8 +97,7 @@ class Caster {
       const Tensor& holder = holder_of(*tensor);
       const auto [first, is_new] = first_on_storage.try_emplace(holder.storage.get(), &holder);
       const bool is_exact = target_ == DType::f64 || (target_ == DType::f32 && tensor->dtype != DType::f64);
-      if (!is_exact && (is_new || !holder.is_same_view(*first->second)))
-        meter_.add(tensor->name, holder);
+      if (!is_exact && (is_new || !holder.is_same_view(*first->second))) meter_.add(tensor->name, holder);
     }
   }
 
@@ -161,7 +159,7 @@ class Caster {
 }  // namespace
 
 CastMeter cast_checkpoint(Checkpoint& checkpoint, DType target, const SaveOptions& options, ConvertReport& report,
-                     const OutputFormat& format) {
+                          const OutputFormat& format) {
   if (!is_cast_target(target)) {
     fail(ErrorCode::invalid_argument,
          "cannot cast to {}: the target must be f64, f32, f16, bf16 or a signed 8-bit float", to_string(target));

@@ -129,7 +129,8 @@ std::vector<RoundingError> CastMeter::complete(std::span<const std::shared_ptr<J
 }
 
 void CastMeter::explain_overflow() {
-  const auto first = std::find_if(jobs_.begin(), jobs_.end(), [](const auto& job) { return job->has_overflowed.load(); });
+  const auto first =
+      std::find_if(jobs_.begin(), jobs_.end(), [](const auto& job) { return job->has_overflowed.load(); });
   if (first != jobs_.end()) static_cast<void>(complete({&*first, 1}));
 }
 

@@ -4,10 +4,10 @@
 #include <algorithm>
 #include <charconv>
 
+#include "core/ascii.h"
 #include "core/fail.h"
 #include "core/values/typed_text.h"
 #include "core/values/typed_values.h"
-#include "core/ascii.h"
 
 namespace tensorctl {
 namespace {

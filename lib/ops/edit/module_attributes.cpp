@@ -3,9 +3,9 @@
 
 #include <unordered_set>
 
+#include "catalog/formats.h"
 #include "core/fail.h"
 #include "ops/edit/selector.h"
-#include "catalog/formats.h"
 
 namespace tensorctl {
 

@@ -3,12 +3,12 @@
 
 #include <unordered_set>
 
+#include "catalog/formats.h"
 #include "core/fail.h"
 #include "core/names.h"
 #include "ops/edit/metadata_paths.h"
 #include "ops/edit/selector.h"
 #include "ops/edit/tree_renaming.h"
-#include "catalog/formats.h"
 
 namespace tensorctl {
 namespace {
@@ -87,8 +87,7 @@ void rename_tensors(Checkpoint& checkpoint, const NewNames& names, const Renamin
     if (const auto tensor = names.find(path); tensor != names.end()) return tensor->second;
     return unchanged.contains(path) ? std::optional(path) : std::nullopt;
   };
-  move_residue_paths(checkpoint.residue, of_owner,
-                           [&](const std::string& path) { return renamed_path(path, rule); });
+  move_residue_paths(checkpoint.residue, of_owner, [&](const std::string& path) { return renamed_path(path, rule); });
 }
 
 void strip_path(Checkpoint& checkpoint, const NewNames& names, const std::string& path) {

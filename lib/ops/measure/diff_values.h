@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "numeric/difference.h"
-#include "tensorctl/tensor.h"
 #include "tensorctl/diff.h"
+#include "tensorctl/tensor.h"
 
 namespace tensorctl {
 

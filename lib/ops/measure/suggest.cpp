@@ -6,8 +6,8 @@
 #include <numeric>
 #include <vector>
 
-#include "tensorctl/text.h"
 #include "tensorctl/error.h"
+#include "tensorctl/text.h"
 
 namespace tensorctl {
 namespace {

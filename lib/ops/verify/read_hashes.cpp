@@ -3,12 +3,12 @@
 #include <cmath>
 #include <unordered_set>
 
+#include "catalog/open.h"
 #include "containers/json/json_events.h"
+#include "core/ascii.h"
 #include "core/checked.h"
 #include "core/storages.h"
 #include "tensorctl/verify.h"
-#include "core/ascii.h"
-#include "catalog/open.h"
 
 namespace tensorctl {
 namespace {

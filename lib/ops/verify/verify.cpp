@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "catalog/open.h"
 #include "core/fail.h"
 #include "core/names.h"
 #include "ops/edit/selector.h"
@@ -16,7 +17,6 @@
 #include "pipeline/scan.h"
 #include "storage/views.h"
 #include "tensorctl/load.h"
-#include "catalog/open.h"
 
 namespace tensorctl {
 namespace {

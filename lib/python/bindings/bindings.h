@@ -9,11 +9,11 @@
 #include <memory>
 #include <string>
 
-#include "tensorctl/load.h"
-#include "tensorctl/writer.h"
 #include "tensorctl/error.h"
+#include "tensorctl/load.h"
 #include "tensorctl/text.h"
 #include "tensorctl/transfer.h"
+#include "tensorctl/writer.h"
 
 /// Names and paths are not always UTF-8. Unlike nanobind's own caster, this carries the other bytes as os.fsdecode
 /// does.

@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "python/bindings/bindings.h"
-#include "tensorctl/python_attributes.h"
 #include "python/bindings/results.h"
+#include "tensorctl/python_attributes.h"
 
 namespace tensorctl::python {
 namespace {

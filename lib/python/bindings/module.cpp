@@ -10,10 +10,11 @@ void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {
     in_python([&] {
-      const nb::object raised = nb::module_::import_("tensorctl._errors")
-                                    .attr("error_for")(static_cast<int>(error.code()), std::string(error.what()),
-                                                       error.file(), error.tensor(), error.error_number(),
- static_cast<int>(error.remedy()), std::string(error.remedy_value()));
+      const nb::object raised =
+          nb::module_::import_("tensorctl._errors")
+              .attr("error_for")(static_cast<int>(error.code()), std::string(error.what()), error.file(),
+                                 error.tensor(), error.error_number(), static_cast<int>(error.remedy()),
+                                 std::string(error.remedy_value()));
       PyErr_SetObject(raised.type().ptr(), raised.ptr());
     });
   }

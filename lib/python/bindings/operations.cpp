@@ -1,4 +1,10 @@
 // The commands as functions: from Python's keyword arguments to the library's options.
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/vector.h>
+
+#include "python/bindings/results.h"
+#include "tensorctl/average.h"
+#include "tensorctl/suggest.h"
 
 namespace tensorctl::python {
 namespace {
@@ -102,8 +108,7 @@ nb::object run_average(const std::vector<std::string>& sources, const std::strin
 
 nb::object run_diff(const std::string& a, const std::string& b, nb::handle given) {
   const auto match = option<std::string>(given, "match");
-  if (match != "name" && match != "content")
-    refuse("match is name or content, not " + quote(match));
+  if (match != "name" && match != "content") refuse("match is name or content, not " + quote(match));
   std::vector<std::string> allowed = allowed_names(given);
   const bool allow_unread = std::erase(allowed, "unread") != 0;
   DiffOptions options{.allow = kinds_named(allowed, find_diff_status),

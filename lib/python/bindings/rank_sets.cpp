@@ -65,13 +65,9 @@ void bind_rank_sets(nb::module_& module) {
   module.def("identify_rank_file", [](const std::string& folder, const std::string& name) {
     return file_tuple(rank_set::identify(folder, name));
   });
-  module.def("has_torch_checkpoint",
-             [](const std::string& folder) { return rank_set::has_torch_checkpoint(folder); });
-  module.def("sync_folder", [](const std::string& folder) {
-    run_interruptibly([&] {
-      rank_set::sync_folder(folder);
-    });
-  });
+  module.def("has_torch_checkpoint", [](const std::string& folder) { return rank_set::has_torch_checkpoint(folder); });
+  module.def("sync_folder",
+             [](const std::string& folder) { run_interruptibly([&] { rank_set::sync_folder(folder); }); });
   module.def("commit_set", commit_set);
   module.def("read_set_index", read_set_index);
   module.def("open_rank_file", open_rank);

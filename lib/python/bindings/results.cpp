@@ -21,7 +21,8 @@ void ResultBuilder::open(Group group, std::string_view type) {
 void ResultBuilder::close(Group group) {
   OpenGroup closed = std::move(open_groups_.back());
   open_groups_.pop_back();
-  if (group == Group::record) return add(in_python([&] { return make_record_(std::string(closed.type), closed.items); }));
+  if (group == Group::record)
+    return add(in_python([&] { return make_record_(std::string(closed.type), closed.items); }));
   add(group == Group::shape ? nb::object(nb::tuple(closed.items)) : std::move(closed.items));
 }
 

@@ -131,7 +131,8 @@ void prepare_for_exit(nb::module_& module) {
   has_interpreter_ended = false;
   Py_AtExit(cancel_running_work);
   // The threads that did the work are not in the child.
-  nb::module_::import_("os").attr("register_at_fork")(nb::arg("after_in_child") = nb::cpp_function([] { running_work = 0; }));
+  nb::module_::import_("os").attr("register_at_fork")(nb::arg("after_in_child") =
+                                                          nb::cpp_function([] { running_work = 0; }));
 }
 
 void run_interruptibly(const std::function<void()>& work, std::uint64_t byte_size) {

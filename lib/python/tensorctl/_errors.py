@@ -103,6 +103,7 @@ _ADVICE = (
     " (shard_size= sets the size of the parts)",
     " (name it with weights_file=)",
     " (moved_base= says where the right one is)",
+    " (store_as='f16' keeps it runnable at half the size; allow='graph' drops the graph)",
 )
 
 

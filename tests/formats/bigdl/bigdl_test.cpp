@@ -1,9 +1,9 @@
+#include "catalog/open.h"
 #include "containers/protobuf/wire_builder.h"
 #include "formats/bigdl/bigdl_writer.h"
 #include "formats/bigdl/weight_digest.h"
-#include "support/fixtures.h"
 #include "io/local/write/local_transaction.h"
-#include "catalog/open.h"
+#include "support/fixtures.h"
 
 namespace tensorctl::testing {
 namespace {
@@ -140,7 +140,7 @@ TEST_CASE("bigdl: the weight file is found, named, or said to be missing, short 
   const Checkpoint alone = load(folder.path());
   CHECK(contains(inspect(alone).notes.at(0), "weight file is missing"));
   CHECK(alone.at("net/mix/weight").shape == Shape{3, 3});
-  check_error(ErrorCode::not_found, "--weights-file", [&] { read_all_tensors(alone); });
+  check_error(ErrorCode::not_found, Remedy::weights_file, [&] { read_all_tensors(alone); });
   check_same(load(folder / "module", {.weights_file = fixture("bigdl/separate.bin")}),
              load(fixture("bigdl/separate.bigdl")));
 
@@ -170,7 +170,7 @@ TEST_CASE("bigdl: a cut-off model is refused, and damage never gets past an Erro
   for (std::size_t size = 100; size <= file.rfind("SNAPSHOT"); size += 7) {
     check_error(ErrorCode::corrupt, "cut off", [&] { std::ignore = loaded(file.substr(0, size)); });
   }
-  check_flips_survive_a_copy(file, 5, as_bigdl);
+  check_flips_survive_a_copy(file, 5, [](const Checkpoint& read) { return as_bigdl(read); });
 }
 
 TEST_CASE("bigdl: the check of a copy does not depend on names that the format cannot hold") {

@@ -45,7 +45,7 @@ TEST_CASE("gguf: blocks dequantize to the bits that the gguf package gives") {
     CHECK(diff(checkpoint_of({tensor}), checkpoint_of({values}), {.tolerance = Tolerance()}).equal);
   }
   const TemporaryFolder folder;
-  check_error(ErrorCode::unsupported, "dequantize with --cast", [&] { write_as(model, folder / "a.safetensors"); });
+  check_error(ErrorCode::unsupported, Remedy::cast, [&] { write_as(model, folder / "a.safetensors"); });
   const Tensor codebook = make_tensor("w", DType::iq2_xxs, {256}, unmapped(std::string(66, 'x')));
   check_error(ErrorCode::unsupported, "iq2_xxs", [&] { as_gguf(checkpoint_of({codebook}), {.cast = DType::f32}); });
 }

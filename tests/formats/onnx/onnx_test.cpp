@@ -1,8 +1,8 @@
+#include "catalog/open.h"
 #include "containers/protobuf/wire_builder.h"
 #include "formats/onnx/onnx_writer.h"
-#include "support/fixtures.h"
 #include "io/local/write/local_transaction.h"
-#include "catalog/open.h"
+#include "support/fixtures.h"
 
 namespace tensorctl::testing {
 namespace {
@@ -94,7 +94,7 @@ TEST_CASE("onnx: a graph is not broken silently") {
     check_error(ErrorCode::lossy, "the graph needs",
                 [&] { write_as(select(onnx_sample(), {.exclude = {name}}), folder / "a.onnx"); });
   }
-  check_error(ErrorCode::lossy, "--store-as f16",
+  check_error(ErrorCode::lossy, Remedy::store_as,
               [&] { write_as(onnx_sample(), folder / "a.onnx", {.cast = DType::f16}); });
   check_error(ErrorCode::lossy, "did not come from ONNX",
               [&] { write_as(load(fixture("tensorflow/frozen.pb")), folder / "a.onnx", {.strict = true}); });

@@ -32,7 +32,8 @@ TEST_CASE("tensorflow: 4-bit and 2-bit variables and constants are packed, and w
 TEST_CASE("tensorflow: a long 2-bit tensor is the same in any range") {
   const std::string bytes = random_bytes(600'001, 1);
   const TemporaryFolder folder;
-  write_as(checkpoint_of({make_tensor("w", DType::i2, {std::int64_t{4} * 600'001}, unmapped(bytes))}), folder / "a.index");
+  write_as(checkpoint_of({make_tensor("w", DType::i2, {std::int64_t{4} * 600'001}, unmapped(bytes))}),
+           folder / "a.index");
   const StoragePtr values = content_of(load(folder / "a").at("w"));
   CHECK((bytes_of(*values) == bytes));
   CHECK(bytes_of(*slice_storage(values, 1001, 33)) == bytes.substr(1001, 33));

@@ -43,7 +43,7 @@ TEST_CASE("convert: losses are named, and are errors when strict") {
   const TemporaryFolder folder;
   const Checkpoint checkpoint = select(every_feature(), {{"weight", "tied"}});
   ConvertOptions options{.strict = true, .allow = {LossKind::graph, LossKind::sharing}};
-  check_error(ErrorCode::lossy, "--allow metadata", [&] { convert(checkpoint, folder / "a.safetensors", options); });
+  check_error(ErrorCode::lossy, Remedy::allow, [&] { convert(checkpoint, folder / "a.safetensors", options); });
   CHECK(folder.names().empty());
   options.allow.push_back(LossKind::metadata);
   CHECK(convert(checkpoint, folder / "a.safetensors", options).losses.size() == 3);
@@ -67,7 +67,7 @@ TEST_CASE("convert: a graph is not written broken") {
   const TemporaryFolder folder;
   const Checkpoint partial = select(every_feature(), {.exclude = {"scalar"}});
   check_error(ErrorCode::lossy, "the graph needs the tensor \"scalar\"", [&] { convert(partial, folder / "a.tckpt"); });
-  check_error(ErrorCode::lossy, "--store-as",
+  check_error(ErrorCode::lossy, Remedy::store_as,
               [&] { convert(every_feature(), folder / "a.tckpt", {.cast = DType::f16}); });
   convert(partial, folder / "a.tckpt", {.allow = {LossKind::graph}});
   CHECK_FALSE(load(folder / "a.tckpt").graph);

@@ -9,12 +9,12 @@
 #include "tensorctl/average.h"
 #include "tensorctl/error.h"
 #include "tensorctl/load.h"
+#include "tensorctl/report_fields.h"
 #include "tensorctl/text.h"
+#include "terminal/process.h"
 #include "terminal/progress_bar.h"
 #include "terminal/signals.h"
 #include "terminal/terminal.h"
-#include "terminal/process.h"
-#include "tensorctl/report_fields.h"
 
 namespace tensorctl::cli {
 namespace {
@@ -76,7 +76,8 @@ std::string summary(const ConvertCommand& command, const ConvertReport& report, 
   }
   if (command.options.dry_run) return lines + lost + "  (dry run: nothing written)";
   if (!command.options.check) return lines + lost;
-  return lines + lost + (is_checked(report, command.options) ? "  checked" : "  (the output matches only what was read)");
+  return lines + lost +
+         (is_checked(report, command.options) ? "  checked" : "  (the output matches only what was read)");
 }
 
 /// `command.input` only names what `produce` makes.

@@ -3,10 +3,10 @@
 #include "requests.h"
 #include "tensorctl/error.h"
 #include "tensorctl/excerpt.h"
+#include "tensorctl/report_fields.h"
 #include "tensorctl/suggest.h"
 #include "tensorctl/text.h"
 #include "terminal/terminal.h"
-#include "tensorctl/report_fields.h"
 
 namespace tensorctl::cli {
 namespace {

@@ -3,15 +3,15 @@
 #include <map>
 #include <unordered_set>
 
+#include "flags/advice.h"
 #include "render/json_writer.h"
-#include "tensorctl/report_fields.h"
 #include "render/verdict_text.h"
 #include "requests.h"
+#include "tensorctl/report_fields.h"
 #include "tensorctl/text.h"
 #include "tensorctl/verify.h"
 #include "terminal/progress_bar.h"
 #include "terminal/terminal.h"
-#include "flags/advice.h"
 
 namespace tensorctl::cli {
 namespace {

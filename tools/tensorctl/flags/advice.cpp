@@ -15,10 +15,11 @@ std::string advice_for(const Error& error) {
     case Remedy::rename: return " (change the name with --rename)";
     case Remedy::keep_precision: return " (leave the tensor as it is with --keep-precision)";
     case Remedy::cast: return " (--cast changes the dtype)";
-    case Remedy::format: return " (choose one with --to)";
+    case Remedy::format: return " (use --to)";
     case Remedy::shard_size: return " (--shard-size sets the size of the parts)";
     case Remedy::weights_file: return " (name it with --weights-file)";
     case Remedy::moved_base: return " (--moved-base says where the right one is)";
+    case Remedy::store_as: return " (--store-as f16 keeps it runnable at half the size; --allow graph drops the graph)";
   }
   const bool names_limit = error.code() == ErrorCode::limit && error.detail().find("max_") != std::string::npos;
   return names_limit ? "; --limit NAME=N raises a limit on reading" : "";

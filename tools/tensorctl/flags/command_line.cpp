@@ -9,8 +9,8 @@
 #include "tensorctl/suggest.h"
 #include "tensorctl/text.h"
 #include "tensorctl/version.h"
-#include "terminal/terminal.h"
 #include "terminal/process.h"
+#include "terminal/terminal.h"
 
 namespace tensorctl::cli {
 namespace {
@@ -66,8 +66,7 @@ const Command& command_named(const std::string& word, const std::vector<Command>
     names.emplace_back(command.name);
   }
   std::string hint = suggestion(word, names);
-  if (hint.empty() && path_exists(word))
-    hint = " (did you mean " + quote("inspect " + word) + "?)";
+  if (hint.empty() && path_exists(word)) hint = " (did you mean " + quote("inspect " + word) + "?)";
   throw Error(ErrorCode::invalid_argument,
               "there is no command " + quote(word) + (hint.empty() ? " (see --help)" : hint));
 }

@@ -7,8 +7,8 @@
 #include "tensorctl/error.h"
 #include "tensorctl/outputs.h"
 #include "tensorctl/text.h"
-#include "terminal/signals.h"
 #include "terminal/process.h"
+#include "terminal/signals.h"
 
 namespace tensorctl::cli {
 namespace {

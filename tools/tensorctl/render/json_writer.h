@@ -6,8 +6,8 @@
 #include <string>
 #include <string_view>
 
-#include "terminal/terminal.h"
 #include "tensorctl/field_sink.h"
+#include "terminal/terminal.h"
 
 namespace tensorctl::cli {
 

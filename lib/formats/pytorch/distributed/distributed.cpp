@@ -319,7 +319,8 @@ Checkpoint open_lone_rank_file(const Input& input) {
 
 }  // namespace
 
-const InputFormat rank_file_format{.name = "pytorch", .evidence = Evidence::name,
+const InputFormat rank_file_format{.name = "pytorch",
+                                   .evidence = Evidence::name,
                                    .probe = [](const Input& input) { return is_rank_data_name(input.label); },
                                    .open = open_lone_rank_file};
 
@@ -345,7 +346,8 @@ bool is_distributed_index(const Input& input) {
 }
 
 Checkpoint open_distributed(const Input& index) {
-  if (index.place.is_nowhere()) fail(ErrorCode::invalid_argument, "a distributed checkpoint must be opened by its folder");
+  if (index.place.is_nowhere())
+    fail(ErrorCode::invalid_argument, "a distributed checkpoint must be opened by its folder");
   if (!index.stands_for_folder && is_rank_index_name(index.place.name())) {
     fail(ErrorCode::invalid_argument,
          "this is the index of one rank's piece of a distributed checkpoint; name the folder that has all ranks");

@@ -8,10 +8,10 @@
 #include <cerrno>
 
 #include "core/checked.h"
-#include "os/file_stamp.h"
-#include "pipeline/read_window.h"
 #include "io/local/read/mappings.h"
+#include "os/file_stamp.h"
 #include "os/pages.h"
+#include "pipeline/read_window.h"
 
 namespace tensorctl {
 namespace {

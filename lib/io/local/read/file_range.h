@@ -5,8 +5,8 @@
 
 #include <string>
 
-#include "os/descriptor.h"
 #include "io/store.h"
+#include "os/descriptor.h"
 
 namespace tensorctl {
 

@@ -18,8 +18,8 @@
 
 #include "core/format.h"
 #include "io/local/write/file_system.h"
-#include "tensorctl/text.h"
 #include "io/transaction.h"
+#include "tensorctl/text.h"
 
 namespace tensorctl {
 namespace {

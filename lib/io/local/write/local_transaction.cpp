@@ -155,7 +155,7 @@ void LocalTransaction::take_turns(std::vector<fs::path> folders) {
   if (options_.dry_run) return;
   folders.push_back(folder_of(files_.back().target));
   for (const fs::path& folder : folders) {
-    if (const std::optional<FileId> id = at(folder).find_id()) turns_.try_emplace(*id, folder);
+    if (const std::optional<FileId> id = at(folder).find_id()) turns_.try_emplace(*id, folder.empty() ? "." : folder);
   }
   // Every writer takes them in the same order, so no two wait for each other.
   for (auto& [id, claim] : turns_) claim.take_turn();

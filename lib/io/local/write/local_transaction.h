@@ -11,9 +11,9 @@
 #include <string>
 #include <vector>
 
-#include "io/transaction.h"
 #include "io/local/write/file_sink.h"
 #include "io/local/write/folder_claim.h"
+#include "io/transaction.h"
 
 namespace tensorctl {
 
