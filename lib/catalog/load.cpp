@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "catalog/folder/open_folder.h"
 #include "catalog/formats.h"
 #include "catalog/layouts/layout.h"
 #include "catalog/layouts/model_folder.h"
@@ -66,20 +67,21 @@ Checkpoint open_entry(const Location& entry, const LoadOptions& options, bool st
 
 Checkpoint open_place(const Location& place, const LoadOptions& options) {
   const FileKind kind = place.is_standard_stream() ? FileKind::pipe : place.stat().kind;
-  if (kind != FileKind::folder && kind != FileKind::missing) return open_entry(place, options, false);
   const Folder folder = kind == FileKind::folder ? list_folder(place) : Folder{place};
-  if (const auto entry = in_file(place.label(), [&] { return find_whole_entry(folder); }))
-    return open_entry(*entry, options, true);
-  if (!folder.exists) return open_entry(place, options, false);
-
-  const FolderEntry entry = in_file(place.label(), [&] { return find_model_entry(folder); });
-  Checkpoint checkpoint = open_entry(place / entry.name, options, false);
-  checkpoint.origin.folder = place.label();
-  if (!entry.note.empty()) checkpoint.origin.notes.push_back(entry.note);
+  std::optional<Location> entry;
+  if (folder.exists || kind == FileKind::missing)
+    entry = in_file(place.label(), [&] { return find_whole_entry(folder); });
+  if (folder.exists && !entry) return open_model_folder(folder, options);
+  Checkpoint checkpoint = open_entry(entry.value_or(place), options, entry.has_value());
+  attach_model_folder(checkpoint, place, folder.exists, options);
   return checkpoint;
 }
 
 }  // namespace
+
+Checkpoint open_file_entry(const Location& entry, const LoadOptions& options) {
+  return open_entry(entry, options, false);
+}
 
 Folder list_folder(const Location& place) {
   Folder folder{.place = place, .exists = true, .names = place.list()};

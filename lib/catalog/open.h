@@ -12,6 +12,9 @@ namespace tensorctl {
 
 [[nodiscard]] Checkpoint load(const Location& place, const LoadOptions& options = {});
 
+/// One file with the files that it names, and no regard for the folder around them.
+[[nodiscard]] Checkpoint open_file_entry(const Location& entry, const LoadOptions& options);
+
 /// Lists a folder. Throws Error: io.
 [[nodiscard]] Folder list_folder(const Location& place);
 

@@ -7,7 +7,7 @@
 namespace tensorctl {
 namespace {
 
-constexpr auto loss_names = std::to_array<std::string_view>({"graph", "sharing", "metadata", "unread"});
+constexpr auto loss_names = std::to_array<std::string_view>({"graph", "sharing", "metadata", "unread", "files"});
 
 }  // namespace
 

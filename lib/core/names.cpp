@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "core/values/typed_text.h"
 #include "os/process.h"
 
 namespace tensorctl {
@@ -22,7 +23,10 @@ std::optional<std::string> path_from(const std::string& parent, const std::strin
 }
 
 bool matches_glob(const std::string& glob, const std::string& name) {
-  return glob == name || os::matches_shell_pattern(glob.c_str(), name.c_str());
+  if (glob == name || os::matches_shell_pattern(glob.c_str(), name.c_str())) return true;
+  // A list that was typed with spaces leaves them around its patterns.
+  const std::string_view bare = without_outer_spaces(glob);
+  return bare.size() != glob.size() && !bare.empty() && matches_glob(std::string(bare), name);
 }
 
 bool matches_any_glob(std::span<const std::string> globs, const std::string& name) {

@@ -47,6 +47,8 @@ struct ConvertCommand {
   std::string input;
   std::string output;
   ConvertOptions options;
+  std::vector<std::string> with{};
+  bool replaces_tensors = false;
 };
 
 struct AverageCommand {

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 
+#include "catalog/folder/part_names.h"
 #include "catalog/weights_names.h"
 #include "core/fail.h"
 #include "formats/kit/diagnose.h"
@@ -54,7 +55,44 @@ std::string index_name_of(std::string_view shard) {
               whole.stem().extension().string());
 }
 
+/// "fp16" for "model.fp16.safetensors". Empty for what is no variant.
+std::string variant_of(std::string_view name) {
+  return is_variant_name(name) ? fs::path(whole_name(name)).stem().extension().string().substr(1) : "";
+}
+
+std::size_t rank_without_variant(std::string_view name) {
+  const fs::path whole = whole_name(name);
+  return loading_rank(is_variant_name(name) ? whole.stem().stem().concat(whole.extension().string()).string()
+                                            : whole.string());
+}
+
+FolderEntry find_variant_entry(const Folder& folder, const std::string& variant) {
+  std::optional<std::string> best;
+  std::vector<std::string> labels;
+  for (const std::string& name : folder.names) {
+    const std::string label = variant_of(name);
+    if (!label.empty() && std::find(labels.begin(), labels.end(), label) == labels.end()) labels.push_back(label);
+    const bool is_entry = is_index_name(name) || whole_name(name) == name;
+    if (label == variant && is_entry && (!best || rank_without_variant(name) < rank_without_variant(*best)))
+      best = name;
+  }
+  if (best) return {*best};
+  fail(ErrorCode::not_found, "the folder has no variant {}{}", quote(variant),
+       labels.empty() ? "" : "; it has " + name_list(labels));
+}
+
 }  // namespace
+
+bool is_same_kind_of_weights(std::string_view name, std::string_view other_name) {
+  const std::size_t rank = rank_without_variant(name);
+  const std::size_t other_rank = rank_without_variant(other_name);
+  return rank != no_rank && other_rank != no_rank && rank / ranks_per_kind == other_rank / ranks_per_kind;
+}
+
+bool has_variant(const Folder& folder, const std::string& variant) {
+  return !variant.empty() && std::any_of(folder.names.begin(), folder.names.end(),
+                                         [&](const std::string& name) { return variant_of(name) == variant; });
+}
 
 std::string conventional_name(std::string_view source_name, std::string_view extension) {
   // A variant has its label before the extension, as in diffusion_pytorch_model.fp16.safetensors.
@@ -77,7 +115,12 @@ bool is_conventional_name(const std::string& name) {
   return conventional_name(name, fs::path(name).extension().string()) == name;
 }
 
-FolderEntry find_model_entry(const Folder& folder) {
+FolderEntry find_model_entry(const Folder& folder, const std::string& variant, const std::string& named) {
+  if (!variant.empty()) return find_variant_entry(folder, variant);
+  if (!named.empty()) {
+    if (folder.place.inside(named).is_file()) return {named};
+    fail(ErrorCode::not_found, "its config names the weights {}, which are missing", quote(named));
+  }
   std::vector<std::string> entries;
   std::vector<std::string> indexes;
   std::vector<std::string> shards;
@@ -95,6 +138,8 @@ FolderEntry find_model_entry(const Folder& folder) {
       (whole == name ? entries : shards).push_back(std::move(name));
     }
   }
+  if (!std::all_of(entries.begin(), entries.end(), is_training_state_name))
+    std::erase_if(entries, is_training_state_name);
   const auto by_rank = [](const std::string& left, const std::string& right) {
     return loading_rank(left) < loading_rank(right);
   };

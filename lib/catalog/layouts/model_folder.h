@@ -25,7 +25,14 @@ struct FolderEntry {
 /// True if loaders look for weights under this very name.
 [[nodiscard]] bool is_conventional_name(const std::string& name);
 
-/// The weights file or shard index that stands for a folder. Throws Error: not_found, invalid_argument (ambiguous).
-[[nodiscard]] FolderEntry find_model_entry(const Folder& folder);
+/// True if loaders would take both for the same kind of model, whatever their formats and variants.
+[[nodiscard]] bool is_same_kind_of_weights(std::string_view name, std::string_view other_name);
+
+[[nodiscard]] bool has_variant(const Folder& folder, const std::string& variant);
+
+/// The weights file or shard index that stands for a folder: that of `variant`, or else the one that its config has
+/// `named`, or else the usual one. Throws Error: not_found, invalid_argument (ambiguous).
+[[nodiscard]] FolderEntry find_model_entry(const Folder& folder, const std::string& variant = {},
+                                           const std::string& named = {});
 
 }  // namespace tensorctl

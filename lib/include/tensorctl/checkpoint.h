@@ -18,6 +18,7 @@
 namespace tensorctl {
 
 class Store;
+struct ModelFolder;
 
 /// One of the files that a checkpoint was read from.
 struct SourceFile {
@@ -64,6 +65,14 @@ struct Unread {
   std::uint64_t byte_size = 0;
 };
 
+/// A change to a model's config.json.
+struct ConfigEdit {
+  /// The keys that lead to it.
+  std::vector<std::string> path{};
+  /// Nothing removes the key.
+  std::optional<Value> value{};
+};
+
 /// Where a checkpoint came from. Empty for one that was built in memory.
 struct Origin {
   std::string format{};
@@ -87,6 +96,12 @@ struct Origin {
   /// Printable lines on why the values may not be what the user wants. convert() passes them on, and is refused under
   /// `strict`.
   std::vector<std::string> warnings{};
+  /// The config.json of `folder`. Null where there is none, or where it is no JSON.
+  std::shared_ptr<const Value> config{};
+  /// What convert() changes in the config.json that it writes, so that it stays true.
+  std::vector<ConfigEdit> config_edits{};
+  /// How operations reach the folder's other parts, for the library's own use.
+  std::shared_ptr<const ModelFolder> model_folder{};
 };
 
 /// Tensors, a graph and metadata, in any format. A loaded checkpoint is lazy: it has read the index and no weights.

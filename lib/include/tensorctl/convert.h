@@ -43,6 +43,18 @@ struct ConvertOptions {
   /// Read every tensor first, and leave out those that are damaged, along with a graph that needs them. It is an error
   /// if none is left, or under `strict` if any is lost. See also LoadOptions::salvage.
   bool salvage = false;
+  /// Metadata keys to remove. One that is not there is an error.
+  std::vector<std::string> unset{};
+  /// Changes to the config.json of a folder. The text is JSON, or else a string. Dots lead into nested configs, and a
+  /// component's name leads to its config.
+  std::vector<Setting> set_config{};
+  /// A model folder whose companions the output gets. Names and shapes must match its weights, and tied copies that it
+  /// does not store are left out.
+  std::filesystem::path like{};
+  /// Also copy the training state of a folder, such as optimizer.pt.
+  bool keep_training_state = false;
+  /// Replace companions that the output folder has in another version. It needs `save.overwrite`.
+  bool replace_companions = false;
 };
 
 struct ConvertReport {
@@ -71,9 +83,14 @@ struct ConvertReport {
   std::vector<std::string> warnings{};
   /// Incremental files that needed a replaced or removed file, and were rewritten to stand alone with the same content.
   std::vector<std::string> made_standalone{};
+  /// The components of a model folder that were written. The figures above include them.
+  std::vector<std::string> components{};
+  /// Printable lines on what changed in each config.json.
+  std::vector<std::string> config_changes{};
 };
 
-/// Writes the checkpoint in any format, in bounded memory. `output` is a file, a folder (one that exists, or a path
+/// Writes the checkpoint in any format, in bounded memory. From a model folder to a folder, it also converts the
+/// components and copies the companions. `output` is a file, a folder (one that exists, or a path
 /// that ends in "/"), or "-" for standard output. It may be the file that the checkpoint was loaded from.
 /// No other input is removed or replaced, and no base of one unless `output` names it.
 /// After a failure the old output is whole, and nothing is left behind.

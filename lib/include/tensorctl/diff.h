@@ -40,6 +40,9 @@ struct DiffOptions {
   Match match = Match::name;
   /// Let the checkpoints be equal by what was read, even where that is not everything.
   bool allow_unread = false;
+  /// Let floats differ, in value or dtype, if the relative L2 of each role is at most this. A NaN or an infinity on
+  /// only one side never passes.
+  std::optional<double> max_relative_l2{};
 };
 
 struct TensorType {
@@ -139,9 +142,14 @@ struct DiffReport {
   bool metadata_counts = false;
   /// Printable lines on what was read, but not compared.
   std::vector<std::string> notes{};
+  /// For two model folders: printable lines on the companions that differ, key by key for JSON. They count as metadata.
+  std::vector<std::string> file_changes{};
+  /// The training state and the alternatives of a folder.
+  std::vector<std::string> not_compared{};
 };
 
-/// Compares in bounded memory. Throws Error: invalid_argument, not_found, and what reading throws.
+/// Compares in bounded memory. The components of a model folder take part as "COMPONENT.TENSOR". Throws Error:
+/// invalid_argument, not_found, and what reading throws.
 [[nodiscard]] DiffReport diff(Checkpoint a, Checkpoint b, const DiffOptions& options = {});
 
 /// The tensors whose elements were compared: first those with new NaNs or infinities, then role by role with falling

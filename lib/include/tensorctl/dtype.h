@@ -74,4 +74,7 @@ template <class T>
   }
 }
 
+/// As find_dtype(), and also as frameworks spell them: "torch.bfloat16", "np.float16", "fp32", "half".
+[[nodiscard]] std::optional<DType> find_dtype_as_spelled(std::string_view spelling);
+
 }  // namespace tensorctl

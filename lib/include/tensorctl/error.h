@@ -31,7 +31,7 @@ enum class Remedy : std::uint8_t {
   remove,
   /// ConvertOptions::allow, with the kind of loss in Error::remedy_value().
   allow,
-  /// The members of Selection.
+  /// The members of Selection. For `rename`, Error::remedy_value() may have the PATTERN=TEXT.
   include,
   exclude,
   rename,
@@ -45,6 +45,8 @@ enum class Remedy : std::uint8_t {
   moved_base,
   /// SaveOptions::store_as, or else ConvertOptions::allow for the graph.
   store_as,
+  /// That of combine().
+  replace_tensors,
 };
 
 /// The one exception that the library throws, besides std::bad_alloc.
@@ -65,8 +67,7 @@ class Error : public std::exception {
 
   [[nodiscard]] Remedy remedy() const noexcept { return remedy_; }
   [[nodiscard]] std::string_view remedy_value() const noexcept { return remedy_value_; }
-  /// `value` must live for ever.
-  Error& set_remedy(Remedy remedy, std::string_view value = {}) noexcept {
+  Error& set_remedy(Remedy remedy, std::string_view value = {}) {
     remedy_ = remedy;
     remedy_value_ = value;
     return *this;
@@ -86,7 +87,7 @@ class Error : public std::exception {
   std::string message_;
   int error_number_ = 0;
   Remedy remedy_ = Remedy::none;
-  std::string_view remedy_value_;
+  std::string remedy_value_;
 };
 
 }  // namespace tensorctl

@@ -6,9 +6,11 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "tensorctl/checkpoint.h"
+#include "tensorctl/part_role.h"
 #include "tensorctl/roles.h"
 #include "tensorctl/statistics.h"
 
@@ -60,6 +62,37 @@ struct GraphSummary {
   /// Of the main graph only.
   std::uint64_t nodes = 0;
   std::map<std::string, std::uint64_t> ops{};
+  /// What a caller must feed, and what comes out.
+  std::vector<std::string> inputs{};
+  std::vector<std::string> outputs{};
+};
+
+/// What a person wants to know from a config: "architecture", "layers", "dtype", "quantization", and of an adapter
+/// "adapter", "rank" and "base". Only those that it has, in that order.
+using ConfigFacts = std::vector<std::pair<std::string, Value>>;
+
+struct FileSummary {
+  /// From the model's folder.
+  std::string name{};
+  std::uint64_t bytes = 0;
+  /// With `hash`, of all its bytes. Empty for a file of weights that the part's fingerprint covers.
+  std::string xxh128{};
+};
+
+struct PartSummary {
+  /// A subfolder or a file, from the model's folder.
+  std::string name{};
+  PartRole role = PartRole::companion;
+  std::vector<FileSummary> files{};
+  /// Empty for a part that is no checkpoint, or that does not open.
+  std::string format{};
+  std::map<DType, Totals> dtypes{};
+  ConfigFacts config{};
+  /// With `hash`, for the main part and components: as InspectReport::fingerprint, and a hash of the metadata.
+  std::string fingerprint{};
+  std::string metadata_xxh128{};
+  /// Why it does not open. One printable line.
+  std::string problem{};
 };
 
 struct InspectReport {
@@ -89,6 +122,10 @@ struct InspectReport {
   std::map<Role, Totals> roles{};
   /// No figure or hash above covers these.
   std::vector<Unread> unread{};
+  ConfigFacts config{};
+  /// Where a folder was opened: all that lies below it. The figures above are those of its main part, or without one
+  /// those of its components.
+  std::vector<PartSummary> parts{};
 };
 
 /// Throws what reading throws.

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <string>
 
 #include "tensorctl/limits.h"
 
@@ -30,6 +31,8 @@ struct LoadOptions {
   bool as_first_release = false;
   /// If set, it learns of the files that `map` maps, so that materialize() can hand out their pages.
   std::shared_ptr<Mappings> mappings{};
+  /// In a folder, open the weights with this label, such as "fp16" for model.fp16.safetensors.
+  std::string variant{};
 };
 
 }  // namespace tensorctl

@@ -14,6 +14,8 @@ enum class LossKind : std::uint8_t {
   metadata,
   /// Data in the input that was not read: see Origin::unread.
   unread,
+  /// Files of a model folder that the output lacks, or has in another version.
+  files,
 };
 
 [[nodiscard]] std::string_view to_string(LossKind kind);

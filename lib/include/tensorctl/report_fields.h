@@ -20,7 +20,7 @@ void write_fields(FieldSink& sink, const SaveReport& report, std::optional<DType
 /// `code` is the name of the error's own, unless the failure was no Error at first.
 void write_fields(FieldSink& sink, std::string_view code, const Error& error);
 
-/// True if the output was read back, and was made from all that the input holds.
+/// True if the output was read back, and was made from all that the input holds, its files included.
 [[nodiscard]] bool is_checked(const ConvertReport& report, const ConvertOptions& options);
 
 }  // namespace tensorctl

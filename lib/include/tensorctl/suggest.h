@@ -18,4 +18,7 @@ namespace tensorctl {
 [[nodiscard]] const Tensor& tensor_or_suggest(const Checkpoint& checkpoint, std::string_view name,
                                               std::string_view file);
 
+/// The metadata value at a dotted path, without its tensors, or else the value of the model's config there.
+[[nodiscard]] std::optional<Value> find_setting(const Checkpoint& checkpoint, const std::string& path);
+
 }  // namespace tensorctl

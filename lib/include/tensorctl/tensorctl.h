@@ -3,6 +3,7 @@
 
 #include "tensorctl/average.h"
 #include "tensorctl/checkpoint.h"
+#include "tensorctl/combine.h"
 #include "tensorctl/content.h"
 #include "tensorctl/convert.h"
 #include "tensorctl/diff.h"

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "tensorctl/error.h"
+#include "tensorctl/inspect.h"
 #include "tensorctl/load.h"
 #include "tensorctl/roles.h"
 #include "tensorctl/selection.h"
@@ -43,6 +44,10 @@ struct Hashes {
   std::vector<TensorHash> tensors{};
   /// May be empty.
   std::string fingerprint{};
+  /// Those of a model folder. They count where a folder is verified.
+  std::vector<PartSummary> parts{};
+  /// The file that these were read from, which may lie in that folder without being listed.
+  std::filesystem::path source{};
 };
 
 /// Reads what `tensorctl inspect --json --hash` printed. Throws Error: invalid_argument, not_found, limit, io.
@@ -71,6 +76,13 @@ struct NonFiniteTensor {
   [[nodiscard]] bool is_damage() const { return nans != 0 || role != Role::bookkeeping; }
 };
 
+struct PartStatus {
+  std::string name{};
+  PartRole role = PartRole::companion;
+  /// A companion is `unchecked` unless there are hashes, since at most its JSON can be parsed.
+  VerifyStatus status = VerifyStatus::ok;
+};
+
 struct VerifyReport {
   std::string path{};
   VerifyStatus status = VerifyStatus::ok;
@@ -90,10 +102,12 @@ struct VerifyReport {
   std::uint64_t left_out = 0;
   /// True where what is missing is the path itself, and not a shard or a side file.
   bool is_absent = false;
+  /// For a model folder. The fields above cover all of them.
+  std::vector<PartStatus> parts{};
 };
 
-/// Checks the structure and every checksum of each checkpoint. What is wrong with one goes into its report.
-/// Throws Error only for a fault in the selection, as select() does, or where it leaves no tensor.
+/// Checks the structure and every checksum of each checkpoint, and of all below a folder. What is wrong with one goes
+/// into its report. Throws Error only for a fault in the selection, as select() does, or where it leaves no tensor.
 [[nodiscard]] std::vector<VerifyReport> verify(std::span<const std::filesystem::path> paths,
                                                const VerifyOptions& options = {});
 [[nodiscard]] VerifyReport verify(const std::filesystem::path& path, const VerifyOptions& options = {});

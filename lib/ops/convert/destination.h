@@ -1,4 +1,4 @@
-// Works out which files a conversion writes, replaces and copies.
+// Works out which files a conversion writes.
 #pragma once
 
 #include "formats/kit/output_format.h"
@@ -12,6 +12,8 @@ struct Destination {
   Location file;
   /// Set where the output is a model folder.
   std::optional<Location> folder;
+  /// True where the file keeps a name that the model's config gives it, so that no other weights can hide it.
+  bool is_named_by_config = false;
 };
 
 /// Throws Error: invalid_argument.
@@ -20,8 +22,5 @@ struct Destination {
 
 /// Fails before any work is done, and also in a dry run, which creates no file that could fail.
 void check_destination(const Destination& destination, const ConvertOptions& options);
-
-/// Copies what is not weights from one model folder to another. Files that exist there are never replaced.
-void copy_other_files(const Location& from, const Location& to, Transaction& transaction, ConvertReport& report);
 
 }  // namespace tensorctl

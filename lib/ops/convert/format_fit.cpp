@@ -62,6 +62,10 @@ void check_options(const Checkpoint& checkpoint, const OutputFormat& format, con
   if (options.save.rounding != RoundingMode::nearest_even && !options.cast && !options.save.store_as) {
     fail(ErrorCode::invalid_argument, Remedy::cast, "a rounding mode needs a dtype to round to");
   }
+  check_expansion(checkpoint, [&](const Tensor& tensor) { return stays_as_stored(tensor, format, options); });
+}
+
+void require_patterns_match(const Checkpoint& checkpoint, const ConvertOptions& options) {
   for (const std::string& glob : options.save.keep_precision) {
     const std::span<const Tensor> tensors = checkpoint.tensors();
     if (std::none_of(tensors.begin(), tensors.end(),
@@ -69,7 +73,6 @@ void check_options(const Checkpoint& checkpoint, const OutputFormat& format, con
       fail(ErrorCode::not_found, "the pattern {} matches no tensor{}", quote(glob), suggestion(glob, checkpoint));
     }
   }
-  check_expansion(checkpoint, [&](const Tensor& tensor) { return stays_as_stored(tensor, format, options); });
 }
 
 void settle_graph(Checkpoint& checkpoint, const OutputFormat& format, const ConvertOptions& options,

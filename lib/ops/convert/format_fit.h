@@ -6,8 +6,11 @@
 
 namespace tensorctl {
 
-/// Throws Error: invalid_argument, not_found, unsupported, limit.
+/// Throws Error: invalid_argument, unsupported, limit.
 void check_options(const Checkpoint& checkpoint, const OutputFormat& format, const ConvertOptions& options);
+
+/// Throws Error (not_found) if a pattern of `keep_precision` matches no tensor.
+void require_patterns_match(const Checkpoint& checkpoint, const ConvertOptions& options);
 
 /// Drops a graph that the format cannot hold, or that would no longer run. Throws Error: lossy.
 void settle_graph(Checkpoint& checkpoint, const OutputFormat& format, const ConvertOptions& options,

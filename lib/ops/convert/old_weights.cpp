@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <set>
 
+#include "catalog/folder/json_file.h"
 #include "catalog/layouts/model_folder.h"
 #include "catalog/open.h"
 #include "catalog/weights_names.h"
@@ -115,7 +116,10 @@ class OldWeights {
     const Location model = memory->at("folder");
     write_stand_in(destination_, model);
     const std::vector<std::string> ours = model.list();
-    for (const Location& neighbour : neighbours) memory->mount(model.key() / neighbour.name(), neighbour);
+    for (const Location& neighbour : neighbours) {
+      // The config that is written will not name other weights.
+      if (neighbour.name() != config_name) memory->mount(model.key() / neighbour.name(), neighbour);
+    }
 
     const auto is_in = [](const std::vector<std::string>& list, const std::string& name) {
       return std::find(list.begin(), list.end(), name) != list.end();
@@ -212,7 +216,7 @@ std::vector<Location> find_old_weights(const Destination& destination, const Ori
   if (!destination.folder && !is_sharded) return {destination.file};
   OldWeights old(destination, inputs, warnings);
   old.add_namesakes();
-  if (destination.folder && old.add_preferred()) old.add_hiding(folder_of(origin));
+  if (destination.folder && !destination.is_named_by_config && old.add_preferred()) old.add_hiding(folder_of(origin));
   return old.paths();
 }
 

@@ -14,6 +14,7 @@
 #include "core/fail.h"
 #include "numeric/numbers.h"
 #include "ops/diff/diff_content.h"
+#include "ops/diff/diff_parts.h"
 #include "ops/diff/diff_prefix.h"
 #include "ops/diff/diff_structure.h"
 #include "ops/edit/selector.h"
@@ -265,13 +266,44 @@ class Differ {
   std::unordered_set<const Tensor*> settled_;
 };
 
+/// Excuses the floats that differ, if all of them together are near enough.
+void judge_by_distance(double most, DiffReport& report) {
+  const auto is_near = [&](const auto& role) {
+    return role.second.measured_elements == 0 || role.second.relative_l2 <= most;
+  };
+  const bool are_all_near = std::all_of(report.roles.begin(), report.roles.end(), is_near);
+  for (TensorDiff& tensor : report.tensors) {
+    const bool is_measured = tensor.distance && std::isfinite(tensor.distance->max_abs) && tensor.remark.empty() &&
+                             tensor.b && !is_integer(tensor.b->dtype);
+    tensor.is_allowed = !tensor.non_finite.has_new() && (tensor.is_allowed || (is_measured && are_all_near));
+  }
+}
+
+/// Exporters fold a batch norm into the convolution before it, which changes that one's weights and adds a bias.
+void note_folded_batch_norms(const Checkpoint& a, const Checkpoint& b, DiffReport& report) {
+  if (a.graph.has_value() == b.graph.has_value()) return;
+  const std::vector<Node>& nodes = (a.graph ? *a.graph : *b.graph).nodes;
+  const auto count_nodes = [&](std::string_view op) {
+    return std::count_if(nodes.begin(), nodes.end(), [&](const Node& node) { return node.op == op; });
+  };
+  const auto missing = std::count_if(report.tensors.begin(), report.tensors.end(), [&](const TensorDiff& tensor) {
+    return tensor.status == (a.graph ? DiffStatus::added : DiffStatus::removed) && tensor.name.ends_with("running_var");
+  });
+  if (missing <= count_nodes("BatchNormalization") || count_nodes("Conv") + count_nodes("Gemm") == 0) return;
+  report.notes.push_back(
+      text("{} lacks {}, which the export has probably folded into the layers before them; the "
+           "weights of those layers then differ too, so compare the models' outputs",
+           a.graph ? "A" : "B", count_text(static_cast<std::uint64_t>(missing), "batch norm")));
+}
+
 void give_verdict(const Checkpoint& a, const Checkpoint& b, const DiffOptions& options, DiffReport& report) {
   // Without tensors the metadata is all that there is, as in a scheduler's state.
   report.metadata_counts = options.metadata || (a.tensors().empty() && b.tensors().empty());
   const bool differs =
       !std::all_of(report.tensors.begin(), report.tensors.end(), std::mem_fn(&TensorDiff::is_allowed)) ||
       !report.graph_changes.empty() ||
-      (report.metadata_counts && !(report.sharing_changes.empty() && report.metadata_changes.empty()));
+      (report.metadata_counts &&
+       !(report.sharing_changes.empty() && report.metadata_changes.empty() && report.file_changes.empty()));
   bool is_incomplete = false;
   for (const Checkpoint* side : {&a, &b}) {
     for (Unread& part : unread_parts(side->origin)) report.unread.push_back(std::move(part));
@@ -320,6 +352,10 @@ DiffReport diff(Checkpoint a, Checkpoint b, const DiffOptions& options) {
       tolerance && !(tolerance->atol >= 0 && tolerance->rtol >= 0 && std::isfinite(tolerance->rtol))) {
     fail(ErrorCode::invalid_argument, "a tolerance must be a number from 0 up");
   }
+  if (!(options.max_relative_l2.value_or(0) >= 0))
+    fail(ErrorCode::invalid_argument, "a distance cannot be negative or NaN");
+  const FolderSide folder_a = open_side(a);
+  const FolderSide folder_b = open_side(b);
   Selector selector(options.selection);
   a = selector.apply(std::move(a));
   b = selector.apply(std::move(b));
@@ -339,6 +375,9 @@ DiffReport diff(Checkpoint a, Checkpoint b, const DiffOptions& options) {
   if (a.graph && b.graph) report.graph_changes = diff_graphs(*a.graph, *b.graph);
   report.sharing_changes = diff_sharing(a, b);
   report.metadata_changes = diff_metadata(a.metadata, b.metadata);
+  diff_parts(folder_a, folder_b, report);
+  note_folded_batch_norms(a, b, report);
+  if (options.max_relative_l2) judge_by_distance(*options.max_relative_l2, report);
   give_verdict(a, b, options, report);
   return report;
 }

@@ -168,7 +168,7 @@ CastMeter cast_checkpoint(Checkpoint& checkpoint, DType target, const SaveOption
   Caster caster(checkpoint.take_tensors(), target, options.rounding, meter);
   caster.choose(options.keep_precision, format, checkpoint.metadata, report.kept);
   caster.warn_of_quantized_weights(report.warnings);
-  report.cast_rounding.tensors = caster.chosen_count();
+  report.cast_rounding.tensors += caster.chosen_count();
   caster.start_measuring();
   for (Tensor& tensor : caster.apply(report.losses)) checkpoint.add(std::move(tensor), no_limits);
   return meter;

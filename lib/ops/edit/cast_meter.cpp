@@ -134,11 +134,9 @@ void CastMeter::explain_overflow() {
   if (first != jobs_.end()) static_cast<void>(complete({&*first, 1}));
 }
 
-Rounding CastMeter::finish() {
+void CastMeter::finish(RoundingTotal& total, const std::string& prefix) {
   const std::vector<RoundingError> errors = complete(jobs_);
-  RoundingTotal total;
-  for (std::size_t index = 0; index < jobs_.size(); ++index) total.add(jobs_[index]->name, 0, errors[index]);
-  return total.report();
+  for (std::size_t index = 0; index < jobs_.size(); ++index) total.add(prefix + jobs_[index]->name, 0, errors[index]);
 }
 
 }  // namespace tensorctl

@@ -22,8 +22,9 @@ class CastMeter {
   /// If a read met an overflow, throws Error (lossy) with the count for that whole tensor.
   void explain_overflow();
 
-  /// Reads whatever has not been read by now. Throws Error: lossy (a value overflows), and what reading throws.
-  [[nodiscard]] Rounding finish();
+  /// Reads whatever has not been read by now, and adds each error to `total`, with `prefix` before its tensor's name.
+  /// Throws Error: lossy (a value overflows), and what reading throws.
+  void finish(RoundingTotal& total, const std::string& prefix);
 
  private:
   struct Job;

@@ -8,6 +8,7 @@
 #include "core/fail.h"
 #include "core/values/typed_text.h"
 #include "core/values/typed_values.h"
+#include "tensorctl/suggest.h"
 
 namespace tensorctl {
 namespace {
@@ -167,7 +168,46 @@ std::string keep_subtree(Value& tree, const std::string& path) {
   return place.rest.empty() ? path : path.substr(0, path.size() - std::min(path.size(), place.rest.size() + 1));
 }
 
-void apply_setting(Value& tree, const Setting& given) {
+Value* find_at_path(Value& tree, std::string_view path) {
+  const Place place = deepest_place(tree, path);
+  return place.rest.empty() ? place.value : nullptr;
+}
+
+std::string suggest_path(const Value& tree, std::string_view path) {
+  std::vector<std::string> paths;
+  for_each_leaf(tree, [&](const std::string& each, const Value& leaf) {
+    if (leaf.get_if<TensorRef>() == nullptr) paths.push_back(each);
+  });
+  return suggestion(path, std::vector<std::string_view>(paths.begin(), paths.end()));
+}
+
+std::optional<Value> find_setting(const Checkpoint& checkpoint, const std::string& path) {
+  Value settings = without_tensors(checkpoint.metadata);
+  if (const Value* found = path.empty() ? nullptr : find_at_path(settings, path)) return *found;
+  Value config = checkpoint.origin.config ? *checkpoint.origin.config : Value();
+  if (const Value* found = path.empty() ? nullptr : find_at_path(config, path)) return *found;
+  return std::nullopt;
+}
+
+void remove_setting(Value& tree, const std::string& key) {
+  const std::string path(find_at_path(tree, key) != nullptr ? key : without_outer_spaces(key));
+  const Value* found = path.empty() ? nullptr : find_at_path(tree, path);
+  if (found == nullptr)
+    fail(ErrorCode::not_found, "the metadata has no key {}{}", quote(path), suggest_path(tree, path));
+  if (holds_references(*found)) fail(ErrorCode::invalid_argument, Remedy::exclude, "{} holds tensors", quote(path));
+  // A key may have dots of its own, so each dot may be the one between the map and the key.
+  for (std::size_t start = 0;; start = path.find('.', start) + 1) {
+    Value* owner = find_at_path(tree, std::string_view(path).substr(0, start == 0 ? 0 : start - 1));
+    if (auto* object = owner != nullptr ? std::get_if<Object>(&owner->data) : nullptr) owner = own_state(*object);
+    auto* map = owner != nullptr ? std::get_if<Map>(&owner->data) : nullptr;
+    const auto is_it = [&](const MapEntry& entry) { return key_text(entry.key) == path.substr(start); };
+    if (map != nullptr && std::erase_if(map->entries, is_it) != 0) return;
+    if (path.find('.', start) == std::string::npos)
+      fail(ErrorCode::invalid_argument, "cannot remove {}: it is an item of a list", quote(path));
+  }
+}
+
+std::string apply_setting(Value& tree, const Setting& given) {
   Setting setting = given;
   std::optional<Value> typed_value;
   // A key that is there is meant as it is, whatever it holds.
@@ -177,19 +217,25 @@ void apply_setting(Value& tree, const Setting& given) {
   }
   if (setting.key.empty()) fail(ErrorCode::invalid_argument, "a metadata key cannot be empty");
   const Place place = deepest_place(tree, setting.key);
-  if (place.rest.empty() && (!typed_value || holds_references(*place.value)))
-    return replace_value(*place.value, setting);
+  if (place.rest.empty() && (!typed_value || holds_references(*place.value))) {
+    replace_value(*place.value, setting);
+    return {};
+  }
   Value value = std::move(typed_value).value_or(setting.text);
   if (place.rest.empty()) {
     *place.value = std::move(value);
-    return;
+    return {};
   }
   if (!place.value->is_null() && place.value->get_if<Map>() == nullptr)
     fail(ErrorCode::invalid_argument, "cannot set {}: the metadata is not a map", quote(setting.key));
-  // As one of a state dict's own keys, it would make load_state_dict fail.
-  if (place.value == &tree && is_state_dict(tree))
-    return attach(tree, {{typed(setting.key, added::attached), std::move(value)}});
-  place.value->set(place.rest, std::move(value));
+  const std::string hint = suggest_path(tree, setting.key);
+  if (place.value == &tree && is_state_dict(tree)) {
+    // As one of a state dict's own keys, it would make load_state_dict fail.
+    attach(tree, {{typed(setting.key, added::attached), std::move(value)}});
+  } else {
+    place.value->set(place.rest, std::move(value));
+  }
+  return hint.empty() ? "" : text("the metadata had no key {}, so it is added{}", quote(setting.key), hint);
 }
 
 }  // namespace tensorctl

@@ -21,7 +21,17 @@ namespace tensorctl {
 /// the attached entries. Returns the old path of the value that held it.
 std::string keep_subtree(Value& tree, const std::string& path);
 
-/// The key may have spaces around it, and end in ":TYPE". Throws Error: invalid_argument.
-void apply_setting(Value& tree, const Setting& given);
+/// The key may have spaces around it, and end in ":TYPE". Returns a warning where a new key looks like a mistyped one.
+/// Throws Error: invalid_argument.
+std::string apply_setting(Value& tree, const Setting& given);
+
+/// Removes an entry of a map. Throws Error: not_found, invalid_argument (it holds tensors).
+void remove_setting(Value& tree, const std::string& key);
+
+/// Null unless the whole path leads somewhere.
+[[nodiscard]] Value* find_at_path(Value& tree, std::string_view path);
+
+/// ` (did you mean "x"?)` among the paths of the leaves, or nothing.
+[[nodiscard]] std::string suggest_path(const Value& tree, std::string_view path);
 
 }  // namespace tensorctl

@@ -18,7 +18,6 @@ void leave_out_module_attributes(Checkpoint& checkpoint, const OutputFormat& for
   if (names.empty()) return;
   const std::unordered_set<std::string_view> left_out(names.begin(), names.end());
   keep_tensors(checkpoint, [&](const std::string& name) { return !left_out.contains(name); });
-  report.tensors = checkpoint.tensors().size();
   report.losses.push_back({LossKind::metadata, text("left out {} that a module holds outside its state dict: {}",
                                                     count_text(names.size(), "tensor"), name_list(names))});
 }

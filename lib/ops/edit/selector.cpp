@@ -7,8 +7,10 @@
 
 #include "core/fail.h"
 #include "core/names.h"
+#include "core/values/typed_text.h"
 #include "ops/edit/module_attributes.h"
 #include "ops/edit/renaming.h"
+#include "ops/folder/components.h"
 #include "tensorctl/suggest.h"
 
 namespace tensorctl {
@@ -84,6 +86,9 @@ void Selector::require_every_pattern_matched() const {
 
 void Selector::take_subtree(Checkpoint& checkpoint) {
   std::string_view path = selection_.subtree;
+  const auto starts_so = [&](const Tensor& tensor) { return tensor.name.starts_with(path); };
+  if (std::none_of(checkpoint.tensors().begin(), checkpoint.tensors().end(), starts_so))
+    path = without_outer_spaces(path);
   if (path.ends_with('.') || path.ends_with('/')) path.remove_suffix(1);
   NewNames names;
   for (const Tensor& tensor : checkpoint.tensors()) {
@@ -97,6 +102,7 @@ void Selector::take_subtree(Checkpoint& checkpoint) {
   }
   has_found_subtree_ = true;
   strip_path(checkpoint, names, std::string(path));
+  narrow_to_component(checkpoint, path);
 }
 
 void Selector::filter(Checkpoint& checkpoint) {

@@ -78,6 +78,8 @@ void write_fields(FieldSink& sink, const DiffReport& report, bool lists_matches)
   sink.field("graph", report.graph_changes);
   sink.field("sharing", report.sharing_changes);
   sink.field("metadata", report.metadata_changes);
+  sink.field("files", report.file_changes);
+  sink.field("not_compared", report.not_compared);
   sink.field("notes", report.notes);
 }
 

@@ -56,6 +56,35 @@ void write_graph(FieldSink& sink, const GraphSummary& graph) {
   sink.group(FieldSink::Group::table, {}, [&] {
     for (const auto& [op, count] : graph.ops) sink.field(op, count);
   });
+  sink.field("inputs", graph.inputs);
+  sink.field("outputs", graph.outputs);
+}
+
+void write_facts(FieldSink& sink, const ConfigFacts& facts) {
+  if (facts.empty() && !sink.wants_every_field()) return;
+  sink.key("config");
+  sink.group(FieldSink::Group::table, {}, [&] {
+    for (const auto& [name, value] : facts) sink.field(name, value);
+  });
+}
+
+void write_part(FieldSink& sink, const PartSummary& part) {
+  std::uint64_t bytes = 0;
+  for (const FileSummary& file : part.files) bytes += file.bytes;
+  sink.field("name", part.name);
+  sink.field("role", part.role);
+  sink.field("bytes", bytes);
+  sink.field("format", unless_empty(part.format));
+  write_table(sink, "dtypes", "Totals", part.dtypes, write_totals);
+  write_facts(sink, part.config);
+  sink.field_if(!part.fingerprint.empty(), "fingerprint", unless_empty(part.fingerprint));
+  sink.field_if(!part.metadata_xxh128.empty(), "metadata_xxh128", unless_empty(part.metadata_xxh128));
+  sink.field_if(!part.problem.empty(), "problem", unless_empty(part.problem));
+  sink.rows("files", "FileInfo", part.files, [&](const FileSummary& file) {
+    sink.field("name", file.name);
+    sink.field("bytes", file.bytes);
+    sink.field_if(!file.xxh128.empty(), "xxh128", unless_empty(file.xxh128));
+  });
 }
 
 /// As nested lists.
@@ -89,6 +118,8 @@ void write_fields(FieldSink& sink, const InspectReport& report) {
     sink.field("format", unless_empty(base.format));
     sink.field("files", base.files);
   });
+  write_facts(sink, report.config);
+  sink.rows("parts", "PartInfo", report.parts, [&](const PartSummary& part) { write_part(sink, part); });
   sink.field("globals", report.globals);
   sink.field("notes", report.notes);
 }

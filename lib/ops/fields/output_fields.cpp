@@ -29,7 +29,7 @@ void write_reasons(FieldSink& sink, std::string_view name, const std::vector<Exp
 }  // namespace
 
 bool is_checked(const ConvertReport& report, const ConvertOptions& options) {
-  const auto is_unread = [](const Loss& loss) { return loss.kind == LossKind::unread; };
+  const auto is_unread = [](const Loss& loss) { return loss.kind == LossKind::unread || loss.kind == LossKind::files; };
   return options.check && !options.dry_run && std::none_of(report.losses.begin(), report.losses.end(), is_unread);
 }
 
@@ -51,6 +51,8 @@ void write_fields(FieldSink& sink, const ConvertReport& report, const ConvertOpt
   write_rounding(sink, "store_as", options.save.store_as, report.storage_rounding);
   write_reasons(sink, "kept", report.kept);
   write_reasons(sink, "lost", report.lost);
+  sink.field("components", report.components);
+  sink.field("config_changes", report.config_changes);
   sink.field("copied", report.copied);
   sink.field("removed", report.removed);
   sink.field("made_standalone", report.made_standalone);

@@ -27,6 +27,11 @@ void write_fields(FieldSink& sink, const VerifyReport& report) {
     sink.field("infinities", tensor.infinities);
   });
   sink.field("left_out", report.left_out);
+  sink.rows("parts", "PartStatus", report.parts, [&](const PartStatus& part) {
+    sink.field("name", part.name);
+    sink.field("role", part.role);
+    sink.field("status", part.status);
+  });
 }
 
 }  // namespace tensorctl

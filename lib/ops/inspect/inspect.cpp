@@ -5,6 +5,7 @@
 #include <map>
 
 #include "core/checked.h"
+#include "ops/folder/part_summaries.h"
 #include "ops/measure/coverage.h"
 #include "ops/measure/expansion.h"
 #include "ops/measure/hashes.h"
@@ -26,8 +27,10 @@ struct StorageUse {
   std::vector<ByteRange> ranges{};
 };
 
-GraphSummary summarise(const Graph& graph) {
-  GraphSummary summary{.nodes = graph.nodes.size()};
+GraphSummary summarise(const Graph& graph, const Checkpoint& checkpoint) {
+  GraphSummary summary{.nodes = graph.nodes.size(), .inputs = graph.inputs, .outputs = graph.outputs};
+  // Old ONNX files list their weights among the inputs.
+  std::erase_if(summary.inputs, [&](const std::string& name) { return checkpoint.find(name) != nullptr; });
   for (const Node& node : graph.nodes) ++summary.ops[node.op];
   return summary;
 }
@@ -84,7 +87,7 @@ InspectReport inspect(const Checkpoint& checkpoint, const InspectOptions& option
                        .roles = {{Role::weights, {}}},
                        .unread = unread_parts(checkpoint.origin)};
   for (const SourceFile& file : checkpoint.origin.files) report.file_bytes += file.byte_size;
-  if (checkpoint.graph) report.graph = summarise(*checkpoint.graph);
+  if (checkpoint.graph) report.graph = summarise(*checkpoint.graph, checkpoint);
 
   const std::span<const Tensor> tensors = checkpoint.tensors();
   const std::vector<std::optional<StorageId>> ids = checkpoint.storage_ids();
@@ -124,6 +127,8 @@ InspectReport inspect(const Checkpoint& checkpoint, const InspectOptions& option
     check_expansion(checkpoint);
     add_digests(tensors, options, report);
   }
+  report.config = config_facts_of(checkpoint.origin);
+  if (is_whole_model(checkpoint.origin)) report.parts = summarise_parts(checkpoint, report, options);
   return report;
 }
 

@@ -6,6 +6,7 @@
 #include <numeric>
 #include <vector>
 
+#include "ops/edit/metadata_paths.h"
 #include "tensorctl/error.h"
 #include "tensorctl/text.h"
 
@@ -65,7 +66,9 @@ std::string suggestion(std::string_view word, const Checkpoint& checkpoint) {
 
 const Tensor& tensor_or_suggest(const Checkpoint& checkpoint, std::string_view name, std::string_view file) {
   if (const Tensor* tensor = checkpoint.find(name)) return *tensor;
-  Error error(ErrorCode::not_found, "there is no tensor " + quote(name) + suggestion(name, checkpoint));
+  std::string hint = suggestion(name, checkpoint);
+  if (hint.empty()) hint = suggest_path(checkpoint.metadata, name);
+  Error error(ErrorCode::not_found, "there is no tensor or metadata key " + quote(name) + hint);
   error.add_file(file);
   throw std::move(error);
 }

@@ -11,6 +11,7 @@
 #include "numeric/numbers.h"
 #include "numeric/real_parts.h"
 #include "ops/edit/selector.h"
+#include "ops/folder/components.h"
 #include "ops/measure/diff_values.h"
 #include "ops/measure/expansion.h"
 #include "storage/bands.h"
@@ -185,6 +186,28 @@ void warn_of_lora_factors(std::span<const Tensor> tensors, std::vector<std::stri
       name_list(down));
 }
 
+/// The means of the components that lie beside a main part. convert() writes them in place of the first folder's own.
+std::vector<Component> average_components(std::span<const Checkpoint> checkpoints, const AverageOptions& options) {
+  std::map<std::string, std::vector<Checkpoint>> by_name;
+  for (const Checkpoint& checkpoint : checkpoints) {
+    for (Part& part : parts_of(checkpoint.origin, Opening::components)) {
+      const bool is_among_tensors = !checkpoint.origin.model_folder->has_main && part.is_folder;
+      if (part.role != PartRole::component || is_among_tensors || part.is_of_unknown_format()) continue;
+      if (part.problem) throw std::move(*part.problem);
+      if (part.checkpoint) by_name[part.name].push_back(std::move(*part.checkpoint));
+    }
+  }
+  std::vector<Component> means;
+  for (auto& [name, inputs] : by_name) {
+    if (inputs.size() != checkpoints.size())
+      fail(ErrorCode::invalid_argument, "only {} of the inputs have the component {}", inputs.size(), quote(name));
+    // Its own subfolders are among the components already.
+    for (Checkpoint& input : inputs) input.origin.model_folder = nullptr;
+    means.push_back({name, average(std::move(inputs), {.weights = options.weights, .threads = options.threads})});
+  }
+  return means;
+}
+
 }  // namespace
 
 Checkpoint average(std::vector<Checkpoint> checkpoints, const AverageOptions& options) {
@@ -228,6 +251,11 @@ Checkpoint average(std::vector<Checkpoint> checkpoints, const AverageOptions& op
   }
 
   Origin& origin = mean.origin;
+  if (std::vector<Component> means = average_components(checkpoints, options); !means.empty()) {
+    auto model = std::make_shared<ModelFolder>(*origin.model_folder);
+    model->replaced = std::move(means);
+    origin.model_folder = std::move(model);
+  }
   for (const Checkpoint& other : std::span(checkpoints).subspan(1)) {
     origin.files.insert(origin.files.end(), other.origin.files.begin(), other.origin.files.end());
     origin.unread.insert(origin.unread.end(), other.origin.unread.begin(), other.origin.unread.end());

@@ -19,9 +19,11 @@ class HashesHandler final : public JsonHandler {
     using Kind = JsonEvent::Kind;
     if (event.depth == 1) {
       if (event.key == "fingerprint") hashes.fingerprint = lower_case(event.string);
+      is_in_parts_ = event.key == "parts" && event.kind == Kind::array;
       is_in_tensors_ = event.key == "tensors" && event.kind == Kind::array;
       has_tensors = has_tensors || is_in_tensors_;
     }
+    if (is_in_parts_ && event.depth >= 2) handle_part(event);
     if (!is_in_tensors_ || event.depth < 2) return;
     if (event.depth == 2 && event.kind != Kind::end) hashes.tensors.emplace_back();
     TensorHash& tensor = hashes.tensors.back();
@@ -39,6 +41,29 @@ class HashesHandler final : public JsonHandler {
   bool has_tensors = false;
 
  private:
+  void handle_part(const JsonEvent& event) {
+    const bool opens = event.kind != JsonEvent::Kind::end;
+    if (event.depth == 2 && opens) hashes.parts.emplace_back();
+    PartSummary& part = hashes.parts.back();
+    if (event.depth == 3) {
+      is_in_files_ = event.key == "files";
+      if (event.key == "name") part.name = event.string;
+      if (event.key == "format") part.format = event.string;
+      if (event.key == "fingerprint") part.fingerprint = lower_case(event.string);
+      if (event.key == "metadata_xxh128") part.metadata_xxh128 = lower_case(event.string);
+      for (const PartRole role :
+           {PartRole::main, PartRole::component, PartRole::training_state, PartRole::alternative}) {
+        if (event.key == "role" && event.string == to_string(role)) part.role = role;
+      }
+    } else if (is_in_files_ && event.depth == 4 && opens) {
+      part.files.emplace_back();
+    } else if (is_in_files_ && event.depth == 5) {
+      if (event.key == "name") part.files.back().name = event.string;
+      if (event.key == "bytes") part.files.back().bytes = static_cast<std::uint64_t>(dimension_of(event));
+      if (event.key == "xxh128") part.files.back().xxh128 = lower_case(event.string);
+    }
+  }
+
   /// A list that has been through another program may say 128.0 for 128.
   static std::int64_t dimension_of(const JsonEvent& event) {
     if (event.kind == JsonEvent::Kind::natural_number)
@@ -51,6 +76,8 @@ class HashesHandler final : public JsonHandler {
 
   bool is_in_tensors_ = false;
   bool is_in_shape_ = false;
+  bool is_in_parts_ = false;
+  bool is_in_files_ = false;
 };
 
 }  // namespace
@@ -77,6 +104,7 @@ Hashes read_hashes(const std::filesystem::path& path, const Limits& limits) {
       if (!names.insert(tensor.name).second)
         fail(ErrorCode::invalid_argument, "it lists the tensor {} twice", quote(tensor.name));
     }
+    if (!place.is_standard_stream()) handler.hashes.source = path;
     return std::move(handler.hashes);
   });
 }

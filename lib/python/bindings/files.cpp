@@ -101,6 +101,7 @@ SaveOptions save_options_of(nb::handle options) {
 LoadOptions load_options_of(nb::handle options) {
   LoadOptions result{.weights_file = option<std::string>(options, "weights_file"),
                      .moved_base = option<std::string>(options, "moved_base")};
+  if (nb::cast<nb::dict>(options).contains("variant")) result.variant = option<std::string>(options, "variant");
   const nb::object limits = options["limits"];
   for (const nb::handle key : limits) {
     const std::string name = nb::str(key).c_str();
@@ -118,6 +119,12 @@ void bind_files(nb::module_& module) {
       .def_prop_ro("format", [](const Opened& opened) { return opened.checkpoint.origin.format; })
       .def("tensors", tensors_of)
       .def("unread", unread_parts)
+      .def("describe",
+           [](const Opened& opened) {
+             InspectReport report;
+             run_interruptibly([&] { report = inspect(opened.checkpoint); });
+             return make_result("InspectResult", report);
+           })
       .def("tree", [](const Opened& opened) { return to_node(opened.checkpoint.metadata); })
       .def("settings", [](const Opened& opened) { return to_node(without_tensors(opened.checkpoint.metadata)); })
       .def("attributes",

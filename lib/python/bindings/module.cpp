@@ -12,9 +12,13 @@ void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
     in_python([&] {
       const nb::object raised =
           nb::module_::import_("tensorctl._errors")
-              .attr("error_for")(static_cast<int>(error.code()), std::string(error.what()), error.file(),
-                                 error.tensor(), error.error_number(), static_cast<int>(error.remedy()),
-                                 std::string(error.remedy_value()));
+              .attr("error_for")(
+                  static_cast<int>(error.code()),
+                  std::string(error.what()) + (error.remedy() == Remedy::rename && !error.remedy_value().empty()
+                                                   ? "; this lines them up: " + printable(error.remedy_value())
+                                                   : ""),
+                  error.file(), error.tensor(), error.error_number(), static_cast<int>(error.remedy()),
+                  std::string(error.remedy_value()));
       PyErr_SetObject(raised.type().ptr(), raised.ptr());
     });
   }

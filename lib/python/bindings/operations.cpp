@@ -4,6 +4,7 @@
 
 #include "python/bindings/results.h"
 #include "tensorctl/average.h"
+#include "tensorctl/combine.h"
 #include "tensorctl/suggest.h"
 
 namespace tensorctl::python {
@@ -66,7 +67,13 @@ ConvertOptions convert_options_of(nb::handle given) {
                          .allow = kinds_named(allowed_names(given), find_loss_kind),
                          .check = option<bool>(given, "check"),
                          .dry_run = option<bool>(given, "dry_run"),
-                         .salvage = option<bool>(given, "salvage")};
+                         .salvage = option<bool>(given, "salvage"),
+                         .unset = option<std::vector<std::string>>(given, "unset"),
+                         .like = option<std::string>(given, "like"),
+                         .keep_training_state = option<bool>(given, "keep_training_state"),
+                         .replace_companions = option<bool>(given, "replace_companions")};
+  for (const auto& pair : option<std::vector<std::vector<std::string>>>(given, "set_config"))
+    options.set_config.push_back({pair.at(0), pair.at(1)});
   const auto rounding = option<std::string>(given, "rounding");
   if (rounding == "toward-zero") {
     options.save.rounding = RoundingMode::toward_zero;
@@ -86,7 +93,14 @@ nb::object run_convert(const std::string& source, const std::string& target, nb:
   loading.salvage = options.salvage;
   const Selection selection = selection_of(given);
   ConvertReport report;
-  run_interruptibly([&] { report = convert(select(load(source, loading), selection), target, options); });
+  const auto others = option<std::vector<std::string>>(given, "with_tensors");
+  const bool replaces = option<bool>(given, "replace_tensors");
+  run_interruptibly([&] {
+    Checkpoint checkpoint = select(load(source, loading), selection);
+    for (const std::string& other : others)
+      checkpoint = combine(std::move(checkpoint), load(other, {.limits = loading.limits}), replaces);
+    report = convert(std::move(checkpoint), target, options);
+  });
 
   return make_result("ConvertResult", report, options);
 }
@@ -116,7 +130,8 @@ nb::object run_diff(const std::string& a, const std::string& b, nb::handle given
                       .selection = selection_of(given),
                       .threads = option<unsigned>(given, "threads"),
                       .match = match == "name" ? Match::name : Match::content,
-                      .allow_unread = allow_unread};
+                      .allow_unread = allow_unread,
+                      .max_relative_l2 = option<std::optional<double>>(given, "max_rel_l2")};
   const auto atol = option<std::optional<double>>(given, "atol");
   const auto rtol = option<std::optional<double>>(given, "rtol");
   if (atol || rtol) options.tolerance = {atol.value_or(0), rtol.value_or(0)};

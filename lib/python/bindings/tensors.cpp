@@ -192,7 +192,7 @@ void bind_tensor_class(nb::module_& module) {
 }  // namespace
 
 DType dtype_named(const std::string& name) {
-  const std::optional<DType> dtype = find_dtype(name);
+  const std::optional<DType> dtype = find_dtype_as_spelled(name);
   if (!dtype) refuse(quote(name) + " is not a dtype; they are named like f32, f16 and bf16");
   return *dtype;
 }

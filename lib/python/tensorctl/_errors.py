@@ -104,6 +104,7 @@ _ADVICE = (
     " (name it with weights_file=)",
     " (moved_base= says where the right one is)",
     " (store_as='f16' keeps it runnable at half the size; allow='graph' drops the graph)",
+    " (replace_tensors=True takes the later one)",
 )
 
 

@@ -10,7 +10,7 @@ from ._decoder import Decoder, is_kind, split_attached, tensor_names
 from ._errors import InvalidArgumentError, UnreadDataWarning, unsupported
 from ._options import Limits, Path, load_options, path_text
 from ._reading import Framework, check_arguments, read_tensors, readable, sliced
-from ._results import Unread
+from ._results import PartInfo, Unread
 
 # Reading the rest of a zip record this small, to check its one checksum, takes no time that anyone would notice.
 _LARGEST_CONFIRMED_BYTES = 4 << 20
@@ -30,6 +30,10 @@ def _warn_of_unread(checkpoint: _core.Checkpoint) -> None:
         warnings.warn(f"some data was not read, and is left out: {shown}{rest}", UnreadDataWarning, stacklevel=3)
 
 
+def _path_of_part(path: Path, part: str | None) -> str:
+    return f"{path_text(path).rstrip('/')}/{part}" if part else path_text(path)
+
+
 def _saved_framework(checkpoint: _core.Checkpoint) -> Framework:
     """What save() noted in a safetensors file."""
     settings: Any = checkpoint.settings() if checkpoint.format == "safetensors" else None
@@ -46,17 +50,21 @@ def load(
     moved_base: Path | None = None,
     limits: Limits = None,
     threads: int = 0,
+    part: str | None = None,
+    variant: str | None = None,
 ) -> Any:
     """Returns the object that was saved, or a dict of tensors for a format that holds no object.
 
     `framework` is "torch" or "numpy"; by default each tensor comes back as it was saved. With `mmap`, the default
     for .tckpt, .safetensors and .gguf, raw tensors are not copied until they are written to. The file may then be
     replaced or removed, but not rewritten in place. Data in the file that is not read gives an UnreadDataWarning.
+    In a model folder, `part` names another part than the main one, and `variant` a label such as "fp16".
     """
     check_arguments(framework, threads)
     if mmap is None:
-        mmap = path_text(path).endswith(_MAPPED_BY_DEFAULT)
-    checkpoint = _core.open(path_text(path), verify, mmap, load_options(weights_file, moved_base, limits))
+        mmap = _path_of_part(path, part).endswith(_MAPPED_BY_DEFAULT)
+    options = load_options(weights_file, moved_base, limits) | {"variant": variant or ""}
+    checkpoint = _core.open(_path_of_part(path, part), verify, mmap, options)
     _warn_of_unread(checkpoint)
     framework = framework or _saved_framework(checkpoint)
     tensors = checkpoint.tensors()
@@ -106,6 +114,11 @@ class Checkpoint(Mapping[str, Any]):
     def unread(self) -> list[Unread]:
         """The data in the file that is neither among the tensors nor in the metadata."""
         return _unread_parts(self._open())
+
+    @property
+    def parts(self) -> list[PartInfo]:
+        """All that lies below a model folder. Each that has a format opens with `part=`."""
+        return self._open().describe().parts
 
     def get_slice(self, name: str) -> "LazyTensor":
         """Reads nothing until the result is indexed."""
@@ -188,9 +201,12 @@ def open(
     moved_base: Path | None = None,
     limits: Limits = None,
     threads: int = 0,
+    part: str | None = None,
+    variant: str | None = None,
 ) -> Checkpoint:
     """Opens a checkpoint in any format, and reads only its index. The arguments are those of load()."""
     check_arguments(framework, threads)
-    opened = _core.open(path_text(path), verify, mmap, load_options(weights_file, moved_base, limits))
+    options = load_options(weights_file, moved_base, limits) | {"variant": variant or ""}
+    opened = _core.open(_path_of_part(path, part), verify, mmap, options)
     _warn_of_unread(opened)
     return Checkpoint(opened, framework, threads)

@@ -1,5 +1,7 @@
 """The commands as functions. Their arguments are the command's flags."""
 
+import json
+import os
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
@@ -15,8 +17,13 @@ from ._options import (
     path_text,
     save_options,
     selection,
+    strings,
 )
 from ._results import ConvertResult, DiffResult, InspectResult, ShowResult, VerifyResult
+
+
+def _loading(weights_file: Path | None, moved_base: Path | None, limits: Limits, variant: str | None) -> dict[str, Any]:
+    return load_options(weights_file, moved_base, limits) | {"variant": variant or ""}
 
 
 def inspect(
@@ -32,9 +39,10 @@ def inspect(
     moved_base: Path | None = None,
     limits: Limits = None,
     threads: int = 0,
+    variant: str | None = None,
 ) -> InspectResult:
     """Describes a checkpoint in any format. No weights are read without `hash` or `stats`."""
-    options = selection(select, include, exclude, rename) | load_options(weights_file, moved_base, limits)
+    options = selection(select, include, exclude, rename) | _loading(weights_file, moved_base, limits, variant)
     return _core.inspect(path_text(path), options | {"hash": hash, "stats": stats, "threads": threads})
 
 
@@ -48,9 +56,10 @@ def show(
     weights_file: Path | None = None,
     moved_base: Path | None = None,
     limits: Limits = None,
+    variant: str | None = None,
 ) -> ShowResult:
     """Reads a tensor of any dtype, or a slice of it such as "0:4,:8", as plain Python values."""
-    options = selection(select, (), (), rename) | load_options(weights_file, moved_base, limits)
+    options = selection(select, (), (), rename) | _loading(weights_file, moved_base, limits, variant)
     return _core.show(path_text(path), tensor, options | {"slice": slice})
 
 
@@ -82,9 +91,20 @@ def convert(
     moved_base: Path | None = None,
     limits: Limits = None,
     threads: int = 0,
+    variant: str | None = None,
+    unset: Patterns = (),
+    set_config: Mapping[str, object] | None = None,
+    like: Path | None = None,
+    keep_training_state: bool = False,
+    replace_companions: bool = False,
+    with_tensors: Iterable[Path] = (),
+    replace_tensors: bool = False,
 ) -> ConvertResult:
     """Writes a checkpoint in another format, in bounded memory. What the target cannot hold is listed in `losses`."""
-    return _core.convert(path_text(source), path_text(target), _writing_options(locals()))
+    options = _writing_options(locals())
+    others = [with_tensors] if isinstance(with_tensors, str | bytes | os.PathLike) else with_tensors
+    options |= {"with_tensors": [path_text(other) for other in others], "replace_tensors": replace_tensors}
+    return _core.convert(path_text(source), path_text(target), options)
 
 
 def average(
@@ -115,6 +135,12 @@ def average(
     moved_base: Path | None = None,
     limits: Limits = None,
     threads: int = 0,
+    variant: str | None = None,
+    unset: Patterns = (),
+    set_config: Mapping[str, object] | None = None,
+    like: Path | None = None,
+    keep_training_state: bool = False,
+    replace_companions: bool = False,
 ) -> ConvertResult:
     """Writes the mean of checkpoints, in bounded memory. `weights` are divided by their sum."""
     if isinstance(sources, str | bytes):
@@ -130,9 +156,12 @@ def _writing_options(given: Mapping[str, Any]) -> dict[str, Any]:
         return {name: given[name] for name in names}
 
     options = selection(**pick("select", "include", "exclude", "rename"))
-    options |= load_options(**pick("weights_file", "moved_base", "limits"))
+    options |= _loading(**pick("weights_file", "moved_base", "limits", "variant"))
     options |= save_options(**pick("compress", "store_as", "keep_precision", "base", "overwrite", "sync", "threads"))
-    options |= pick("rounding", "shard_size", "strict", "check", "dry_run")
+    options |= pick("rounding", "shard_size", "strict", "check", "dry_run", "keep_training_state", "replace_companions")
+    options["overwrite"] |= given["replace_companions"]
+    options |= {"unset": strings(given["unset"]), "like": path_text(given["like"])}
+    options["set_config"] = [(key, json.dumps(value)) for key, value in (given["set_config"] or {}).items()]
     options |= {"to": given["to"] or "", "cast": dtype_name(given["cast"]), "allow": kinds(given["allow"])}
     settings = [(key, str(value)) for key, value in (given["set"] or {}).items()]
     return options | {"set": settings, "salvage": given.get("salvage", False)}
@@ -155,11 +184,13 @@ def diff(
     moved_base: Path | None = None,
     limits: Limits = None,
     threads: int = 0,
+    variant: str | None = None,
+    max_rel_l2: float | None = None,
 ) -> DiffResult:
     """Compares two checkpoints: bit for bit, or with a tolerance by value and across dtypes."""
-    options = selection(select, include, exclude, rename) | load_options(weights_file, moved_base, limits)
+    options = selection(select, include, exclude, rename) | _loading(weights_file, moved_base, limits, variant)
     options |= {"atol": atol, "rtol": rtol, "match": match, "allow": kinds(allow), "metadata": metadata}
-    return _core.diff(path_text(a), path_text(b), options | {"threads": threads})
+    return _core.diff(path_text(a), path_text(b), options | {"threads": threads, "max_rel_l2": max_rel_l2})
 
 
 def verify(
@@ -176,8 +207,9 @@ def verify(
     moved_base: Path | None = None,
     limits: Limits = None,
     threads: int = 0,
+    variant: str | None = None,
 ) -> VerifyResult:
     """Checks the structure and every checksum. What is wrong with the file is returned, not raised."""
-    options = selection(select, include, exclude, rename) | load_options(weights_file, moved_base, limits)
+    options = selection(select, include, exclude, rename) | _loading(weights_file, moved_base, limits, variant)
     options |= {"finite": finite, "against": path_text(against), "allow": kinds(allow), "threads": threads}
     return _core.verify(path_text(path), options)

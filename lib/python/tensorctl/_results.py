@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 Role = Literal["weights", "optimizer", "bookkeeping"]
+PartRole = Literal["main", "component", "training_state", "alternative", "companion"]
+VerifyStatus = Literal["ok", "unchecked", "damaged", "missing", "unreadable", "incomplete"]
 
 
 @dataclass(frozen=True)
@@ -104,6 +106,32 @@ class Totals:
 class GraphInfo:
     nodes: int
     ops: dict[str, int]
+    inputs: list[str] = field(default_factory=list)
+    outputs: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class FileInfo:
+    name: str
+    bytes: int
+    xxh128: str | None
+
+
+@dataclass(frozen=True)
+class PartInfo:
+    """A subfolder or a file of a model folder."""
+
+    name: str
+    role: PartRole
+    bytes: int
+    format: str | None
+    dtypes: dict[str, Totals]
+    config: dict[str, Any]
+    fingerprint: str | None
+    metadata_xxh128: str | None
+    problem: str | None
+    """Why it does not open."""
+    files: list[FileInfo]
 
 
 @dataclass(frozen=True)
@@ -138,6 +166,9 @@ class InspectResult:
     unused_bytes: int = 0
     chain: list[Base] = field(default_factory=list)
     """More about each of `bases`."""
+    config: dict[str, Any] = field(default_factory=dict)
+    """The architecture, layers, dtype and quantization; of an adapter its rank and base."""
+    parts: list[PartInfo] = field(default_factory=list, repr=False)
 
 
 @dataclass(frozen=True)
@@ -155,7 +186,7 @@ class ShowResult:
 class Loss:
     """Something that the output does not keep. The values of a tensor that was read are never among these."""
 
-    kind: Literal["graph", "sharing", "metadata", "unread"]
+    kind: Literal["graph", "sharing", "metadata", "unread", "files"]
     detail: str
 
 
@@ -181,6 +212,8 @@ class ConvertResult:
     made_standalone: list[str] = field(default_factory=list)
     dry_run: bool = False
     checked: bool = False
+    components: list[str] = field(default_factory=list)
+    config_changes: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -257,6 +290,9 @@ class DiffResult:
     """Where most names differ only by a prefix: the PATTERN=TEXT that lines them up."""
     matches: list[TensorMatch] = field(default_factory=list, repr=False)
     """With `match="content"`."""
+    files: list[str] = field(default_factory=list)
+    """How the companions of two folders differ."""
+    not_compared: list[str] = field(default_factory=list)
 
     def __bool__(self) -> bool:
         raise TypeError("a diff could be true for equal or for different; use its `equal`")
@@ -279,8 +315,15 @@ class NonFinite:
 
 
 @dataclass(frozen=True)
+class PartStatus:
+    name: str
+    role: PartRole
+    status: VerifyStatus
+
+
+@dataclass(frozen=True)
 class VerifyResult:
-    status: Literal["ok", "unchecked", "damaged", "missing", "unreadable", "incomplete"]
+    status: VerifyStatus
     format: str | None
     tensors: int
     file_bytes: int
@@ -291,6 +334,7 @@ class VerifyResult:
     """With `finite`. All are problems too, except for infinities in bookkeeping."""
     left_out: int = 0
     path: str = ""
+    parts: list[PartStatus] = field(default_factory=list)
 
     @property
     def ok(self) -> bool:

@@ -7,6 +7,7 @@
 #include "render/json_writer.h"
 #include "requests.h"
 #include "tensorctl/average.h"
+#include "tensorctl/combine.h"
 #include "tensorctl/error.h"
 #include "tensorctl/load.h"
 #include "tensorctl/report_fields.h"
@@ -30,11 +31,18 @@ void print_json(const ConvertCommand& command, const std::vector<std::string>& i
   json.finish();
 }
 
+std::string advice_on(const Loss& loss) {
+  if (loss.kind != LossKind::files) return {};
+  if (loss.detail.starts_with("kept the existing")) return " (--replace-companions replaces it)";
+  return loss.detail.starts_with("left out the training state") ? " (--keep-training-state copies it to a folder)" : "";
+}
+
 void print_warnings(const ConvertReport& report) {
   for (const LostTensor& lost : report.lost) print_warning("tensor " + quote(lost.name) + " lost: " + lost.reason);
   for (const Loss& loss : report.losses) {
     const std::string kind(to_string(loss.kind));
-    print_warning((loss.kind == LossKind::unread ? "not read, and so lost: " : kind + " lost: ") + loss.detail);
+    print_warning((loss.kind == LossKind::unread ? "not read, and so lost: " : kind + " lost: ") + loss.detail +
+                  advice_on(loss));
   }
   for (const std::string& warning : report.warnings) print_warning(warning);
   std::map<std::string, std::vector<std::string>> kept_for_reason;
@@ -57,6 +65,9 @@ std::string rounding_line(std::string_view verb, std::optional<DType> dtype, con
 std::string summary(const ConvertCommand& command, const ConvertReport& report, double seconds) {
   std::string lines = rounding_line("cast to", command.options.cast, report.cast_rounding) +
                       rounding_line("stored as", command.options.save.store_as, report.storage_rounding);
+  for (const std::string& change : report.config_changes) lines += change + "\n";
+  if (!report.components.empty())
+    lines += (command.options.dry_run ? "would convert " : "converted ") + name_list(report.components) + "\n";
   if (!report.copied.empty())
     lines += (command.options.dry_run ? "would copy " : "copied ") + name_list(report.copied) + "\n";
   if (!report.removed.empty())
@@ -77,7 +88,8 @@ std::string summary(const ConvertCommand& command, const ConvertReport& report, 
   if (command.options.dry_run) return lines + lost + "  (dry run: nothing written)";
   if (!command.options.check) return lines + lost;
   return lines + lost +
-         (is_checked(report, command.options) ? "  checked" : "  (the output matches only what was read)");
+         (is_checked(report, command.options) ? "  checked"
+                                              : "  (the output matches only what was read and carried over)");
 }
 
 /// `command.input` only names what `produce` makes.
@@ -114,8 +126,12 @@ int write_checkpoint(const ConvertCommand& command, const std::vector<std::strin
 int run(const ConvertCommand& command, const CommonFlags& flags) {
   LoadOptions options = flags.load;
   options.salvage = command.options.salvage;
-  return write_checkpoint(command, {command.input}, flags,
-                          [&] { return select(load(command.input, options), flags.selection); });
+  return write_checkpoint(command, {command.input}, flags, [&] {
+    Checkpoint checkpoint = select(load(command.input, options), flags.selection);
+    for (const std::string& other : command.with)
+      checkpoint = combine(std::move(checkpoint), load(other, {.limits = options.limits}), command.replaces_tensors);
+    return checkpoint;
+  });
 }
 
 int run(const AverageCommand& command, const CommonFlags& flags) {

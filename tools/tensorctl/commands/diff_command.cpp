@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <map>
 
+#include "flags/advice.h"
 #include "render/folding.h"
 #include "render/html_report.h"
 #include "render/json_writer.h"
@@ -69,7 +70,11 @@ std::string verdict_line(const DiffReport& report, const DiffOptions& options) {
   if (!report.graph_changes.empty()) line += ", " + count_text(report.graph_changes.size(), "graph change");
   if (report.metadata_counts && !report.metadata_changes.empty() && report.tensors.empty())
     line += ", " + count_text(report.metadata_changes.size(), "metadata change");
+  if (!report.file_changes.empty()) line += ", " + count_text(report.file_changes.size(), "change") + " in other files";
   line += "\n" + unread_lines(report.unread);
+  if (!report.not_compared.empty()) line += "  not compared: " + name_list(report.not_compared) + "\n";
+  if (options.max_relative_l2)
+    line += "  the limit on the relative L2 is " + number_text(*options.max_relative_l2) + "\n";
   if (report.verdict == DiffVerdict::incomplete) line += "  (--allow unread judges by what was read)\n";
   return line;
 }
@@ -91,11 +96,8 @@ std::string overall_lines(const DiffReport& report) {
       lines += (names_roles ? role_text(role) + ": " : "") + totals_line(totals, is_all_finite);
   }
   if (const std::optional<Rename>& rename = report.suggested_rename) {
-    std::string word;
-    for (const char character : printable(rename->pattern + "=" + rename->text))
-      word += character == '\'' ? "'\\''" : std::string(1, character);
-    lines +=
-        "the names differ by a prefix; this lines them up: " + styled("--rename '" + word + "'", Style::bold) + "\n";
+    lines += "the names differ by a prefix; this lines them up: " +
+             styled("--rename " + shell_word(rename->pattern + "=" + rename->text), Style::bold) + "\n";
   }
   return lines;
 }
@@ -186,7 +188,8 @@ std::string listings(const DiffReport& report, bool shows_all) {
     return distance_table(report, of_allowed, row_limit) + structure_table(report, of_allowed, shows_all);
   };
   const std::string metadata = section("sharing", report.sharing_changes, report.metadata_counts, row_limit) +
-                               section("metadata", report.metadata_changes, report.metadata_counts, row_limit);
+                               section("metadata", report.metadata_changes, report.metadata_counts, row_limit) +
+                               section("files", report.file_changes, report.metadata_counts, row_limit);
   return tables(false) + section("graph", report.graph_changes, true, row_limit) +
          (report.metadata_counts ? metadata + tables(true) : tables(true) + metadata);
 }

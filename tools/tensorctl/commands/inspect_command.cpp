@@ -24,7 +24,8 @@ std::string drawn_graph(const InspectCommand& command, const Checkpoint& checkpo
 }
 
 std::string inspect_page(const InspectCommand& command, const InspectReport& report, bool is_whole) {
-  std::string page = headline(command.input, report) + summary_lines(report, is_whole);
+  std::string page = headline(command.input, report) + config_line(report) + summary_lines(report, is_whole) +
+                     parts_table(report, command.all);
   if (command.tree) page += tree_table(module_tree(report), command.all);
   if (command.stats) {
     page += statistics_table(report);

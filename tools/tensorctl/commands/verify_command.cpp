@@ -40,6 +40,12 @@ std::string sound_line(const VerifyReport& report, bool checked_finite) {
   std::string line = styled(to_string(report.status), report.status == VerifyStatus::ok ? Style::good : Style::warning);
   line += " (" + (report.left_out == 0 ? "" : std::to_string(report.tensors) + " of ") +
           count_text(report.tensors + report.left_out, "tensor") + ", " + size_text(report.file_bytes);
+  const auto checkpoints = std::count_if(report.parts.begin(), report.parts.end(),
+                                         [](const PartStatus& part) { return part.role != PartRole::companion; });
+  if (report.parts.size() > 1) {
+    line += ", in " + count_text(static_cast<std::uint64_t>(checkpoints), "part") + " with " +
+            count_text(report.parts.size() - static_cast<std::size_t>(checkpoints), "companion");
+  }
   if (!is_whole) line += "; " + unread_summary(report.unread);
   if (checked_finite && report.tensors != 0) {
     line += report.non_finite.empty() ? "; all values" : "; all weights and optimizer state";

@@ -1,6 +1,8 @@
 // The command's words for each remedy.
 #include "flags/advice.h"
 
+#include "tensorctl/text.h"
+
 namespace tensorctl::cli {
 namespace {
 
@@ -12,7 +14,10 @@ std::string advice_for(const Error& error) {
     case Remedy::allow: return std::string(" (--allow ").append(error.remedy_value()).append(" accepts this)");
     case Remedy::include: return " (pick tensors with --include)";
     case Remedy::exclude: return " (leave it out with --exclude)";
-    case Remedy::rename: return " (change the name with --rename)";
+    case Remedy::rename:
+      if (error.remedy_value().empty()) return " (change the name with --rename)";
+      return " (--rename " + shell_word(error.remedy_value()) + " lines them up)";
+    case Remedy::replace_tensors: return " (--replace-tensors takes the later one)";
     case Remedy::keep_precision: return " (leave the tensor as it is with --keep-precision)";
     case Remedy::cast: return " (--cast changes the dtype)";
     case Remedy::format: return " (use --to)";
@@ -26,6 +31,12 @@ std::string advice_for(const Error& error) {
 }
 
 }  // namespace
+
+std::string shell_word(std::string_view text) {
+  std::string word = "'";
+  for (const char character : printable(text)) word += character == '\'' ? "'\\''" : std::string(1, character);
+  return word + "'";
+}
 
 Error with_advice(const Error& error) {
   Error advised(error.code(), error.detail() + advice_for(error), error.error_number());

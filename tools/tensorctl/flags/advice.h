@@ -5,6 +5,9 @@
 
 namespace tensorctl::cli {
 
+/// In single quotes, so that it can be pasted into a shell.
+[[nodiscard]] std::string shell_word(std::string_view text);
+
 [[nodiscard]] Error with_advice(const Error& error);
 
 }  // namespace tensorctl::cli

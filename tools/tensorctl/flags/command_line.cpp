@@ -27,7 +27,8 @@ CLI::Option* add_to_parser(CLI::App& app, const Flag& flag) {
     return app.add_flag_callback(
         names, [&flag] { flag.use(""); }, flag.help);
   const auto use_each = [&flag](const CLI::results_t& words) {
-    for (const std::string& word : words) {
+    for (const std::string& given : words) {
+      const std::string word = flag.may_end_in_spaces() ? given : trimmed(given);
       require_choice(flag.name, word, flag.choices());
       flag.use(word);
     }

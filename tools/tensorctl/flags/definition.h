@@ -29,6 +29,11 @@ struct Flag {
 
   [[nodiscard]] bool is_positional() const { return !name.starts_with('-'); }
   [[nodiscard]] bool takes_path() const { return placeholder == "FILE"; }
+  /// True for the paths, names and patterns in which a space at either end can mean something.
+  [[nodiscard]] bool may_end_in_spaces() const {
+    return takes_path() || placeholder == "PATH" || placeholder == "NAME" || placeholder == "GLOB" ||
+           placeholder == "REGEX=TEXT" || placeholder == "KEY=VALUE" || placeholder == "KEY";
+  }
   /// Empty where any value may be tried.
   [[nodiscard]] std::vector<std::string> choices() const;
   [[nodiscard]] std::vector<std::string> completions() const { return hints.empty() ? choices() : hints; }

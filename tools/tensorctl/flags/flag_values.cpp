@@ -23,6 +23,14 @@ std::string lower_case(std::string word) {
   return word;
 }
 
+/// "a = b" is typed for "a=b". A space on one side alone may be meant, as in the rename " =_".
+std::pair<std::string, std::string> split_at_equals(const std::string& word, std::size_t equals) {
+  std::pair sides(word.substr(0, equals), word.substr(equals + 1));
+  const bool is_spaced = sides.first.ends_with(' ') && !trimmed(sides.first).empty() &&
+                         (sides.second.empty() || sides.second.starts_with(' '));
+  return is_spaced ? std::pair(trimmed(sides.first), trimmed(sides.second)) : sides;
+}
+
 template <class Number>
 Number parse_digits(std::string_view flag, const std::string& word, std::string_view expected) {
   Number number{};
@@ -34,15 +42,21 @@ Number parse_digits(std::string_view flag, const std::string& word, std::string_
 
 }  // namespace
 
+std::string trimmed(const std::string& word) {
+  const std::size_t first = word.find_first_not_of(" \t");
+  return first == std::string::npos ? "" : word.substr(first, word.find_last_not_of(" \t") + 1 - first);
+}
+
 std::vector<std::string> split_list(const std::string& list, char separator) {
   std::vector<std::string> words(1);
   for (const char character : list) {
     if (character == separator) {
       words.emplace_back();
-    } else if (character != ' ') {
+    } else {
       words.back() += character;
     }
   }
+  for (std::string& word : words) word = trimmed(word);
   return words;
 }
 
@@ -64,40 +78,29 @@ unsigned parse_count(std::string_view flag, const std::string& word) {
 
 Rename parse_rename(const std::string& word) {
   for (std::size_t index = 0; index < word.size(); index += word[index] == '\\' ? 2U : 1U) {
-    if (word[index] == '=' && index != 0) return {word.substr(0, index), word.substr(index + 1)};
+    if (word[index] != '=' || index == 0) continue;
+    auto [pattern, text] = split_at_equals(word, index);
+    return {std::move(pattern), std::move(text)};
   }
   reject("--rename", word, "REGEX=TEXT");
 }
 
-Setting parse_setting(const std::string& word) {
+Setting parse_setting(std::string_view flag, const std::string& word) {
   const std::size_t equals = word.find('=');
-  if (equals == 0 || equals == std::string::npos) reject("--set", word, "KEY=VALUE");
-  return {word.substr(0, equals), word.substr(equals + 1)};
+  if (equals == 0 || equals == std::string::npos) reject(flag, word, "KEY=VALUE");
+  auto [key, text] = split_at_equals(word, equals);
+  return {std::move(key), std::move(text)};
 }
 
 DType parse_dtype(std::string_view flag, const std::string& word) {
-  constexpr auto aliases = std::to_array<std::pair<std::string_view, DType>>({
-      {"double", DType::f64},
-      {"float", DType::f32},
-      {"half", DType::f16},
-      {"bfloat16", DType::bf16},
-      {"f8_e4m3fn", DType::f8_e4m3},
-  });
-  // As frameworks spell them: torch.float8_e4m3fn, np.float16, fp32.
-  std::string name = lower_case(word.substr(word.rfind('.') + 1));
-  for (const std::string_view start : {"float", "fp"}) {
-    if (name.starts_with(start) && name != start) name.replace(0, start.size(), "f");
-  }
-  for (const auto& [alias, dtype] : aliases) {
-    if (alias == name) return dtype;
-  }
-  if (const std::optional<DType> dtype = find_dtype(name)) return *dtype;
+  if (const std::optional<DType> dtype = find_dtype_as_spelled(word)) return *dtype;
   reject(flag, word, "a dtype such as f16 or bf16");
 }
 
 std::uint64_t parse_size(std::string_view flag, const std::string& word) {
   std::string compact = lower_case(word);
-  std::erase(compact, ' ');
+  const std::size_t unit_start = std::min(compact.find_first_of("kmgtb"), compact.size());
+  compact = trimmed(compact.substr(0, unit_start)) + trimmed(compact.substr(unit_start));
   const char* end = compact.data() + compact.size();
   double number = 0;
   const char* digits_end = std::from_chars(compact.data(), end, number, std::chars_format::fixed).ptr;
@@ -116,8 +119,9 @@ void parse_limit(const std::string& word, Limits& limits) {
   std::string names;
   for (const auto& [name, member] : named_limits) {
     names.append(names.empty() ? "" : ", ").append(name);
-    if (!word.starts_with(std::string(name) + "=")) continue;
-    const std::string value = word.substr(name.size() + 1);
+    const std::size_t equals = word.find('=');
+    if (equals == std::string::npos || trimmed(word.substr(0, equals)) != name) continue;
+    const std::string value = trimmed(word.substr(equals + 1));
     const std::uint64_t number = value == "none" ? UINT64_MAX : value == "0" ? 0 : parse_size("--limit", value);
     limits.*member = std::min(number, no_limits.*member);
     return;
@@ -134,7 +138,7 @@ Compression parse_compression(const std::string& word) {
 
 LossKind parse_loss_kind(const std::string& word) {
   if (const std::optional<LossKind> kind = find_loss_kind(word)) return *kind;
-  reject("--allow", word, "graph, sharing, metadata or unread");
+  reject("--allow", word, "graph, sharing, metadata, unread or files");
 }
 
 DiffStatus parse_diff_status(const std::string& word) {

@@ -11,6 +11,9 @@
 
 namespace tensorctl::cli {
 
+/// Without the spaces at its ends.
+[[nodiscard]] std::string trimmed(const std::string& word);
+
 [[nodiscard]] std::vector<std::string> split_list(const std::string& list, char separator);
 /// Any word will do where there are no choices.
 void require_choice(std::string_view flag, const std::string& word, const std::vector<std::string>& choices);
@@ -18,7 +21,7 @@ void require_choice(std::string_view flag, const std::string& word, const std::v
 [[nodiscard]] unsigned parse_count(std::string_view flag, const std::string& word);
 /// Splits at the first "=" that has no backslash before it.
 [[nodiscard]] Rename parse_rename(const std::string& word);
-[[nodiscard]] Setting parse_setting(const std::string& word);
+[[nodiscard]] Setting parse_setting(std::string_view flag, const std::string& word);
 /// Also takes the names that frameworks use: "fp16", "float16", "bfloat16".
 [[nodiscard]] DType parse_dtype(std::string_view flag, const std::string& word);
 /// "2GB", "2 GiB", "500m" or plain bytes. Without an "i", units are powers of 1000.

@@ -24,6 +24,17 @@ std::string graph_line(const GraphSummary& graph, bool shows_all) {
   return line + "\n";
 }
 
+std::string edge_lines(const GraphSummary& graph) {
+  const auto line = [](std::string_view title, const std::vector<std::string>& names) {
+    constexpr std::size_t most_shown = 8;
+    std::string text(title);
+    for (std::size_t index = 0; index < std::min(names.size(), most_shown); ++index)
+      text += (index == 0 ? "" : ", ") + printable(names[index], 60);
+    return names.empty() ? "" : text + (names.size() > most_shown ? ", ...\n" : "\n");
+  };
+  return line("  inputs: ", graph.inputs) + line("  outputs: ", graph.outputs);
+}
+
 /// Maps get a line for each entry, and so do lists of maps. Anything else is one line.
 void collect_metadata(const Value& value, const std::string& path, bool shows_all, std::vector<std::string>& lines) {
   const std::string prefix = path.empty() ? "" : path + ".";
@@ -147,7 +158,7 @@ std::string summary_lines(const InspectReport& report, bool is_whole) {
 }
 
 std::string detail_sections(const InspectReport& report, bool shows_all) {
-  return (report.graph ? "\n" + graph_line(*report.graph, shows_all) : "") +
+  return (report.graph ? "\n" + graph_line(*report.graph, shows_all) + edge_lines(*report.graph) : "") +
          metadata_section(report.metadata, shows_all) + globals_section(report.globals);
 }
 

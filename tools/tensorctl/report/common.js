@@ -21,6 +21,8 @@ function styled(made, style) {
   return made;
 }
 
+const swatch = (background, className = "") => styled(element("i", { className }), { background });
+
 function scaled(value, base, units) {
   let power = 0;
   for (; value >= base && power + 1 < units.length; power++) value /= base;

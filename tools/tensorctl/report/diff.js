@@ -2,7 +2,9 @@ const differing = report.tensors;
 const identical = report.matches.map((match) => ({ name: match.a, status: "matching", match }));
 const isMeasured = (tensor) => typeof tensor.relative_l2 === "number" && typeof tensor.max_abs === "number";
 const errors = differing.filter((tensor) => isMeasured(tensor) && tensor.relative_l2 > 0).map((tensor) => Math.log10(tensor.relative_l2));
-const [leastError, mostError] = [Math.min, Math.max].map((pick) => errors.reduce((a, b) => pick(a, b), errors[0] ?? 0));
+const [smallestError, mostError] = [Math.min, Math.max].map((pick) => errors.reduce((a, b) => pick(a, b), errors[0] ?? 0));
+/** The scale spans a factor of 100 at least, so that errors that are much alike get colours that are much alike. */
+const leastError = Math.min(smallestError, mostError - 2);
 const ramp = ["#fdf2c4", "#fbc666", "#f48b45", "#d9483b"];
 const colours = { matching: "var(--quiet)", structure: "#8fb4f2", notFinite: "#c77bea" };
 
@@ -10,7 +12,7 @@ function changeColour(tensor) {
   if (tensor.match) return colours.matching;
   if (!("relative_l2" in tensor)) return colours.structure;
   if (!isMeasured(tensor)) return colours.notFinite;
-  const share = mostError > leastError ? (Math.log10(tensor.relative_l2) - leastError) / (mostError - leastError) : 1;
+  const share = (Math.log10(tensor.relative_l2) - leastError) / (mostError - leastError);
   const place = tensor.relative_l2 > 0 ? share * (ramp.length - 1) : 0;
   const below = Math.min(Math.floor(place), ramp.length - 2);
   return `color-mix(in srgb, ${ramp[below + 1]} ${100 * (place - below)}%, ${ramp[below]})`;
@@ -69,11 +71,10 @@ function heatGrid([stack, rows]) {
   return element("table", { className: "heat" },
     element("caption", {}, stack === null ? "outside the layers" : stack + "*", isCut ? " (those that changed most)" : ""),
     element("tr", {}, ["", ...layers].map((layer) => element("th", {}, layer))),
-    names.map((name) => element("tr", {}, element("th", {}, name.slice(0, 80)), layers.map((layer) => cell(rows.get(name).get(layer))))));
+    names.map((name) => element("tr", {}, element("th", {}, name.slice(0, 300)), layers.map((layer) => cell(rows.get(name).get(layer))))));
 }
 
 function legend() {
-  const swatch = (background, className = "") => styled(element("i", { className }), { background });
   const scale = ["relative L2 ", numberText(10 ** leastError), swatch(`linear-gradient(to right, ${ramp})`, "ramp"), numberText(10 ** mostError)];
   return element("div", { className: "legend" }, errors.length ? scale : null, swatch(colours.matching), "matching",
     swatch(colours.structure), "added, removed, renamed or reshaped", swatch(colours.notFinite), "error not finite");
@@ -112,19 +113,21 @@ startPage("diff", report.inputs.join("  →  "), [
   ...roles.map(distanceCard),
 ]);
 addUnread();
+addLines("Not compared", "Training state, and other forms of the same weights.", report.not_compared);
 addLines("The names differ by a prefix", "This lines them up.", report.suggested_rename ? [`--rename '${report.suggested_rename}'`] : []);
 
 const mostGrids = 24;
 const grids = layerGrids([...identical, ...differing]);
 addSection("Change by layer", grids.length > mostGrids ? `The first ${mostGrids} of ${grids.length} stacks.` : "Click a cell to find its tensor.",
   element("div", { className: "grids scrolls" }, grids.slice(0, mostGrids).map(heatGrid)), legend());
-if (mostError > leastError) addErrorHistogram();
+if (mostError > smallestError) addErrorHistogram();
 addTreemap("Sizes of what differs", "By elements, in the colours above. Click to zoom in.", differing, {
   weigh: (tensor) => elementCount((tensor.a ?? tensor.b).shape),
   weightText: countText,
   colour: changeColour,
   describe: describeChange,
   choose: (name) => searchTable(name),
+  legend,
 });
 
 const placeColumn = (measure) => ({ title: "At", key: (tensor) => (tensor[measure] ? shapeText(tensor[measure + "_at"]) : null) });
@@ -148,4 +151,4 @@ const searchTable = addTable("Tensors", [...differing, ...identical], [
   { title: "Remark", key: remark },
 ], "Relative L2", rowGroup);
 
-for (const title of ["Graph", "Sharing", "Metadata", "Notes"]) addLines(title, "", report[title.toLowerCase()]);
+for (const title of ["Graph", "Sharing", "Metadata", "Files", "Notes"]) addLines(title, "", report[title.toLowerCase()]);

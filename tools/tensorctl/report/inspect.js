@@ -1,12 +1,28 @@
 const { tensors } = report;
 const palette = ["#8fb4f2", "#f5b971", "#8fd1ae", "#d7a6e6", "#f2999f", "#7fcfdc", "#d9d27e", "#b3aef0", "#c9b39b", "#f0b1d2"];
-const colourOfRole = new Map();
+const otherColour = "#c3cad6";
+const drawnBytes = (tensor) => ("tied_to" in tensor ? 0 : tensor.bytes);
+const kindOf = (tensor) => tensor.name.replace(/(?<=^|[./])\d+(?=[./])/g, "*").replace(/[./][^./]*$/, "");
 
-/** The same part of every layer gets the same colour. */
-function roleColour(tensor) {
-  const role = tensor.name.replace(/(?<=^|[./])\d+(?=[./])/g, "").replace(/[./][^./]*$/, "");
-  if (!colourOfRole.has(role)) colourOfRole.set(role, palette[colourOfRole.size % palette.length]);
-  return colourOfRole.get(role);
+/** The same part of every layer gets the same colour, and only the largest kinds get one, so that the legend is true. */
+const bytesOfKind = new Map();
+for (const tensor of tensors) bytesOfKind.set(kindOf(tensor), (bytesOfKind.get(kindOf(tensor)) ?? 0) + drawnBytes(tensor));
+const largestKinds = [...bytesOfKind].filter(([, bytes]) => bytes).sort((left, right) => right[1] - left[1]);
+const colourOfKind = new Map(largestKinds.slice(0, palette.length).map(([kind], index) => [kind, palette[index]]));
+
+function kindLegend() {
+  const entries = [...colourOfKind, ...(largestKinds.length > palette.length ? [["all others", otherColour]] : [])];
+  return element("div", { className: "legend" }, entries.map(([kind, colour]) => element("span", {}, swatch(colour), kind)));
+}
+
+const factsText = (config) => Object.entries(config ?? {}).map(([name, value]) => `${name} ${value}`).join(", ");
+
+function addParts() {
+  const cells = (tag, texts) => element("tr", {}, texts.map((text, index) => element(tag, { className: index % 5 ? "" : "name" }, text)));
+  const row = (part) => cells("td", [part.name, part.role.replace("_", " "), part.format ?? "", sizeText(part.bytes),
+    Object.keys(part.dtypes).join(", "), part.problem ?? factsText(part.config)]);
+  addSection("Parts", "All that lies below the folder.", element("div", { className: "scrolls parts" },
+    element("table", { className: "listing" }, cells("th", ["Part", "Role", "Format", "Size", "Dtypes", "Config"]), report.parts.map(row))));
 }
 
 function histogram({ start, bin_width: width, counts }) {
@@ -40,11 +56,13 @@ startPage("inspect", report.inputs[0], [
   ["NaNs and infinities", ...(notFinite.length ? [plural(notFinite.length, "tensor"), notFinite[0].name.slice(0, 80), "bad"] : noneFound)],
 ]);
 addUnread();
+if (report.parts.length > 1) addParts();
 
 addTreemap("Sizes", "Click to zoom in. Tied tensors appear once.", tensors, {
-  weigh: (tensor) => ("tied_to" in tensor ? 0 : tensor.bytes),
+  weigh: drawnBytes,
   weightText: sizeText,
-  colour: roleColour,
+  colour: (tensor) => colourOfKind.get(kindOf(tensor)) ?? otherColour,
+  legend: kindLegend,
   describe: (tensor) => `${tensor.dtype} ${shapeText(tensor.shape)}`,
   choose: (name) => searchTable(name),
 });

@@ -67,7 +67,7 @@ function dominantPart(node, area) {
 }
 
 /** A click on a module zooms in, and one on a tensor calls `choose` with its name. */
-function addTreemap(title, remark, items, { weigh, weightText, colour, describe, choose }) {
+function addTreemap(title, remark, items, { weigh, weightText, colour, describe, choose, legend }) {
   const root = moduleTree(items, weigh);
   if (!root.weight) return;
   const trail = element("div", { className: "trail" });
@@ -101,7 +101,7 @@ function addTreemap(title, remark, items, { weigh, weightText, colour, describe,
     drawInside(route, { x: 0, y: 0, width: Math.max(area.clientWidth, 1), height: area.clientHeight });
   }
 
-  addSection(title, remark, trail, area);
+  addSection(title, remark, trail, area, legend());
   addEventListener("resize", () => draw(route));
   // Drawn last, since the rest of the page may bring a scroll bar.
   queueMicrotask(() => draw(route));
