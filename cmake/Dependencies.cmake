@@ -19,6 +19,8 @@ tensorctl_find(reader_zstd HEADER zstd.h LIBRARY ${reader_zstd_names})
 
 if(NOT TENSORCTL_READER_ONLY)
   find_package(Protobuf REQUIRED)
+  # Only its header: the library is loaded at the first URL.
+  tensorctl_find(curl_header HEADER curl/curl.h)
   tensorctl_find(deflate HEADER libdeflate.h LIBRARY deflate)
   tensorctl_find(md HEADER md5.h LIBRARY md)
   tensorctl_find(re2 HEADER re2/re2.h LIBRARY re2)

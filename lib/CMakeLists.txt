@@ -43,6 +43,10 @@ foreach(layer IN LISTS layers)
   endif()
 endforeach()
 
+if(NOT TENSORCTL_READER_ONLY)
+  target_link_libraries(tensorctl_layer_io PRIVATE tensorctl_deps::curl_header)
+endif()
+
 set(public_headers $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 set_property(SOURCE core/version.cpp PROPERTY COMPILE_DEFINITIONS TENSORCTL_VERSION="${PROJECT_VERSION}")
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|amd64|AMD64)$")
@@ -86,4 +90,4 @@ add_library(tensorctl STATIC ${reader_objects} ${other_objects} $<TARGET_OBJECTS
 add_library(tensorctl::tensorctl ALIAS tensorctl)
 tensorctl_target_defaults(tensorctl)
 target_include_directories(tensorctl PUBLIC ${public_headers})
-target_link_libraries(tensorctl PRIVATE protobuf::libprotobuf-lite Threads::Threads ${linked_targets})
+target_link_libraries(tensorctl PRIVATE protobuf::libprotobuf-lite Threads::Threads ${linked_targets} ${CMAKE_DL_LIBS})

@@ -11,6 +11,9 @@
 #include "catalog/weights_names.h"
 #include "core/fail.h"
 #include "formats/kit/diagnose.h"
+#include "io/hub/hub_store.h"
+#include "io/origin_places.h"
+#include "io/read_hints.h"
 
 namespace tensorctl {
 namespace {
@@ -51,6 +54,19 @@ Checkpoint open_unless_cut(const Input& input) {
   }
 }
 
+/// A digest that the store publishes covers the whole file, whatever its format.
+void add_digest_checks(Origin& origin) {
+  for (SourceFile& file : origin.files) {
+    std::function<void()> check_digest = hub::find_digest_check(location_of(file));
+    if (!check_digest) continue;
+    file.has_checksums = true;
+    file.check_remainder = [own = std::move(file.check_remainder), check_digest = std::move(check_digest)] {
+      if (own) own();
+      check_digest();
+    };
+  }
+}
+
 /// A writer removes a set's entry before it touches the parts. If the entry outlasts our opening them, they are its
 /// own.
 Checkpoint open_entry(const Location& entry, const LoadOptions& options, bool stands_for_folder) {
@@ -58,10 +74,11 @@ Checkpoint open_entry(const Location& entry, const LoadOptions& options, bool st
   Input input = open_input(entry, options, &catalog_opener);
   input.stands_for_folder = stands_for_folder;
   Checkpoint checkpoint = open_unless_cut(input);
-  if (checkpoint.origin.files.size() > 1 && before.kind == FileKind::file && entry.stat() != before) {
+  if (checkpoint.origin.files.size() > 1 && before.kind == FileKind::file && fresh_stat(entry) != before) {
     in_file(input.label,
             [] { fail(ErrorCode::io, "its files were replaced while they were being opened; try again"); });
   }
+  add_digest_checks(checkpoint.origin);
   return checkpoint;
 }
 

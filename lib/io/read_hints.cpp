@@ -34,10 +34,8 @@ void for_each_at_once(const Location& place, std::size_t count, const std::funct
 }
 
 std::vector<StoragePtr> open_ahead(std::span<const Location> files) {
-  // The ends of more would push those of the first out of the cache.
-  constexpr std::size_t most_files = 256;
   if (files.empty() || !is_remote(files.front())) return {};
-  std::vector<StoragePtr> opened(std::min(files.size(), most_files));
+  std::vector<StoragePtr> opened(std::min(files.size(), most_opened_ahead));
   for_each_at_once(files.front(), opened.size(), [&](std::size_t index) {
     try {
       const StoragePtr file = opened[index] = files[index].open();
@@ -50,6 +48,15 @@ std::vector<StoragePtr> open_ahead(std::span<const Location> files) {
     }
   });
   return opened;
+}
+
+std::vector<StoragePtr> open_ahead(const Location& folder, std::span<const std::string> names) {
+  if (!is_remote(folder)) return {};
+  std::vector<Location> files;
+  for (const std::string& name : names) {
+    if (name.find('/') == std::string::npos && files.size() < most_opened_ahead) files.push_back(folder / name);
+  }
+  return open_ahead(files);
 }
 
 FirstLook::FirstLook() { ++first_looks; }

@@ -27,9 +27,15 @@ inline constexpr int network_error_number = ECONNABORTED;
 /// Rethrows the exception of the lowest index that failed.
 void for_each_at_once(const Location& place, std::size_t count, const std::function<void(std::size_t)>& work);
 
+/// The ends of more files would push those of the first out of the cache.
+inline constexpr std::size_t most_opened_ahead = 192;
+
 /// Fetches both ends of those files that are remote, all at once. While the result lives, opening them finds those
 /// bytes. A file that fails is left for whoever opens it to report.
 [[nodiscard]] std::vector<StoragePtr> open_ahead(std::span<const Location> files);
+
+/// The same for some names in a folder. They need not be trusted.
+[[nodiscard]] std::vector<StoragePtr> open_ahead(const Location& folder, std::span<const std::string> names);
 
 /// While one lives, what is read will be read again, so remote files keep it, in a temporary file if need be.
 class FirstLook {

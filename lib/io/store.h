@@ -52,6 +52,8 @@ struct FileStatus {
   std::pair<std::int64_t, std::int64_t> time_written{};
   /// A folder in which anyone may write, such as /tmp.
   bool is_public = false;
+  /// For a store whose times are too coarse to tell versions apart.
+  std::uint32_t version = 0;
 
   bool operator==(const FileStatus&) const = default;
 };

@@ -17,6 +17,8 @@ struct TransactionOptions {
   bool dry_run = false;
   /// A new file takes the owner and the modification time of the one that it replaces.
   bool keeps_owner_and_time = false;
+  /// preview() must work. A bucket has to know that before the first byte.
+  bool will_preview = false;
 };
 
 /// Without commit() nothing is left behind. One file is replaced atomically. In a set, the file created last is the
@@ -49,7 +51,8 @@ class Transaction {
   [[nodiscard]] virtual bool has_turn(const Key& /*folder*/) const { return true; }
 
   /// Ends the last file, and returns where the entry opens as it will after commit(), with the other files beside it.
-  /// Nothing for a stream, a dry run, or a set on a file system without links. Throws Error: io.
+  /// Nothing for a stream, a dry run, a set on a file system without links, or large files in a bucket without
+  /// `will_preview`. Throws Error: io.
   [[nodiscard]] virtual std::optional<Location> preview() = 0;
 
   virtual void commit() = 0;

@@ -16,6 +16,8 @@ namespace {
 constexpr std::size_t most_pieces_in_batch = 256;
 // How far the announced ranges run ahead of the reads. A far store may hold this much in memory.
 constexpr std::uint64_t read_ahead_bytes = std::uint64_t{128} << 20;
+// Pieces that are announced together can be joined into one request.
+constexpr std::uint64_t announced_at_once_bytes = 8 << 20;
 constexpr std::uint64_t piece_alignment = 64;
 
 std::uint64_t piece_size(const ScanInput& input, std::uint64_t index) {
@@ -83,6 +85,7 @@ class Scan {
 
   /// Tells the storages of the pieces that come next, as far as the budget goes.
   void announce() {
+    if (announced_bytes_ + announced_at_once_bytes > started_bytes_ + read_ahead_bytes) return;
     while (unannounced_.item < items_.size() && announced_bytes_ < started_bytes_ + read_ahead_bytes) {
       const ScanItem& item = items_[unannounced_.item];
       for (const ScanInput* input : {&item.first, &item.second}) {

@@ -139,7 +139,7 @@ StoragePtr assembled(DType dtype, const Shape& shape, std::vector<Box> boxes) {
     check_cover(dtype, shape, boxes);
   } catch (const Error& error) {
     // The boxes have no names, and the caller adds that of the whole tensor.
-    throw Error(error.code(), error.detail());
+    throw Error(error.code(), error.detail(), error.error_number());
   }
   if (boxes.empty()) return nullptr;
   if (boxes.size() == 1) return slice_storage(boxes.front().content, 0, byte_size(dtype, shape));

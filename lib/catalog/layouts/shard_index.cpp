@@ -2,6 +2,7 @@
 #include "catalog/layouts/shard_index.h"
 
 #include <map>
+#include <mutex>
 #include <set>
 #include <unordered_map>
 
@@ -10,6 +11,7 @@
 #include "core/ascii.h"
 #include "core/fail.h"
 #include "core/storages.h"
+#include "io/read_hints.h"
 
 namespace tensorctl {
 namespace {
@@ -131,7 +133,8 @@ void report_unlisted_shards(const WeightMap& map, const Input& index, OpenPart o
   std::vector<std::string> names;
   try {
     names = index.place.folder().list();
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    if (is_network_error(error)) throw;
     // A folder may let its files be opened and still not be listed.
     return;
   }
@@ -144,10 +147,30 @@ void report_unlisted_shards(const WeightMap& map, const Input& index, OpenPart o
       unread.byte_size = shard.file->size();
       if (open_shard(shard).tensors().empty()) continue;
     } catch (const Error& error) {
+      if (is_network_error(error)) throw;
       unread.detail += text(", and that does not open: {}", error.detail());
     }
     origin.unread.push_back(std::move(unread));
   }
+}
+
+/// Opens the shards on a server all at once. One that fails is left out, and fails again in its turn.
+std::map<std::string, Checkpoint> open_far_shards(const WeightMap& map, const Input& index, OpenPart open_shard) {
+  std::map<std::string, Checkpoint> opened;
+  if (!is_remote(index.place)) return opened;
+  std::vector<std::string> names;
+  for (const auto& [name, tensors] : map.tensors_of_shard) names.push_back(name);
+  std::mutex mutex;
+  for_each_at_once(index.place, names.size(), [&](std::size_t number) {
+    try {
+      Checkpoint shard = open_shard(index.open_other(index.place.folder().inside(names[number])));
+      const std::lock_guard lock(mutex);
+      opened.emplace(names[number], std::move(shard));
+    } catch (const Error& error) {
+      if (is_network_error(error)) throw;
+    }
+  });
+  return opened;
 }
 
 bool looks_like_shard_index(const Input& input) {
@@ -168,6 +191,7 @@ Checkpoint open_shards(const Input& index, OpenPart open_shard) {
     fail(ErrorCode::invalid_argument, "a shard index must be opened by its path, beside its shards");
 
   const Location folder = index.place.folder();
+  std::map<std::string, Checkpoint> opened = open_far_shards(map, index, open_shard);
   if (!index.options.salvage) require_all_shards(map, folder);
   Checkpoint whole;
   std::set<std::string> globals;
@@ -176,9 +200,10 @@ Checkpoint open_shards(const Input& index, OpenPart open_shard) {
     const Location place = folder.inside(name);
     Checkpoint shard;
     try {
-      shard = open_shard(index.open_other(place));
+      auto ready = opened.extract(name);
+      shard = ready ? std::move(ready.mapped()) : open_shard(index.open_other(place));
     } catch (const Error& error) {
-      if (!index.options.salvage || error.code() == ErrorCode::limit) throw;
+      if (!index.options.salvage || error.code() == ErrorCode::limit || is_network_error(error)) throw;
       for (const std::string& tensor : tensors) whole.origin.lost.push_back({tensor, error.what()});
       continue;
     }

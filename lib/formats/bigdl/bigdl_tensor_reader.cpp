@@ -7,6 +7,7 @@
 #include "containers/protobuf/wire_values.h"
 #include "core/checked.h"
 #include "core/storages.h"
+#include "io/read_hints.h"
 
 namespace tensorctl::bigdl {
 namespace {
@@ -145,6 +146,7 @@ void TensorReader::load_weight_file(Origin& origin) {
   try {
     storages_.merge(read_weight_file(find_weight_file(input_), input_.options, origin));
   } catch (Error& error) {
+    if (is_network_error(error)) throw;
     // The model alone says enough to list the tensors.
     origin.notes.emplace_back(error.what());
     error.add_file(input_.label);

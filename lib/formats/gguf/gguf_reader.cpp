@@ -10,6 +10,7 @@
 #include "formats/gguf/gguf_types.h"
 #include "formats/kit/claimed_ranges.h"
 #include "formats/kit/file_names.h"
+#include "io/read_hints.h"
 #include "storage/views.h"
 
 namespace tensorctl::gguf {
@@ -168,6 +169,12 @@ Checkpoint open_split(const Input& given, Header given_header, std::uint64_t cou
   const std::optional<std::uint64_t> tensor_count = find_count(given_header, tensor_count_key);
   refuse_joined_parts(given,
                       claims_of(given_header, alignment_of(given_header, given.file->size(), default_alignment)));
+  std::vector<std::string> names;
+  if (const std::optional<std::string> whole = find_unsharded_name(given.place.name())) {
+    while (names.size() < std::min<std::uint64_t>(count, most_opened_ahead))
+      names.push_back(shard_name(*whole, names.size() + 1, count));
+  }
+  const std::vector<StoragePtr> ahead = open_ahead(given.place.folder(), names);
   Checkpoint checkpoint;
   std::uint64_t alignment = default_alignment;
   for (std::uint64_t number = 0; number < count; ++number) {

@@ -10,6 +10,7 @@
 #include "formats/kit/file_names.h"
 #include "formats/onnx/onnx_graph_reader.h"
 #include "formats/onnx/onnx_schema.h"
+#include "io/read_hints.h"
 
 namespace tensorctl::onnx {
 namespace {
@@ -139,7 +140,14 @@ constexpr auto onnx_count_rules = std::to_array<CountRule>({
 void account_for_other_models(const Input& input, SideFiles& side_files, Origin& origin) {
   const Location folder = input.place.folder();
   std::vector<std::string> sharing;
-  for (const std::string& name : folder.list()) {
+  std::vector<std::string> names;
+  try {
+    names = folder.list();
+  } catch (const Error& error) {
+    // Where nothing can be listed, those bytes are reported as unread.
+    if (error.code() != ErrorCode::unsupported) throw;
+  }
+  for (const std::string& name : names) {
     if (name == input.place.name() || !lower_case(name).ends_with(".onnx")) continue;
     try {
       const Input other = input.open_other(folder.inside(name));
@@ -149,7 +157,8 @@ void account_for_other_models(const Input& input, SideFiles& side_files, Origin&
       TensorReader tensors(file, other, model);
       read_model(file, tensors, model);
       if (side_files.share_with(tensors.side_files())) sharing.push_back(name);
-    } catch (const Error&) {
+    } catch (const Error& error) {
+      if (is_network_error(error)) throw;
       // A model that does not open accounts for nothing.
       continue;
     }

@@ -7,6 +7,7 @@
 #include "containers/unread_bytes.h"
 #include "core/fail.h"
 #include "formats/pytorch/pickled_arrays.h"
+#include "io/read_hints.h"
 
 namespace tensorctl::pytorch {
 namespace {
@@ -43,7 +44,7 @@ void report_unplaced(const pickle::Pickle& pickle, TensorRebuilder& rebuilder, c
         unplaced.add(std::string(node->callee()), 0);
       }
     } catch (const Error& error) {
-      if (error.code() == ErrorCode::limit) throw;
+      if (error.code() == ErrorCode::limit || is_network_error(error)) throw;
       unplaced.add(std::string(node->callee()), 0);
     }
   }

@@ -9,6 +9,7 @@
 #include "formats/kit/file_names.h"
 #include "formats/safetensors/safetensors_reader.h"
 #include "formats/safetensors/saved_offsets.h"
+#include "io/read_hints.h"
 #include "storage/views.h"
 
 namespace tensorctl::safetensors {
@@ -26,7 +27,10 @@ class PieceSetReader {
   explicit PieceSetReader(const Input& first) : first_(first), folder_(first.place.folder()) {}
 
   Checkpoint read() && {
-    for (const std::string& name : folder_.list()) {
+    std::vector<std::string> names = folder_.list();
+    std::erase_if(names, [](const std::string& name) { return !parse_piece_name(name); });
+    const std::vector<StoragePtr> ahead = open_ahead(folder_, names);
+    for (const std::string& name : names) {
       const std::optional<PieceName> numbers = parse_piece_name(name);
       if (!numbers) continue;
       ranks_.insert(numbers->rank);

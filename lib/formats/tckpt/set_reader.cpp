@@ -9,6 +9,7 @@
 #include "core/values/path_tree.h"
 #include "formats/kit/file_names.h"
 #include "formats/tckpt/other_writer.h"
+#include "io/read_hints.h"
 #include "native/read/reader.h"
 #include "storage/views.h"
 #include "tensorctl/content.h"
@@ -28,10 +29,11 @@ class SetReader {
       : limits_(input.options.limits), index_(decode_index(*input.file, input.options.limits)) {
     whole_.origin.folder = input.place.folder().label();
     whole_.origin.files.push_back(input.source_file(true));
-    for (const RankFile& file : index_.files) {
-      ranks_.push_back(open_rank_file(input.place.folder(), file, input.options));
-      whole_.origin.files.push_back(ranks_.back().origin.files.front());
-    }
+    ranks_.resize(index_.files.size());
+    for_each_at_once(input.place, ranks_.size(), [&](std::size_t rank) {
+      ranks_[rank] = open_rank_file(input.place.folder(), index_.files[rank], input.options);
+    });
+    for (const Checkpoint& rank : ranks_) whole_.origin.files.push_back(rank.origin.files.front());
   }
 
   Checkpoint read() && {

@@ -13,6 +13,7 @@
 #include "formats/tensorflow/narrow_types.h"
 #include "formats/tensorflow/sorted_table.h"
 #include "formats/tensorflow/tensorflow_schema.h"
+#include "io/read_hints.h"
 #include "storage/checked_record.h"
 #include "storage/views.h"
 
@@ -253,6 +254,7 @@ class BundleReader {
       message.bytes(opaque_description_field, entry.description).bytes(opaque_data_field, data);
       opaque_.entries.push_back({text_or_blob(name), typed(Blob{message.take()}, opaque_entry_type)});
     } catch (const Error& error) {
+      if (is_network_error(error)) throw;
       return report("and is left out: " + error.detail());
     }
     // Any other type is one of numbers, and no verdict on the tensors would cover them.

@@ -8,6 +8,7 @@
 #include "containers/protobuf/wire_file.h"
 #include "core/checked.h"
 #include "core/storages.h"
+#include "io/read_hints.h"
 #include "storage/lazy_cache.h"
 
 namespace tensorctl::tensorflow {
@@ -97,6 +98,7 @@ StoragePtr decoded_strings(StoredStrings stored, const Limits& limits) {
     const std::uint64_t size = length_bytes + read_lengths(stored).total;
     return std::make_shared<DecodedStrings>(std::move(stored), size);
   } catch (Error& error) {
+    if (is_network_error(error)) throw;
     error.add_file(stored.label);
     return unreadable_storage(most_bytes, error);
   }

@@ -11,6 +11,7 @@
 #include "formats/tensorflow/bundle_reader.h"
 #include "formats/tensorflow/graph_def.h"
 #include "formats/tensorflow/tensorflow_schema.h"
+#include "io/read_hints.h"
 #include "tensorctl/content.h"
 
 namespace tensorctl::tensorflow {
@@ -116,6 +117,7 @@ void report_other_graphs(const Input& input, ByteRange chosen, Checkpoint& check
         own_bytes += constant.byte_size();
       }
     } catch (const Error& error) {
+      if (is_network_error(error)) throw;
       return checkpoint.origin.unread.push_back(
           input.unread("another of its graphs: " + error.detail(), field->message().size()));
     }

@@ -48,6 +48,15 @@ const Crypto* find_crypto() {
 
 }  // namespace
 
+std::string sha1(std::string_view message) {
+  SHA1_CTX context;
+  SHA1Init(&context);
+  if (!message.empty()) SHA1Update(&context, octets(as_bytes(message)), message.size());
+  std::string raw(SHA1_DIGEST_LENGTH, '\0');
+  SHA1Final(octets_of(raw), &context);
+  return raw;
+}
+
 std::string sha256(std::string_view message) {
   SHA2_CTX context;
   SHA256Init(&context);

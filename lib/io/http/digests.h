@@ -11,6 +11,7 @@
 namespace tensorctl::http {
 
 // These return raw bytes.
+[[nodiscard]] std::string sha1(std::string_view message);
 [[nodiscard]] std::string sha256(std::string_view message);
 [[nodiscard]] std::string hmac_sha256(std::string_view key, std::string_view message);
 [[nodiscard]] std::string md5(Bytes bytes);

@@ -19,8 +19,9 @@ class CountedStorage final : public DerivedStorage {
   CountedStorage(const StoragePtr& bytes, std::shared_ptr<MemoryStore::Counts> counts)
       : DerivedStorage(bytes, bytes->size()), counts_(std::move(counts)) {}
 
-  void will_read(std::uint64_t /*offset*/, std::uint64_t byte_size) const override {
+  void will_read(std::uint64_t offset, std::uint64_t byte_size) const override {
     counts_->bytes_announced += byte_size;
+    source().will_read(offset, byte_size);
   }
 
  private:

@@ -100,7 +100,7 @@ FileStatus RemoteStore::status_of(const std::string& name, const Entry& entry) c
   // The reply for an empty file says nothing else.
   if (entry.byte_size == 0) return status;
   status.time_written.first = entry.seconds_written;
-  status.version = hash(entry.etag);
+  status.version = static_cast<std::uint32_t>(hash(entry.etag));
   return status;
 }
 

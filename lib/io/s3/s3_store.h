@@ -21,6 +21,11 @@ class S3Store final : public remote::RemoteStore {
   /// Deletes an object, if there is one. Throws Error: io.
   void erase(const std::string& name) const;
 
+  /// A DELETE that is tried a few times, also after the session has given up, and whose failure is not reported.
+  void tidy_up(const std::string& name, const Query& query) const;
+  /// Asks the server: file, missing or unknown. Throws Error: io.
+  [[nodiscard]] FileKind kind_now(const std::string& name) const;
+
   /// False where an upload must have an MD5 in place of a CRC-32.
   [[nodiscard]] bool takes_crc() const { return takes_crc_; }
   [[nodiscard]] const std::string& bucket() const { return bucket_; }

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "core/fail.h"
+#include "io/read_hints.h"
 
 namespace tensorctl::native {
 namespace {
@@ -19,7 +20,7 @@ OpenedBase open_at(const Location& place, const BaseFinder& finder, LoadOptions 
   try {
     return {place, open_as_base(finder.opener, place, std::move(options))};
   } catch (const Error& error) {
-    if (error.code() == ErrorCode::limit) throw;
+    if (error.code() == ErrorCode::limit || is_network_error(error)) throw;
     // The cause could quote a file that only the checkpoint chose.
     return {.place = place,
             .problem = Error(error.code(), text("it needs its base {}, which does not open here (verifying the base "

@@ -30,10 +30,11 @@ Trailer read_trailer(const Storage& file) {
   trailer.manifest_size = reader.read<std::uint64_t>();
   trailer.checksum = reader.read<std::uint64_t>();
   const std::string prefix = field_prefix(FileField::manifest, trailer.manifest_size);
-  if (bytes != encode_trailer(trailer) || trailer.manifest_offset > start ||
-      trailer.manifest_size != start - trailer.manifest_offset ||
-      trailer.manifest_offset < header_size + prefix.size() ||
-      read_string(file, trailer.manifest_offset - prefix.size(), prefix.size()) != prefix) {
+  const bool fits = bytes == encode_trailer(trailer) && trailer.manifest_offset <= start &&
+                    trailer.manifest_size == start - trailer.manifest_offset &&
+                    trailer.manifest_offset >= header_size + prefix.size();
+  if (fits) file.will_read(trailer.manifest_offset - prefix.size(), prefix.size() + trailer.manifest_size);
+  if (!fits || read_string(file, trailer.manifest_offset - prefix.size(), prefix.size()) != prefix) {
     fail(ErrorCode::corrupt,
          "the trailer does not lead to the manifest: it is damaged, or bytes were lost or added before it");
   }

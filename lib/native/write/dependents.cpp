@@ -7,6 +7,7 @@
 #include "core/storages.h"
 #include "io/folder_search.h"
 #include "io/origin_places.h"
+#include "io/read_hints.h"
 #include "native/framing.h"
 #include "native/manifest_fields.h"
 #include "native/read/manifest_decoder.h"
@@ -54,7 +55,7 @@ std::optional<Key> peek_at_base(const Location& place) {
     const std::string manifest = read_string(*file, offset, size);
     return split_manifest(manifest, {}).base;
   } catch (const Error& error) {
-    if (is_out_of_descriptors(error)) throw;
+    if (is_out_of_descriptors(error) || is_network_error(error)) throw;
     return base;
   }
 }
@@ -105,7 +106,8 @@ std::vector<Location> Dependents::add(Dependent dependent) {
   try {
     const Checkpoint opened = opener_.open(base, {});
     for (const SourceFile& file : opened.origin.files) entry->second.push_back(location_of(file));
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    if (is_network_error(error)) throw;
     // Nothing can be read through a base that does not open, so its parts do not matter.
   }
   return entry->second;

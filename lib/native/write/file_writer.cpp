@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/checked.h"
+#include "io/read_hints.h"
 #include "native/read/manifest_decoder.h"
 #include "native/read/manifest_values.h"
 #include "native/write/safe_commit.h"
@@ -73,8 +74,11 @@ void FileWriter::add_unique(Tensor tensor) {
 
 void FileWriter::flush() {
   std::vector<std::optional<Narrowing>> narrowings;
-  const StoragePlan plan = storages_.flush(
-      {.threads = threads_, .encode = [&](StoragePlan& draft) { narrowings = narrower_.narrow(draft); }});
+  const StoragePlan plan = [&] {
+    const FirstLook look;
+    return storages_.flush(
+        {.threads = threads_, .encode = [&](StoragePlan& draft) { narrowings = narrower_.narrow(draft); }});
+  }();
   streams_.write(plan, narrowings);
 
   std::size_t next = 0;

@@ -7,13 +7,14 @@
 #include "core/fail.h"
 #include "io/file_set.h"
 #include "io/origin_places.h"
+#include "io/read_hints.h"
 
 namespace tensorctl::native {
 namespace {
 
 /// A folder changes with every file that is saved into it, and that is no change of the base.
-FileStatus status_if_file(const Location& place) {
-  const FileStatus status = place.stat();
+FileStatus status_if_file(const Location& place, bool is_fresh = false) {
+  const FileStatus status = is_fresh ? fresh_stat(place) : place.stat();
   return status.kind == FileKind::file ? status : FileStatus();
 }
 
@@ -42,7 +43,7 @@ void PinnedBase::pin(const Origin& origin) {
 
 bool PinnedBase::has_changed() const {
   return std::any_of(files_.begin(), files_.end(),
-                     [](const auto& entry) { return status_if_file(entry.second.file) != entry.second.status; });
+                     [](const auto& entry) { return status_if_file(entry.second.file, true) != entry.second.status; });
 }
 
 std::vector<Location> PinnedBase::folders() const {

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "core/fail.h"
+#include "io/read_hints.h"
 #include "native/read/reader.h"
 #include "native/write/dependents.h"
 #include "native/write/file_writer.h"
@@ -44,7 +45,8 @@ class CommitSteps {
   [[nodiscard]] bool hides_a_set() const {
     try {
       return options_.may_take_over_folder && options_.opener.open(folder_, {}).origin.files.size() > 1;
-    } catch (const Error&) {
+    } catch (const Error& error) {
+      if (is_network_error(error)) throw;
       return false;
     }
   }
@@ -126,7 +128,7 @@ class CommitSteps {
     write_standalone(content, rewriting->create(file.key()), Compression::fast);
     rewriting->finish_entry();
     // Writers on other machines do not wait for their turn.
-    if (file.stat() != before) fail(ErrorCode::io, "it was replaced meanwhile; try again");
+    if (fresh_stat(file) != before) fail(ErrorCode::io, "it was replaced meanwhile; try again");
     rewriting->commit();
   }
 

@@ -1,5 +1,6 @@
 // The records of a set's index cross as tuples, with their members in order.
 #include "python/bindings/bindings.h"
+#include "tensorctl/outputs.h"
 #include "tensorctl/rank_set.h"
 
 namespace tensorctl::python {
@@ -63,9 +64,19 @@ void bind_rank_sets(nb::module_& module) {
   module.attr("set_marker_name") = std::string(rank_set::marker_name);
   module.def("fresh_rank_file_name", rank_set::fresh_file_name);
   module.def("identify_rank_file", [](const std::string& folder, const std::string& name) {
-    return file_tuple(rank_set::identify(folder, name));
+    rank_set::RankFile file;
+    run_interruptibly([&] { file = rank_set::identify(folder, name); });
+    return file_tuple(file);
   });
-  module.def("has_torch_checkpoint", [](const std::string& folder) { return rank_set::has_torch_checkpoint(folder); });
+  module.def("has_torch_checkpoint", [](const std::string& folder) {
+    bool has_one = false;
+    run_interruptibly([&] { has_one = rank_set::has_torch_checkpoint(folder); });
+    return has_one;
+  });
+  module.def("mark_unfinished_set", [](const std::string& folder) {
+    run_interruptibly([&] { replace_file(std::filesystem::path(folder) / rank_set::marker_name, ""); });
+  });
+  module.def("is_url", [](const std::string& path) { return is_url(path); });
   module.def("sync_folder",
              [](const std::string& folder) { run_interruptibly([&] { rank_set::sync_folder(folder); }); });
   module.def("commit_set", commit_set);

@@ -25,7 +25,8 @@ def path_text(path: Path | None) -> str:
 
 def anchored(path: Path) -> str:
     """For work that may run after the working directory has changed."""
-    return path_text(os.path.join(os.getcwd(), os.fsdecode(path)))
+    text = path_text(path)
+    return text if _core.is_url(text) else path_text(os.path.join(os.getcwd(), os.fsdecode(path)))
 
 
 def strings(given: Patterns) -> list[str]:

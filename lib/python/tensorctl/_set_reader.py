@@ -22,9 +22,9 @@ from torch.distributed.checkpoint.planner import LoadItemType
 from . import _core, _torch
 from ._decoder import Decoder, tensor_names
 from ._errors import InvalidArgumentError, UnreadDataWarning, unsupported
-from ._options import Path, path_text
+from ._options import Path
 from ._reading import read_tensors, sliced
-from ._set_writer import completed, keeps_steps_of, local_folder
+from ._set_writer import completed, is_supported, keeps_steps_of, set_folder
 
 
 def _takes_bytes_of(target: Any, dtype: str) -> bool:
@@ -47,7 +47,7 @@ class Reader(StorageReader):
     """The storage_reader of dcp.load(). Each rank opens only the files, and reads only the chunks, that it needs."""
 
     def __init__(self, path: Path, *, verify: bool = True, threads: int = 0) -> None:
-        self.checkpoint_id = local_folder(path)
+        self.checkpoint_id = set_folder(path)
         self._verify = verify
         self._threads = threads
         self._files: list[Any] = []
@@ -55,11 +55,11 @@ class Reader(StorageReader):
 
     @classmethod
     def validate_checkpoint_id(cls, checkpoint_id: Path) -> bool:
-        return "://" not in path_text(checkpoint_id)
+        return is_supported(checkpoint_id)
 
     def reset(self, checkpoint_id: Path | None = None) -> None:
         if checkpoint_id:
-            self.checkpoint_id = local_folder(checkpoint_id)
+            self.checkpoint_id = set_folder(checkpoint_id)
 
     def read_metadata(self) -> Metadata:  # With no `rank` argument, torch does not try again for each rank.
         self._files, entries = _core.read_set_index(self.checkpoint_id)

@@ -22,7 +22,7 @@ from torch.distributed.checkpoint.storage import WriteResult
 
 from . import _core, _names, _torch
 from ._encoder import Encoder
-from ._errors import ExistsError, InvalidArgumentError, UnstorableError, unsupported
+from ._errors import CorruptError, ExistsError, InvalidArgumentError, NotFoundError, UnstorableError, unsupported
 from ._options import Compression, Path, Patterns, anchored, path_text, save_options
 from ._targets import write_batches
 
@@ -35,10 +35,27 @@ class _Place:
     shape: tuple[int, ...]
 
 
-def local_folder(path: Path) -> str:
-    if "://" in path_text(path):
-        raise InvalidArgumentError(f"{path_text(path)} is not a folder of a mounted file system")
+def is_supported(path: Path) -> bool:
+    return "://" not in path_text(path) or _core.is_url(path_text(path))
+
+
+def set_folder(path: Path) -> str:
+    if not is_supported(path):
+        scheme = path_text(path).partition("://")[0]
+        raise InvalidArgumentError(f"{scheme}:// is not a folder of a mounted file system, nor a known kind of URL")
     return anchored(path)
+
+
+def _has_index(folder: str) -> bool:
+    if not _core.is_url(folder):
+        return os.path.exists(os.path.join(folder, _core.set_index_name))
+    try:
+        _core.identify_rank_file(folder, _core.set_index_name)
+    except NotFoundError:
+        return False
+    except (CorruptError, InvalidArgumentError):
+        pass
+    return True
 
 
 def completed(result: Any) -> Any:
@@ -112,7 +129,7 @@ def _write_items(items: list[WriteItem], planner: SavePlanner, writer: _core.Wri
 
 
 class Writer(StorageWriter, BlockingAsyncStager):
-    """The storage_writer of dcp.save() and dcp.async_save(). All ranks must see `path` as one folder.
+    """The storage_writer of dcp.save() and dcp.async_save(). `path` is a folder that all ranks share, or in a bucket.
 
     The arguments are those of tensorctl.save(). A checkpoint in the folder stays whole until the new one is.
     """
@@ -129,7 +146,7 @@ class Writer(StorageWriter, BlockingAsyncStager):
         threads: int = 0,
     ) -> None:
         BlockingAsyncStager.__init__(self)
-        self.checkpoint_id = local_folder(path)
+        self.checkpoint_id = set_folder(path)
         self._overwrite = overwrite
         self._options = save_options(
             compress=compress, store_as=store_as, keep_precision=keep_precision, sync=sync, threads=threads
@@ -139,11 +156,11 @@ class Writer(StorageWriter, BlockingAsyncStager):
 
     @classmethod
     def validate_checkpoint_id(cls, checkpoint_id: Path) -> bool:
-        return "://" not in path_text(checkpoint_id)
+        return is_supported(checkpoint_id)
 
     def reset(self, checkpoint_id: Path | None = None) -> None:
         if checkpoint_id:
-            self.checkpoint_id = local_folder(checkpoint_id)
+            self.checkpoint_id = set_folder(checkpoint_id)
 
     def set_up_storage_writer(self, is_coordinator: bool, *args: Any, **kwargs: Any) -> None:
         if not kwargs.get("use_collectives", True):
@@ -152,11 +169,16 @@ class Writer(StorageWriter, BlockingAsyncStager):
         self._rank = kwargs.get("rank", torch.distributed.get_rank() if torch.distributed.is_initialized() else 0)
 
     def prepare_local_plan(self, plan: SavePlan) -> SavePlan:
-        has_checkpoint = os.path.exists(os.path.join(self.checkpoint_id, _core.set_index_name))
+        has_checkpoint = _has_index(self.checkpoint_id)
         if not self._overwrite and (has_checkpoint or _core.has_torch_checkpoint(self.checkpoint_id)):
             raise ExistsError(f"{self.checkpoint_id}: it holds a checkpoint already, and overwrite is False")
+        needs_marker = self._is_coordinator and not has_checkpoint
+        if _core.is_url(self.checkpoint_id):
+            if needs_marker:
+                _core.mark_unfinished_set(self.checkpoint_id)
+            return plan
         _make_folder(self.checkpoint_id, self._options["sync"])
-        if self._is_coordinator and not has_checkpoint:
+        if needs_marker:
             pathlib.Path(self.checkpoint_id, _core.set_marker_name).touch()
         return plan
 

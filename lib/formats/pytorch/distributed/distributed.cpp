@@ -13,6 +13,7 @@
 #include "formats/pytorch/distributed/distributed_piece.h"
 #include "formats/pytorch/pytorch_reader.h"
 #include "formats/pytorch/torch_file.h"
+#include "io/read_hints.h"
 #include "storage/views.h"
 
 namespace tensorctl::pytorch {
@@ -79,6 +80,9 @@ class FolderReader {
 
   Checkpoint read() && {
     const std::vector<std::string> names = folder_.list();
+    std::vector<std::string> data_names = names;
+    std::erase_if(data_names, [](const std::string& name) { return !is_rank_data_name(name); });
+    const std::vector<StoragePtr> ahead = open_ahead(folder_, data_names);
     result_.checkpoint.origin.format = "pytorch";
     add_index(first_);
     if (is_rank_index_name(first_.place.name())) {

@@ -292,6 +292,9 @@ void LocalTransaction::give_name(Staged& file) {
   can_link_ = false;
   Descriptor named = create_named(file);
   pass_on_access(file, named);
+  // The writer may have narrowed it since. A file system that has no modes refuses, which is no loss.
+  if (struct stat unnamed{}; ::fstat(file.sink->descriptor(), &unnamed) == 0 && (unnamed.st_mode & 077U) == 0)
+    ::fchmod(named.get(), unnamed.st_mode & 0777U);
   std::unique_ptr<FileSink> copy = sink_for(file, std::move(named));
   copy->copy_from(file.sink->descriptor());
   copy->flush();
