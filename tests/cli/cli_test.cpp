@@ -22,6 +22,8 @@ layers.{0..3}.bias    bf16   [128]          1.0 KiB  4 tensors
 layers.{0..3}.weight  bf16   [128, 128]   128.0 KiB  4 tensors
 
 graph  10 nodes: 5 Linear, 4 Relu, 1 Gather
+  inputs: ids
+  outputs: logits
 
 metadata
   step: 1000
@@ -95,7 +97,7 @@ TEST_CASE_FIXTURE(Demo, "cli: convert names what is lost, and works in a pipe an
 TEST_CASE_FIXTURE(Demo, "cli: a command that cannot do its job says why in one line") {
   check_fails("tensorctl convert base.tckpt tuned.tckpt", "tuned.tckpt: the output already exists");
   check_fails("tensorctl convert base.tckpt a.xyz", "use --to");
-  check_fails("tensorctl convert base.tckpt no/folder/a.tckpt", "No such file");
+  check_fails("tensorctl convert base.tckpt base.tckpt/a.tckpt", "Not a directory");
   check_fails("tensorctl convert base.tckpt a.safetensors --compress fast", "cannot be compressed");
   check_fails("tensorctl convert base.tckpt a.safetensors --store-as f16", "--cast");
   check_fails("tensorctl convert base.tckpt a.safetensors --strict", "--allow graph");

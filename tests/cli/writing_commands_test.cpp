@@ -136,7 +136,7 @@ TEST_CASE_FIXTURE(Demo, "convert: a dry run tells the exact size and writes noth
   check_prints("tensorctl convert base.tckpt tuned.tckpt --dry-run --force", {"nothing written"});
   CHECK(run("tensorctl diff base.tckpt tuned.tckpt").status == 1);
   check_fails("tensorctl convert base.tckpt tuned.tckpt --dry-run", "already exists");
-  check_fails("tensorctl convert base.tckpt no/a.tckpt --dry-run", "folder does not exist");
+  CHECK(run("tensorctl convert base.tckpt no/a.tckpt --dry-run && ! test -e no").status == 0);
 }
 
 TEST_CASE_FIXTURE(Demo, "convert: --check reads files and sets back, and leaves nothing else behind") {

@@ -25,6 +25,8 @@ struct ModelFolder {
   std::vector<Component> components{};
   /// What stands for other components on disk, such as their mean over several folders.
   std::vector<Component> replaced{};
+  /// True for a mean, in which a component that is not among those has no part.
+  bool is_mean = false;
 };
 
 /// True if a verdict on the checkpoint speaks for a whole folder.

@@ -73,6 +73,11 @@ class PartLister {
     parts_.push_back(std::move(main));
   }
 
+  /// An origin lists the shards, and not their index.
+  [[nodiscard]] bool is_index_of_main(const std::string& name) const {
+    return main_ != nullptr && is_index_name(name) && whole_name(name) == main_name_ && parts_.front().name != main_name_;
+  }
+
   void add_problem(const std::string& name, PartRole role, ErrorCode code, std::string detail) {
     Error problem(code, std::move(detail));
     problem.add_file((model_.place / name).label());
@@ -95,6 +100,11 @@ class PartLister {
       const FileStatus status = place.stat();
       if (status.kind == FileKind::file) {
         if (taken_.contains(path)) continue;
+        if (relative.empty() && is_index_of_main(name)) {
+          parts_.front().name = name;
+          parts_.front().files.push_back({path, status.byte_size});
+          continue;
+        }
         (is_weights_name(name) ? entries.weights[whole_name(name)] : entries.others)
             .push_back({path, status.byte_size});
         continue;
@@ -231,7 +241,12 @@ class PartLister {
     if (!part.is_asked_variant) options.variant.clear();
     try {
       if (!part.checkpoint) part.checkpoint = load(model_.place / part.name, options);
-      part.files = files_of(part.checkpoint->origin);
+      std::vector<FolderFile> files = files_of(part.checkpoint->origin);
+      const bool has_shards = std::none_of(files.begin(), files.end(), [](const FolderFile& file) { return whole_name(file.name) == file.name; });
+      for (const FolderFile& file : part.files) {
+        if (has_shards && is_index_name(file.name)) files.push_back(file);
+      }
+      part.files = std::move(files);
     } catch (const Error& error) {
       // A read that failed says nothing about the part.
       if (error.code() == ErrorCode::io && error.error_number() != EACCES) throw;

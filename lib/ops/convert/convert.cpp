@@ -52,7 +52,7 @@ class Conversion {
       config != plan_.configs.end() ? copier.write_config(name, config->second) : copier.copy_companion(name);
     }
     refuse_losses(report_.losses, options_);
-    for (const std::string& name : plan_.copied_weights) copier.copy_weights(name);
+    for (const std::string& name : plan_.training_state) copier.copy_weights(name);
     for (WeightsOutput& weights : plan_.weights) weights.write(*transaction_, cast_error_);
     if (ends_with_index) copier.copy_as_entry(std::string(pipeline_index_name));
     refuse_losses(report_.losses, options_);

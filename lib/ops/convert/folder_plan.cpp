@@ -140,26 +140,37 @@ class FolderPlanner {
   void plan_part(Part& part) {
     const bool is_copied_state = part.role == PartRole::training_state && options_.keep_training_state;
     if (part.role == PartRole::component && part.is_folder && !has_main()) return;
-    if (part.role == PartRole::component && part.checkpoint && (part.is_folder || needs_conversion(part))) {
-      add_component({part.name, std::move(*part.checkpoint)}, part.is_folder);
+    if (part.role == PartRole::component && part.checkpoint && part.is_folder) {
+      add_component({part.name, std::move(*part.checkpoint)}, true);
+    } else if (part.role == PartRole::component && !part.is_folder && part.is_checkpoint) {
+      plan_lone_file(part);
     } else if (part.role == PartRole::component || is_copied_state) {
-      plan_copy(part);
+      plan_copy(part, plan_.training_state);
     } else if (part.role == PartRole::companion && !whole_.origin.folder.empty()) {
       if (part.problem) report_.losses.push_back({LossKind::files, part.problem->what()});
       for (const FolderFile& file : part.files) plan_.companions.push_back(file.name);
     }
   }
 
-  /// A component that is a lone file is loaded by its name, so it keeps that and its format.
-  [[nodiscard]] bool needs_conversion(const Part& part) const {
-    const std::vector<Component>& replaced = whole_.origin.model_folder->replaced;
-    const bool is_replaced =
-        std::any_of(replaced.begin(), replaced.end(), [&](const Component& each) { return each.name == part.name; });
-    const bool is_incremental = part.checkpoint && !part.checkpoint->origin.bases.empty();
-    return (options_.cast || is_replaced || is_incremental) && part.files.size() <= 1;
+  /// It is loaded by its name, so it keeps that and its format. It may also be just another checkpoint, so it replaces
+  /// no file unless companions do.
+  void plan_lone_file(Part& part) {
+    const ModelFolder& model = *whole_.origin.model_folder;
+    if (is_same_file(model.place, *plan_.to)) return;
+    const bool is_replaced = std::any_of(model.replaced.begin(), model.replaced.end(),
+                                         [&](const Component& each) { return each.name == part.name; });
+    const auto leave_out = [&](std::string detail) { report_.losses.push_back({LossKind::files, std::move(detail)}); };
+    if (part.problem && !part.is_of_unknown_format()) return leave_out(part.problem->what());
+    if (model.is_mean && part.checkpoint && !is_replaced)
+      return leave_out(text("left out {}, which the inputs do not have alike", quote(part.name)));
+    const bool must_change = part.checkpoint && (options_.cast || is_replaced || !part.checkpoint->origin.bases.empty());
+    if (!must_change || part.files.size() > 1 || !part.checkpoint) return plan_copy(part, plan_.companions);
+    if ((*plan_.to / part.name).exists() && !options_.replace_companions)
+      return leave_out(text("kept the existing {}", quote((*plan_.to / part.name).label())));
+    add_component({part.name, std::move(*part.checkpoint)}, false);
   }
 
-  void plan_copy(const Part& part) {
+  void plan_copy(const Part& part, std::vector<std::string>& copies) {
     if (part.problem && !part.is_of_unknown_format()) {
       // A component that is missing was never there to be carried.
       if (part.is_checkpoint && !options_.salvage) throw Error(*part.problem);
@@ -171,7 +182,7 @@ class FolderPlanner {
           {LossKind::files, text("left out {}, since a copy would lack its base", quote(part.name))});
       return;
     }
-    for (const FolderFile& file : part.files) plan_.copied_weights.push_back(file.name);
+    for (const FolderFile& file : part.files) copies.push_back(file.name);
   }
 
   void add_component(Component component, bool is_folder) {

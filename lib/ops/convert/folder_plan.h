@@ -17,8 +17,7 @@ struct FolderPlan {
   /// Where the files below come from. They go by their paths from there.
   Location from;
   std::vector<std::string> companions;
-  /// Training state, and components that need no change.
-  std::vector<std::string> copied_weights;
+  std::vector<std::string> training_state;
   /// What is written instead of these companions.
   std::map<std::string, Value> configs;
 };

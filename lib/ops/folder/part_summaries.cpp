@@ -82,6 +82,8 @@ std::vector<PartSummary> summarise_parts(const Checkpoint& whole, const InspectR
 }
 
 std::string hash_of_file(const Location& file, unsigned threads) {
+  // An index says the same however an editor has saved it.
+  if (is_index_name(file.name())) return content_hash(as_bytes(json_file_text(read_json_file(file, {}))));
   const ScanItem item{.first = {file.open()}};
   ContentHasher hasher;
   scan({&item, 1}, {.threads = item.first.bytes->size() > chunk_bytes ? threads : 1}, [&](const Piece& piece) {

@@ -13,7 +13,7 @@ namespace tensorctl {
 [[nodiscard]] std::vector<PartSummary> summarise_parts(const Checkpoint& whole, const InspectReport& report,
                                                        const InspectOptions& options);
 
-/// XXH3-128 of a file's bytes. Throws Error: not_found, io.
+/// XXH3-128 of a file's bytes, or of a shard index's content. Throws Error: not_found, io.
 [[nodiscard]] std::string hash_of_file(const Location& file, unsigned threads);
 
 /// Of the metadata without its tensors.

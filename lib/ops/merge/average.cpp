@@ -20,6 +20,8 @@
 #include "storage/views.h"
 #include "storage/weighted_mean.h"
 #include "tensorctl/content.h"
+#include <set>
+#include <map>
 
 namespace tensorctl {
 namespace {
@@ -189,21 +191,28 @@ void warn_of_lora_factors(std::span<const Tensor> tensors, std::vector<std::stri
 /// The means of the components that lie beside a main part. convert() writes them in place of the first folder's own.
 std::vector<Component> average_components(std::span<const Checkpoint> checkpoints, const AverageOptions& options) {
   std::map<std::string, std::vector<Checkpoint>> by_name;
+  std::set<std::string> lone_files;
   for (const Checkpoint& checkpoint : checkpoints) {
     for (Part& part : parts_of(checkpoint.origin, Opening::components)) {
       const bool is_among_tensors = !checkpoint.origin.model_folder->has_main && part.is_folder;
-      if (part.role != PartRole::component || is_among_tensors || part.is_of_unknown_format()) continue;
-      if (part.problem) throw std::move(*part.problem);
+      if (part.role != PartRole::component || is_among_tensors) continue;
+      if (part.problem && part.is_folder) throw std::move(*part.problem);
+      if (!part.is_folder) lone_files.insert(part.name);
       if (part.checkpoint) by_name[part.name].push_back(std::move(*part.checkpoint));
     }
   }
   std::vector<Component> means;
   for (auto& [name, inputs] : by_name) {
-    if (inputs.size() != checkpoints.size())
-      fail(ErrorCode::invalid_argument, "only {} of the inputs have the component {}", inputs.size(), quote(name));
     // Its own subfolders are among the components already.
     for (Checkpoint& input : inputs) input.origin.model_folder = nullptr;
-    means.push_back({name, average(std::move(inputs), {.weights = options.weights, .threads = options.threads})});
+    try {
+      if (inputs.size() != checkpoints.size())
+        fail(ErrorCode::invalid_argument, "only {} of the inputs have the component {}", inputs.size(), quote(name));
+      means.push_back({name, average(std::move(inputs), {.weights = options.weights, .threads = options.threads})});
+    } catch (const Error& error) {
+      // A lone file may be any other checkpoint. convert() names it as lost.
+      if (!lone_files.contains(name) || error.code() == ErrorCode::io) throw;
+    }
   }
   return means;
 }
@@ -251,9 +260,10 @@ Checkpoint average(std::vector<Checkpoint> checkpoints, const AverageOptions& op
   }
 
   Origin& origin = mean.origin;
-  if (std::vector<Component> means = average_components(checkpoints, options); !means.empty()) {
+  if (origin.model_folder) {
     auto model = std::make_shared<ModelFolder>(*origin.model_folder);
-    model->replaced = std::move(means);
+    model->replaced = average_components(checkpoints, options);
+    model->is_mean = true;
     origin.model_folder = std::move(model);
   }
   for (const Checkpoint& other : std::span(checkpoints).subspan(1)) {
