@@ -14,6 +14,7 @@
 #include "core/fail.h"
 #include "io/file_set.h"
 #include "io/origin_places.h"
+#include "io/read_hints.h"
 
 namespace tensorctl {
 namespace {
@@ -75,7 +76,8 @@ class PartLister {
 
   /// An origin lists the shards, and not their index.
   [[nodiscard]] bool is_index_of_main(const std::string& name) const {
-    return main_ != nullptr && is_index_name(name) && whole_name(name) == main_name_ && parts_.front().name != main_name_;
+    return main_ != nullptr && is_index_name(name) && whole_name(name) == main_name_ &&
+           parts_.front().name != main_name_;
   }
 
   void add_problem(const std::string& name, PartRole role, ErrorCode code, std::string detail) {
@@ -130,7 +132,8 @@ class PartLister {
     try {
       const Value config = read_json_file(folder.place / config_name, limits_);
       return config.find("architectures") != nullptr && *config.find("architectures") == *architectures;
-    } catch (const Error&) {
+    } catch (const Error& error) {
+      if (is_network_error(error)) throw;
       return false;
     }
   }
@@ -170,7 +173,8 @@ class PartLister {
   [[nodiscard]] static bool is_one_checkpoint(const Folder& folder) {
     try {
       return find_whole_entry(folder).has_value();
-    } catch (const Error&) {
+    } catch (const Error& error) {
+      if (is_network_error(error)) throw;
       // It is one that is incomplete, and opening it says so.
       return true;
     }
@@ -242,7 +246,8 @@ class PartLister {
     try {
       if (!part.checkpoint) part.checkpoint = load(model_.place / part.name, options);
       std::vector<FolderFile> files = files_of(part.checkpoint->origin);
-      const bool has_shards = std::none_of(files.begin(), files.end(), [](const FolderFile& file) { return whole_name(file.name) == file.name; });
+      const bool has_shards = std::none_of(files.begin(), files.end(),
+                                           [](const FolderFile& file) { return whole_name(file.name) == file.name; });
       for (const FolderFile& file : part.files) {
         if (has_shards && is_index_name(file.name)) files.push_back(file);
       }

@@ -48,9 +48,12 @@ struct Hashes {
   std::vector<PartSummary> parts{};
   /// The file that these were read from, which may lie in that folder without being listed.
   std::filesystem::path source{};
+  /// True where `source` is instead a repository or a file on the hub, whose own digests count.
+  bool is_published = false;
 };
 
-/// Reads what `tensorctl inspect --json --hash` printed. Throws Error: invalid_argument, not_found, limit, io.
+/// Reads what `tensorctl inspect --json --hash` printed, or takes an hf:// URL for its digests.
+/// Throws Error: invalid_argument, not_found, limit, io.
 [[nodiscard]] Hashes read_hashes(const std::filesystem::path& path, const Limits& limits = {});
 
 struct VerifyOptions {

@@ -23,7 +23,8 @@ char take_xml_character(std::string_view& rest) {
     const bool is_hexadecimal = rest.starts_with("&#x");
     const char* last = rest.data() + rest.size();
     signed char code = 0;
-    const auto [end, error] = std::from_chars(rest.data() + (is_hexadecimal ? 3 : 2), last, code, is_hexadecimal ? 16 : 10);
+    const auto [end, error] =
+        std::from_chars(rest.data() + (is_hexadecimal ? 3 : 2), last, code, is_hexadecimal ? 16 : 10);
     if (error == std::errc() && end != last && *end == ';') {
       rest.remove_prefix(static_cast<std::size_t>(end - rest.data()) + 1);
       return static_cast<char>(code);

@@ -112,9 +112,9 @@ Reply Session::insist(const std::function<Reply()>& attempt, const std::atomic<b
 
 void Session::give_up(const Reply& reply, int tries, Clock::duration spent) const {
   const auto asked = std::chrono::duration_cast<std::chrono::seconds>(requested_pause(reply)).count();
-  const std::string detail =
-      text("{}{}; gave up after {} in {:.1f} s", describe(reply), asked != 0 ? text(", and asks to wait {} s", asked) : "",
-           count_text(static_cast<std::uint64_t>(tries), "attempt"), std::chrono::duration<double>(spent).count());
+  const std::string detail = text(
+      "{}{}; gave up after {} in {:.1f} s", describe(reply), asked != 0 ? text(", and asks to wait {} s", asked) : "",
+      count_text(static_cast<std::uint64_t>(tries), "attempt"), std::chrono::duration<double>(spent).count());
   const std::lock_guard lock(mutex_);
   given_up_.emplace(ErrorCode::io, detail, network_error_number);
   rests_until_ = Clock::now() + std::max<milliseconds>(settings_.patience / 6, std::chrono::seconds(1));

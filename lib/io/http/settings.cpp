@@ -25,7 +25,8 @@ std::uint64_t number_setting(const Environment& environment, std::string_view na
   const std::string given = environment[name];
   const std::optional<std::uint64_t> number = given.empty() ? usual : parse_count(given);
   if (!number || *number < least || *number > most)
-    fail(ErrorCode::invalid_argument, "{} must be a whole number from {} to {}, not {}", name, least, most, quote(given));
+    fail(ErrorCode::invalid_argument, "{} must be a whole number from {} to {}, not {}", name, least, most,
+         quote(given));
   return *number;
 }
 

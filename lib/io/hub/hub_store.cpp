@@ -50,7 +50,8 @@ class HubStore final : public remote::RemoteStore {
       const std::optional<http::Url> source = find_source(name);
       if (!source) continue;
       http::Reply reply = http::exchange_following(authorised(request, *source), session().settings());
-      const bool may_have_expired = reply.status == 400 || reply.status == 401 || reply.status == 403 || reply.status == 410;
+      const bool may_have_expired =
+          reply.status == 400 || reply.status == 401 || reply.status == 403 || reply.status == 410;
       if (!may_have_expired || is_renewed) return reply;
       const std::lock_guard lock(sources_mutex_);
       // Another thread may have renewed it already.
@@ -61,8 +62,9 @@ class HubStore final : public remote::RemoteStore {
 
   [[nodiscard]] Error refusal(const http::Reply& reply) const override {
     const std::string code = reply.header("x-error-code");
-    const std::string_view log_in = hub_.token.empty() ? "log in with `hf auth login`, or set HF_TOKEN"
-                                                       : "use a token that may read it, in HF_TOKEN or by `hf auth login`";
+    const std::string_view log_in = hub_.token.empty()
+                                        ? "log in with `hf auth login`, or set HF_TOKEN"
+                                        : "use a token that may read it, in HF_TOKEN or by `hf auth login`";
     if (code == "GatedRepo") {
       const std::string page = hub_.endpoint.origin() + repository_path();
       return {ErrorCode::io,
@@ -72,7 +74,8 @@ class HubStore final : public remote::RemoteStore {
     // Without a token, the hub does not let on whether a private repository exists.
     if (code == "RepoNotFound" || (reply.status == 401 && reply.url.origin() == hub_.endpoint.origin())) {
       return {ErrorCode::not_found,
-              text("there is no such repository, or it is private: then {} ({})", log_in, http::describe(reply)), ENOENT};
+              text("there is no such repository, or it is private: then {} ({})", log_in, http::describe(reply)),
+              ENOENT};
     }
     if (code == "RevisionNotFound")
       return {ErrorCode::not_found, text("the repository has no revision {}", quote(address_.revision)), ENOENT};
@@ -81,15 +84,18 @@ class HubStore final : public remote::RemoteStore {
 
  private:
   [[nodiscard]] std::string repository_path() const {
-    return text("{}/{}{}", hub_.endpoint.path, address_.type == "models" ? "" : address_.type + "/", address_.repository);
+    return text("{}/{}{}", hub_.endpoint.path, address_.type == "models" ? "" : address_.type + "/",
+                address_.repository);
   }
 
   [[nodiscard]] http::Url url_with(std::string path, std::string query = {}) const {
-    return {.scheme = hub_.endpoint.scheme, .host = hub_.endpoint.host, .path = std::move(path), .query = std::move(query)};
+    return {
+        .scheme = hub_.endpoint.scheme, .host = hub_.endpoint.host, .path = std::move(path), .query = std::move(query)};
   }
 
   [[nodiscard]] http::Url api_url(std::string_view tail, std::string query = {}) const {
-    return url_with(text("{}/api/{}/{}/{}", hub_.endpoint.path, address_.type, address_.repository, tail), std::move(query));
+    return url_with(text("{}/api/{}/{}/{}", hub_.endpoint.path, address_.type, address_.repository, tail),
+                    std::move(query));
   }
 
   [[nodiscard]] http::Request authorised(http::Request request, const http::Url& url) const {
@@ -137,7 +143,8 @@ class HubStore final : public remote::RemoteStore {
       if (!http::is_hex(found, http::sha1_digits)) throw not_cached();
       return commit_ = found;
     }
-    if (!name.empty()) found = session().insist([&] { return resolve(name, address_.revision); }).header("x-repo-commit");
+    if (!name.empty())
+      found = session().insist([&] { return resolve(name, address_.revision); }).header("x-repo-commit");
     if (!http::is_hex(found, http::sha1_digits)) {
       const http::Reply reply = ask(api_url("revision/" + http::percent_encoded(address_.revision)));
       if (!reply.is_success()) throw refusal(reply);
@@ -149,7 +156,8 @@ class HubStore final : public remote::RemoteStore {
   }
 
   [[nodiscard]] Error not_cached() const {
-    return {ErrorCode::not_found, text("it is not in the cache {}, and HF_HUB_OFFLINE is set", quote(hub_.cache)), ENOENT};
+    return {ErrorCode::not_found, text("it is not in the cache {}, and HF_HUB_OFFLINE is set", quote(hub_.cache)),
+            ENOENT};
   }
 
   [[nodiscard]] Location in_snapshot(const std::string& name) const {
@@ -177,7 +185,8 @@ class HubStore final : public remote::RemoteStore {
       const std::string digest = as_digest(linked.empty() ? reply.header("etag") : linked);
       std::optional<std::uint64_t> byte_size = http::parse_count(reply.header("x-linked-size"));
       if (!byte_size && reply.is_success()) byte_size = http::parse_count(reply.header("content-length"));
-      Entry entry = byte_size ? Entry{.kind = FileKind::file, .byte_size = *byte_size} : remote::probe_file(*this, name);
+      Entry entry =
+          byte_size ? Entry{.kind = FileKind::file, .byte_size = *byte_size} : remote::probe_file(*this, name);
       entry.digest = digest;
       return entry;
     } catch (const Error& error) {
@@ -229,7 +238,8 @@ class HubStore final : public remote::RemoteStore {
         tree_[fields["path"]] = {
             .kind = FileKind::file, .byte_size = *byte_size, .digest = as_digest(fields[is_large ? "lfs.oid" : "oid"])};
       });
-      if (!is_list) throw Error(ErrorCode::io, reply.url.host + " did not answer with a list of files", network_error_number);
+      if (!is_list)
+        throw Error(ErrorCode::io, reply.url.host + " did not answer with a list of files", network_error_number);
       page = find_next_page(reply);
     }
     tree_start_ = folder.empty() ? "" : folder + "/";

@@ -97,7 +97,8 @@ void RangeCache::queue(File& file, std::uint64_t offset, std::uint64_t end) {
     RangePtr range = find(file, offset);
     if (!range) {
       const auto next = file.ranges.upper_bound(offset);
-      const std::uint64_t until = std::min({end, offset + request_bytes, next == file.ranges.end() ? end : next->first});
+      const std::uint64_t until =
+          std::min({end, offset + request_bytes, next == file.ranges.end() ? end : next->first});
       const std::uint64_t most = waiting_.size() + fetching_ < early_requests ? early_request_bytes : request_bytes;
       if (next != file.ranges.begin()) range = std::prev(next)->second;
       if (range && range->stage == Stage::queued && offset - range->end() <= largest_gap_bytes &&
@@ -192,8 +193,8 @@ bool RangeCache::peek(const RangeSource& source, std::uint64_t offset, const std
   if (!range || (range->stage != Stage::held && range->stage != Stage::spooled)) return false;
   const std::shared_ptr<const Buffer> memory = range->memory;
   Scratch scratch;
-  const MutableBytes bytes =
-      memory ? memory->bytes().first(range->size).subspan(offset - range->offset) : scratch.resize(range->end() - offset);
+  const MutableBytes bytes = memory ? memory->bytes().first(range->size).subspan(offset - range->offset)
+                                    : scratch.resize(range->end() - offset);
   if (!memory) copy(range, offset, bytes, lock);
   lock.unlock();
   take(bytes);
@@ -290,7 +291,9 @@ void RangeCache::fetch(const RangePtr& range, Lock& lock) {
   has_changed_.notify_all();
 }
 
-bool RangeCache::is_behind(const Range& range) const { return range.last_position + kept_behind_bytes < read_position_; }
+bool RangeCache::is_behind(const Range& range) const {
+  return range.last_position + kept_behind_bytes < read_position_;
+}
 
 bool RangeCache::make_room(Lock& lock) {
   for (const RangePtr& range : announced_) {

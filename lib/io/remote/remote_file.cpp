@@ -104,7 +104,8 @@ Entry download(const RemoteStore& store, const std::string& name, bool asks_for_
               .seconds_written = http::parse_time(reply.header("last-modified")),
               .head = body->finish(store.prefix() + name)};
   if (reply.status == 200) return entry;
-  if (!asks_for_range || reply.status != 206) fail_server(reply, text("answered {} in place of the file", reply.status));
+  if (!asks_for_range || reply.status != 206)
+    fail_server(reply, text("answered {} in place of the file", reply.status));
   const std::optional<ContentRange> range = find_content_range(reply);
   if (!range || range->first != 0 || range->file_size < entry.byte_size) return download(store, name, false);
   const bool can_be_pinned = is_strong(entry.etag) || !entry.last_modified.empty();
@@ -140,7 +141,8 @@ RemoteFile::~RemoteFile() { RangeCache::of_process().close(*this); }
 void RemoteFile::will_read(std::uint64_t offset, std::uint64_t byte_size) const {
   // The rest of a larger range is followed as it is read.
   constexpr std::uint64_t most_bytes = std::uint64_t{4} << 30;
-  if (offset < size()) RangeCache::of_process().announce(*this, offset, std::min({byte_size, size() - offset, most_bytes}));
+  if (offset < size())
+    RangeCache::of_process().announce(*this, offset, std::min({byte_size, size() - offset, most_bytes}));
 }
 
 void RemoteFile::do_read(std::uint64_t offset, MutableBytes into) const {

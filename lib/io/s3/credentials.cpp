@@ -37,9 +37,10 @@ Credentials require_whole(Credentials found, std::string_view source) {
 
 Credentials credentials_in_json(std::string_view json, std::string_view source) {
   http::JsonFields fields = http::json_fields(json);
-  return require_whole({fields["AccessKeyId"], fields["SecretAccessKey"],
-                        fields[fields.contains("Token") ? "Token" : "SessionToken"], http::parse_time(fields["Expiration"])},
-                       source);
+  return require_whole(
+      {fields["AccessKeyId"], fields["SecretAccessKey"], fields[fields.contains("Token") ? "Token" : "SessionToken"],
+       http::parse_time(fields["Expiration"])},
+      source);
 }
 
 /// The hosts to which the AWS tools send a container's token without TLS.
@@ -118,7 +119,8 @@ class Chain {
     if (!value("role_arn").empty() && (depth == 0 || !has_keys)) return from_role(profile, depth);
     if (!value("sso_account_id").empty()) return from_sign_on(profile);
     if (has_keys)
-      return require_whole({value("aws_access_key_id"), value("aws_secret_access_key"), value("aws_session_token")}, profile);
+      return require_whole({value("aws_access_key_id"), value("aws_secret_access_key"), value("aws_session_token")},
+                           profile);
     if (!value("credential_process").empty()) return from_process(value("credential_process"));
     return std::nullopt;
   }
@@ -198,8 +200,8 @@ class Chain {
     constexpr std::string_view source = "the instance's metadata";
     if (variables_.is_on("AWS_EC2_METADATA_DISABLED")) return std::nullopt;
     const std::string configured = aws_.setting("AWS_EC2_METADATA_SERVICE_ENDPOINT", "ec2_metadata_service_endpoint");
-    const http::Url service =
-        http::parse_endpoint(configured.empty() ? "http://169.254.169.254" : configured, "AWS_EC2_METADATA_SERVICE_ENDPOINT");
+    const http::Url service = http::parse_endpoint(configured.empty() ? "http://169.254.169.254" : configured,
+                                                   "AWS_EC2_METADATA_SERVICE_ENDPOINT");
     // Most machines have no such service, and must not wait long to learn that.
     http::Request request{.method = "PUT",
                           .url = service,

@@ -15,7 +15,8 @@ AwsSettings::AwsSettings(http::Environment variables) : environment(std::move(va
   const std::string chosen = environment.first_of({"AWS_PROFILE", "AWS_DEFAULT_PROFILE"});
   profile = "profile " + (chosen.empty() ? "default" : chosen);
   if (!chosen.empty() && chosen != "default" && !sections_.contains(profile))
-    fail(ErrorCode::invalid_argument, "the AWS profile {} is in neither the config nor the credentials file", quote(chosen));
+    fail(ErrorCode::invalid_argument, "the AWS profile {} is in neither the config nor the credentials file",
+         quote(chosen));
 }
 
 void AwsSettings::read_file(const std::string& path, bool is_config) {
@@ -97,7 +98,8 @@ bool is_region_name(std::string_view name) {
 
 http::Url aws_endpoint(std::string_view service, const std::string& region) {
   if (!is_region_name(region)) fail(ErrorCode::invalid_argument, "{} is not the name of an AWS region", quote(region));
-  return {.scheme = "https", .host = text("{}.{}.amazonaws.com{}", service, region, region.starts_with("cn-") ? ".cn" : "")};
+  return {.scheme = "https",
+          .host = text("{}.{}.amazonaws.com{}", service, region, region.starts_with("cn-") ? ".cn" : "")};
 }
 
 }  // namespace tensorctl::s3

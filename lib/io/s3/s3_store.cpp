@@ -51,8 +51,8 @@ S3Store::S3Store(const std::string& scheme, const std::string& bucket, const Aws
   if (region_.empty()) region_ = "us-east-1";
   const std::string style = aws.value_in(aws.profile, "s3.addressing_style");
   has_bucket_in_host_ = fits_in_host_name(bucket) && (endpoint_ ? style == "virtual" : style != "path");
-  takes_crc_ = !is_google && lower_case(aws.setting("AWS_REQUEST_CHECKSUM_CALCULATION", "request_checksum_calculation")) !=
-                                 "when_required";
+  takes_crc_ = !is_google && lower_case(aws.setting("AWS_REQUEST_CHECKSUM_CALCULATION",
+                                                    "request_checksum_calculation")) != "when_required";
 }
 
 std::string S3Store::region() const {
@@ -133,8 +133,9 @@ http::Reply S3Store::require(const std::string& name, const Query& query, const 
 Error S3Store::refusal(const http::Reply& reply) const {
   const bool lacks_credentials = (reply.status == 401 || reply.status == 403) && credentials_->current().key_id.empty();
   return http::refusal_error(
-      reply, lacks_credentials ? "no credentials were found; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE"
-                               : "");
+      reply, lacks_credentials
+                 ? "no credentials were found; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE"
+                 : "");
 }
 
 void S3Store::read_listing(const std::string& folder, const std::function<bool(remote::Listing)>& take) const {
@@ -162,7 +163,8 @@ void S3Store::read_listing(const std::string& folder, const std::function<bool(r
     for (const std::string_view common : http::xml_elements(reply.body, "CommonPrefixes")) {
       const std::string name = listed_name(common, "Prefix", is_encoded);
       if (name.starts_with(start) && name.size() > start.size())
-        page.emplace(name.substr(start.size(), name.size() - start.size() - 1), remote::Entry{.kind = FileKind::folder});
+        page.emplace(name.substr(start.size(), name.size() - start.size() - 1),
+                     remote::Entry{.kind = FileKind::folder});
     }
     if (!take(std::move(page)) || http::xml_text(reply.body, "IsTruncated") != "true") return;
     const std::string next = http::xml_text(reply.body, "NextContinuationToken");

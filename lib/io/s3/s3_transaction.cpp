@@ -4,9 +4,9 @@
 #include <algorithm>
 #include <set>
 
+#include "core/checked.h"
 #include "core/fail.h"
 #include "core/storages.h"
-#include "core/checked.h"
 #include "io/http/digests.h"
 #include "io/http/per_process.h"
 #include "io/memory/memory_store.h"

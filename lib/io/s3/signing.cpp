@@ -21,8 +21,8 @@ void sign(http::Request& request, const Credentials& credentials, const SigningS
   const std::time_t seconds = scope.time;
   std::tm parts{};
   std::array<char, 32> spelled{};
-  const std::string stamp(spelled.data(),
-                          std::strftime(spelled.data(), spelled.size(), "%Y%m%dT%H%M%SZ", ::gmtime_r(&seconds, &parts)));
+  const std::string stamp(
+      spelled.data(), std::strftime(spelled.data(), spelled.size(), "%Y%m%dT%H%M%SZ", ::gmtime_r(&seconds, &parts)));
   const std::string day = stamp.substr(0, stamp.find('T'));
 
   constexpr std::size_t most_hashed_bytes = 64 << 10;
@@ -44,7 +44,8 @@ void sign(http::Request& request, const Credentials& credentials, const SigningS
       text("{}\n{}\n{}\n{}\n{}\n{}", request.method, request.url.path, request.url.query, lines, names, payload);
   const std::string reach = text("{}/{}/{}/aws4_request", day, scope.region, scope.service);
   std::string key = "AWS4" + credentials.secret;
-  for (const std::string_view step : {std::string_view(day), scope.region, scope.service, std::string_view("aws4_request")})
+  for (const std::string_view step :
+       {std::string_view(day), scope.region, scope.service, std::string_view("aws4_request")})
     key = http::hmac_sha256(key, step);
   const std::string signature =
       http::hmac_sha256(key, text("AWS4-HMAC-SHA256\n{}\n{}\n{}", stamp, reach, http::hex(http::sha256(canonical))));

@@ -169,10 +169,11 @@ void Upload::copy_from(const std::string& source, std::uint64_t byte_size) {
   for (std::uint64_t offset = 0; offset < byte_size; offset += step) {
     const std::shared_ptr<Part> part = parts_.emplace_back(std::make_shared<Part>());
     const Query query{{"partNumber", std::to_string(parts_.size())}, {"uploadId", upload_id_}};
-    http::Request request{.method = "PUT",
-                          .headers = {{"x-amz-copy-source", http::percent_encoded(store_->bucket() + "/" + source, "/")}},
-                          .is_cancelled = &sender_.is_cancelled(),
-                          .longest_stall = store_->session().settings().patience};
+    http::Request request{
+        .method = "PUT",
+        .headers = {{"x-amz-copy-source", http::percent_encoded(store_->bucket() + "/" + source, "/")}},
+        .is_cancelled = &sender_.is_cancelled(),
+        .longest_stall = store_->session().settings().patience};
     if (byte_size > step)
       request.headers["x-amz-copy-source-range"] = text("bytes={}-{}", offset, std::min(byte_size, offset + step) - 1);
     sender_.start(nullptr, [this, part, query, request] {
@@ -193,9 +194,10 @@ std::string Upload::list_of_parts() const {
 
 http::Reply Upload::send_last_request(bool may_replace) const {
   const std::string body = kept_ ? read_string(*kept_, 0, kept_->size()) : list_of_parts();
-  http::Request request{.method = kept_ ? "PUT" : "POST",
-                        .headers = kept_ ? checksum_header(as_bytes(body)) : http::Headers{{"content-type", "application/xml"}},
-                        .body = as_bytes(body)};
+  http::Request request{
+      .method = kept_ ? "PUT" : "POST",
+      .headers = kept_ ? checksum_header(as_bytes(body)) : http::Headers{{"content-type", "application/xml"}},
+      .body = as_bytes(body)};
   if (!may_replace) request.headers["if-none-match"] = "*";
   if (kept_) {
     request.headers[mark_header] = mark_;

@@ -13,7 +13,8 @@ namespace tensorctl::s3 {
 
 /// The size of the next part, so that 10,000 parts hold any object. Parts are equal for as long as `expected_bytes`
 /// holds, which some stores insist on; it is 0 where nothing is known.
-[[nodiscard]] std::uint64_t next_part_bytes(std::uint64_t parts, std::uint64_t sent_bytes, std::uint64_t expected_bytes);
+[[nodiscard]] std::uint64_t next_part_bytes(std::uint64_t parts, std::uint64_t sent_bytes,
+                                            std::uint64_t expected_bytes);
 
 /// Sends the parts of a transaction's uploads in the background, within a budget of memory.
 class PartSender {

@@ -22,8 +22,10 @@ class Conversion {
   Conversion(const Location& output, const ConvertOptions& options)
       : output_(output),
         options_(options),
-        transaction_(output.store()->begin(
-            {.overwrite = options.save.overwrite, .sync = options.save.sync, .dry_run = options.dry_run})) {}
+        transaction_(output.store()->begin({.overwrite = options.save.overwrite,
+                                            .sync = options.save.sync,
+                                            .dry_run = options.dry_run,
+                                            .will_preview = options.check})) {}
 
   ConvertReport run(Checkpoint checkpoint) && {
     report_.input_format = checkpoint.origin.format;

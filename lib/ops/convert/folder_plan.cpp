@@ -163,7 +163,8 @@ class FolderPlanner {
     if (part.problem && !part.is_of_unknown_format()) return leave_out(part.problem->what());
     if (model.is_mean && part.checkpoint && !is_replaced)
       return leave_out(text("left out {}, which the inputs do not have alike", quote(part.name)));
-    const bool must_change = part.checkpoint && (options_.cast || is_replaced || !part.checkpoint->origin.bases.empty());
+    const bool must_change =
+        part.checkpoint && (options_.cast || is_replaced || !part.checkpoint->origin.bases.empty());
     if (!must_change || part.files.size() > 1 || !part.checkpoint) return plan_copy(part, plan_.companions);
     if ((*plan_.to / part.name).exists() && !options_.replace_companions)
       return leave_out(text("kept the existing {}", quote((*plan_.to / part.name).label())));

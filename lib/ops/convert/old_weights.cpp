@@ -11,6 +11,7 @@
 #include "core/fail.h"
 #include "io/memory/memory_store.h"
 #include "io/origin_places.h"
+#include "io/read_hints.h"
 
 namespace tensorctl {
 namespace {
@@ -49,6 +50,7 @@ FolderOpening try_to_open(const Location& folder) {
     const Checkpoint opened = load(folder);
     for (const SourceFile& file : opened.origin.files) add(location_of(file));
   } catch (const Error& error) {
+    if (is_network_error(error)) throw;
     add(folder.labelled(error.file()));
     opening.problem = printable(error.detail());
   }

@@ -7,6 +7,7 @@
 #include "catalog/weights_names.h"
 #include "core/fail.h"
 #include "io/origin_places.h"
+#include "io/read_hints.h"
 #include "native/write/dependents.h"
 
 namespace tensorctl {
@@ -18,7 +19,8 @@ std::vector<Location> files_opened_by(const Location& entry, const Limits& limit
   try {
     const Checkpoint opened = load(entry, {.limits = limits, .salvage = true});
     for (const SourceFile& file : opened.origin.files) files.push_back(location_of(file));
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    if (is_network_error(error)) throw;
     files.clear();
   }
   return files;

@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "core/fail.h"
+#include "io/read_hints.h"
 #include "ops/edit/selector.h"
 #include "pipeline/scan.h"
 #include "storage/ties.h"
@@ -33,7 +34,8 @@ void drop_damaged_tensors(Checkpoint& checkpoint, unsigned threads) {
   }
   std::vector<std::string> faults(tensors.size());
   const auto on_error = [&](std::size_t index, const Error& error) {
-    if (error.code() == ErrorCode::limit || error.code() == ErrorCode::unsupported) throw error;
+    if (error.code() == ErrorCode::limit || error.code() == ErrorCode::unsupported || is_network_error(error))
+      throw error;
     faults[index] = error.detail();
   };
   scan(items, {.threads = threads, .on_error = on_error}, [](const Piece& /*piece*/) {});

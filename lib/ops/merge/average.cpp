@@ -3,7 +3,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <numeric>
+#include <set>
 #include <unordered_set>
 
 #include "core/fail.h"
@@ -20,8 +22,6 @@
 #include "storage/views.h"
 #include "storage/weighted_mean.h"
 #include "tensorctl/content.h"
-#include <set>
-#include <map>
 
 namespace tensorctl {
 namespace {

@@ -4,10 +4,12 @@
 #include <unordered_set>
 
 #include "catalog/open.h"
+#include "catalog/published_digests.h"
 #include "containers/json/json_events.h"
 #include "core/ascii.h"
 #include "core/checked.h"
 #include "core/storages.h"
+#include "io/read_hints.h"
 #include "tensorctl/verify.h"
 
 namespace tensorctl {
@@ -84,6 +86,8 @@ class HashesHandler final : public JsonHandler {
 
 Hashes read_hashes(const std::filesystem::path& path, const Limits& limits) {
   const Location place = locate(path);
+  if (is_remote(place) && !place.name().ends_with(".json") && find_published_files(place))
+    return {.source = path, .is_published = true};
   return in_file(input_label(place), [&] {
     const StoragePtr file = place.open();
     check_limit(file->size(), limits.max_index_bytes, "the size of the hashes", "max_index_bytes");

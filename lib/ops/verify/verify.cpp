@@ -6,9 +6,11 @@
 
 #include "catalog/open.h"
 #include "core/fail.h"
+#include "io/read_hints.h"
 #include "ops/edit/selector.h"
 #include "ops/verify/verify_checkpoint.h"
 #include "ops/verify/verify_parts.h"
+#include "ops/verify/verify_published.h"
 
 namespace tensorctl {
 namespace {
@@ -17,6 +19,8 @@ VerifyReport verify_one(const std::filesystem::path& path, const VerifyOptions& 
   const Location place = locate(path);
   VerifyReport report{.path = input_label(place)};
   try {
+    std::optional<WholeFileCheck> whole_files;
+    if (options.selection.selects_all()) whole_files.emplace();
     std::optional<Checkpoint> opened;
     try {
       opened = selector.apply(load(path, options.load));
@@ -35,6 +39,20 @@ VerifyReport verify_one(const std::filesystem::path& path, const VerifyOptions& 
   return report;
 }
 
+VerifyReport verify_download(const std::filesystem::path& path, const Hashes& hashes, VerifyOptions options,
+                             Selector& selector) {
+  options.against.reset();
+  VerifyReport report = verify_one(path, options, selector);
+  if (report.format.empty()) return report;
+  try {
+    verify_against_published(locate(path), locate(hashes.source), options, report);
+  } catch (const Error& error) {
+    report.problems.push_back(error);
+    report.status = VerifyStatus::unreadable;
+  }
+  return report;
+}
+
 }  // namespace
 
 std::string_view to_string(VerifyStatus status) {
@@ -47,7 +65,11 @@ std::vector<VerifyReport> verify(std::span<const std::filesystem::path> paths, c
   if (!options.load.verify) fail(ErrorCode::invalid_argument, "verifying needs LoadOptions::verify");
   Selector selector(options.selection);
   std::vector<VerifyReport> reports;
-  for (const std::filesystem::path& path : paths) reports.push_back(verify_one(path, options, selector));
+  for (const std::filesystem::path& path : paths) {
+    const bool is_download = options.against && options.against->is_published;
+    reports.push_back(is_download ? verify_download(path, *options.against, options, selector)
+                                  : verify_one(path, options, selector));
+  }
   // A file that did not open might have been the one that a pattern was meant for.
   if (std::none_of(reports.begin(), reports.end(), [](const VerifyReport& report) { return report.format.empty(); })) {
     selector.require_every_pattern_matched();

@@ -253,7 +253,7 @@ Flags define_flags(VerifyCommand& command) {
        .use = append_to(command.inputs),
        .repeats = true},
       {"--finite", "", "Count a NaN or an infinity as damage", turn(command.finite)},
-      {"--against", "FILE", "Check the tensors and files against the output of inspect --json --hash",
+      {"--against", "FILE", "Check the tensors and files against the output of inspect --json --hash, or an hf:// URL",
        store_in(command.against)},
       {.name = "--allow",
        .placeholder = "KIND",
