@@ -187,6 +187,22 @@ void S3Store::erase(const std::string& name) const {
   });
 }
 
+void S3Store::tidy_up(const std::string& name, const Query& query) const {
+  constexpr int most_tries = 3;
+  const http::Request request{.method = "DELETE", .longest_stall = std::chrono::seconds(2)};
+  for (int tries = 0; tries < most_tries; ++tries) {
+    const http::Reply reply = try_once(name, query, request);
+    if (reply.fault.empty() && reply.status < 500) break;
+  }
+  forget_everything();
+}
+
+FileKind S3Store::kind_now(const std::string& name) const {
+  const http::Reply reply = in_file(prefix() + name, [&] { return call(name, {}, {.method = "HEAD"}); });
+  if (reply.is_success()) return FileKind::file;
+  return reply.status == 404 ? FileKind::missing : FileKind::unknown;
+}
+
 void S3Store::remove(const Key& key) const {
   try {
     erase(name_of(key));
