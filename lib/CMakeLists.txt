@@ -10,6 +10,7 @@ set(reader_part_of_formats formats/kit/diagnose.cpp formats/kit/file_names.cpp f
   formats/safetensors/saved_offsets.cpp)
 # Apps count the reader's bytes, so only the layers that loop over values are optimised fully.
 set(layers_with_hot_loops numeric codec storage)
+set(layers_without_loops os io reader c_api)
 
 if(NOT TENSORCTL_READER_ONLY)
   include(${PROJECT_SOURCE_DIR}/cmake/Schemas.cmake)
@@ -32,7 +33,9 @@ foreach(layer IN LISTS layers)
   if(reader_sources)
     tensorctl_add_layer(${reader_target} reader_objects ${reader_sources})
     target_link_libraries(tensorctl_layer_${reader_target} PRIVATE tensorctl_deps::reader_zstd)
-    if(NOT layer IN_LIST layers_with_hot_loops)
+    if(layer IN_LIST layers_without_loops)
+      target_compile_options(tensorctl_layer_${reader_target} PRIVATE $<$<CONFIG:Release>:-Os>)
+    elseif(NOT layer IN_LIST layers_with_hot_loops)
       target_compile_options(tensorctl_layer_${reader_target} PRIVATE $<$<CONFIG:Release>:-O2>)
     endif()
     list(REMOVE_ITEM sources ${reader_sources})
@@ -46,6 +49,8 @@ endforeach()
 if(NOT TENSORCTL_READER_ONLY)
   target_link_libraries(tensorctl_layer_io PRIVATE tensorctl_deps::curl_header)
 endif()
+
+set_property(SOURCE core/format.cpp PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 
 set(public_headers $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 set_property(SOURCE core/version.cpp PROPERTY COMPILE_DEFINITIONS TENSORCTL_VERSION="${PROJECT_VERSION}")

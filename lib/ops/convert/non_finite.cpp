@@ -12,6 +12,9 @@
 #include "ops/measure/hashes.h"
 #include "tensorctl/roles.h"
 #include "tensorctl/text.h"
+#include <deque>
+#include <unordered_map>
+#include <unordered_set>
 
 namespace tensorctl {
 namespace {
@@ -90,26 +93,37 @@ class NonFiniteWatch::Watched final : public DerivedStorage {
 
 NonFiniteWatch::NonFiniteWatch(Checkpoint& checkpoint) {
   const std::span<const Tensor> tensors = checkpoint.tensors();
-  std::unordered_map<const Storage*, std::shared_ptr<Watched>> by_source;
+  // The parts of a sparse tensor cannot be rewired, and must not be parted from a dense tensor on their storage.
+  std::unordered_set<const Storage*> of_sparse;
   for (const Tensor& tensor : tensors) {
+    if (tensor.sparse) of_sparse.insert(tensor.sparse->values.storage.get());
+  }
+  // A million tensors must not cost a million allocations, so the watches share one owner, and only a storage with
+  // several users is looked up.
+  const auto all = std::make_shared<std::deque<Watched>>();
+  std::unordered_map<const Storage*, Watched*> of_shared;
+  std::vector<Watched*> found(tensors.size());
+  for (std::size_t index = 0; index < tensors.size(); ++index) {
+    const Tensor& tensor = tensors[index];
+    const Storage* storage = tensor.storage.get();
     // The storage manager must see borrowed memory as it is, to find where it overlaps.
-    const bool is_memory = dynamic_cast<const MemoryStorage*>(tensor.storage.get()) != nullptr;
-    if (!tensor.storage || is_memory || !may_be_non_finite(tensor.dtype)) continue;
-    std::shared_ptr<Watched>& watched = by_source[tensor.storage.get()];
-    if (!watched) watched = std::make_shared<Watched>(tensor.storage, tensor.dtype);
+    if (storage == nullptr || !may_be_non_finite(tensor.dtype) || typeid(*storage) == typeid(MemoryStorage) ||
+        of_sparse.contains(storage)) {
+      continue;
+    }
+    Watched*& watched = tensor.storage.use_count() == 1 ? found[index] : of_shared[storage];
+    if (watched == nullptr) watched = &all->emplace_back(tensor.storage, tensor.dtype);
     if (watched->dtype() != tensor.dtype || tensor.byte_offset % info(tensor.dtype).block_bytes != 0)
       watched->has_missed_some = true;
-  }
-  // The parts of a sparse tensor cannot be rewired, and must not be parted from a dense tensor on their storage.
-  for (const Tensor& tensor : tensors) {
-    if (tensor.sparse) by_source.erase(tensor.sparse->values.storage.get());
+    found[index] = watched;
   }
   for (std::size_t index = 0; index < tensors.size(); ++index) {
-    const auto found = by_source.find(tensors[index].storage.get());
-    if (found == by_source.end()) continue;
-    watched_.emplace(found->second.get(), found->second);
-    checkpoint.replace_storage(index, found->second);
+    // A view in another dtype must stay on the same storage.
+    const auto shared = found[index] == nullptr ? of_shared.find(tensors[index].storage.get()) : of_shared.end();
+    if (shared != of_shared.end()) found[index] = shared->second;
+    if (found[index] != nullptr) checkpoint.replace_storage(index, StoragePtr(all, found[index]));
   }
+  watched_.assign(found.begin(), found.end());
 }
 
 void NonFiniteWatch::warn(const Checkpoint& checkpoint, unsigned threads, std::vector<std::string>& warnings) const {
@@ -121,8 +135,8 @@ void NonFiniteWatch::warn(const Checkpoint& checkpoint, unsigned threads, std::v
   for (std::size_t index = 0; index < tensors.size(); ++index) {
     const Tensor& values = tensors[index].sparse ? tensors[index].sparse->values : tensors[index];
     if (!values.storage || !may_be_non_finite(values.dtype)) continue;
-    if (const auto found = watched_.find(values.storage.get()); found != watched_.end()) {
-      const Watched& watched = *found->second;
+    if (watched_[index] != nullptr) {
+      const Watched& watched = *watched_[index];
       is_affected[index] = watched.has_met_one;
       const bool is_all_of_it = values.is_contiguous() && values.byte_size() == watched.size();
       if (!watched.has_missed_some && (!watched.has_met_one || is_all_of_it)) continue;

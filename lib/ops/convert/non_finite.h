@@ -1,9 +1,7 @@
 // Notices NaNs and infinities in the values that a conversion reads anyway, so that it can warn of them.
 #pragma once
 
-#include <memory>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
 #include "tensorctl/checkpoint.h"
@@ -21,7 +19,8 @@ class NonFiniteWatch {
  private:
   class Watched;
 
-  std::unordered_map<const Storage*, std::shared_ptr<Watched>> watched_;
+  /// For each tensor. Null where it is not watched. The checkpoint keeps them alive.
+  std::vector<const Watched*> watched_;
 };
 
 }  // namespace tensorctl

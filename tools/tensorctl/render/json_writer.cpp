@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "tensorctl/text.h"
+#include <algorithm>
 
 namespace tensorctl::cli {
 namespace {
@@ -24,7 +25,11 @@ std::string escape(const char* pattern, unsigned number) {
 }
 
 std::string json_string(std::string_view text) {
+  const auto is_plain = [](char character) { return character >= ' ' && character <= '~' && character != '"' && character != '\\'; };
+  const auto plain_bytes = static_cast<std::size_t>(std::find_if_not(text.begin(), text.end(), is_plain) - text.begin());
   std::string json = "\"";
+  json += text.substr(0, plain_bytes);
+  text.remove_prefix(plain_bytes);
   while (!text.empty()) {
     const std::string_view before = text;
     const std::optional<char32_t> character = take_code_point(text);
