@@ -9,7 +9,7 @@ set(reader_part_of_formats formats/kit/diagnose.cpp formats/kit/file_names.cpp f
   formats/safetensors/safetensors_header.cpp formats/safetensors/safetensors_reader.cpp
   formats/safetensors/saved_offsets.cpp)
 # Apps count the reader's bytes, so only the layers that loop over values are optimised fully.
-set(layers_with_hot_loops numeric codec storage)
+set(layers_with_hot_loops numeric codec)
 set(layers_without_loops os io reader c_api)
 
 if(NOT TENSORCTL_READER_ONLY)
@@ -36,7 +36,9 @@ foreach(layer IN LISTS layers)
     if(layer IN_LIST layers_without_loops)
       target_compile_options(tensorctl_layer_${reader_target} PRIVATE $<$<CONFIG:Release>:-Os>)
     elseif(NOT layer IN_LIST layers_with_hot_loops)
-      target_compile_options(tensorctl_layer_${reader_target} PRIVATE $<$<CONFIG:Release>:-O2>)
+      target_compile_options(tensorctl_layer_${reader_target} PRIVATE $<$<CONFIG:Release>:-O2 -ftree-vectorize>
+        # Split into hot and cold parts, each function would need two entries for unwinding.
+        $<$<AND:$<CONFIG:Release>,$<CXX_COMPILER_ID:GNU>>:-fno-reorder-blocks-and-partition>)
     endif()
     list(REMOVE_ITEM sources ${reader_sources})
   endif()
