@@ -11,6 +11,8 @@ set(reader_part_of_formats formats/kit/diagnose.cpp formats/kit/file_names.cpp f
 # Apps count the reader's bytes, so only the layers that loop over values are optimised fully.
 set(layers_with_hot_loops numeric codec)
 set(layers_without_loops os io reader c_api)
+set(seldom_run_sources core/format.cpp formats/kit/diagnose.cpp formats/safetensors/saved_offsets.cpp
+  native/read/base_finder.cpp native/read/base_reader.cpp native/read/reader.cpp)
 
 if(NOT TENSORCTL_READER_ONLY)
   include(${PROJECT_SOURCE_DIR}/cmake/Schemas.cmake)
@@ -52,7 +54,7 @@ if(NOT TENSORCTL_READER_ONLY)
   target_link_libraries(tensorctl_layer_io PRIVATE tensorctl_deps::curl_header)
 endif()
 
-set_property(SOURCE core/format.cpp PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+set_property(SOURCE ${seldom_run_sources} PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 
 set(public_headers $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 set_property(SOURCE core/version.cpp PROPERTY COMPILE_DEFINITIONS TENSORCTL_VERSION="${PROJECT_VERSION}")
