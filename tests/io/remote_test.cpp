@@ -54,7 +54,7 @@ TEST_CASE("hub: an address has a type, a revision and a path") {
   CHECK(address.path == "a/b");
   CHECK(hub::Address("hf://me/model@v%2F1").revision == "v/1");
   for (const char* url : {"hf://", "hf://me", "hf://../x", "hf://me/model@", "hf://me/model@..%2F..%2Ftoken"})
-    CHECK(error_code_of([&] { hub::Address{url}; }) == ErrorCode::invalid_argument);
+    CHECK(error_of([&] { static_cast<void>(hub::Address(url)); }).code() == ErrorCode::invalid_argument);
 }
 
 TEST_CASE("documents: entities, times and a git hash") {

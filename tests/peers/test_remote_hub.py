@@ -40,6 +40,8 @@ class Hub:
         if self.refusal and request.headers.get("authorization") != f"Bearer {TOKEN}":
             return Reply(401, headers={"x-error-code": self.refusal, "x-error-message": "Access is restricted."})
         match = re.fullmatch(r"(?:/api/models)?/me/model/(\w+)/(refs/pr/\d|[^/]+)/?(.*)", request.path)
+        if not match:
+            return Reply(404)
         action, revision, name = match.groups()
         commit = self.branches.get(revision, revision)
         if commit not in self.commits:

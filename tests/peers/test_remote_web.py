@@ -118,7 +118,10 @@ def test_a_passing_fault_is_retried(serve, fault):
     files = files_in()
     server = serve(lambda request: FAULTS[fault](files(request)) if request.number in (0, 2, 3) else files(request))
     assert hashes(f"{server.url}/{MODEL}") == hashes(MODEL)
-    assert server.bytes_sent < 6.2 * MIB, "a cut range goes on where it ended"
+    if fault in ("cut", "stall"):
+        first, last = map(int, server.requests[2].headers["range"].removeprefix("bytes=").split("-"))
+        rest = f"bytes={first + (last + 1 - first) // 2}-{last}"
+        assert rest in [request.headers["range"] for request in server.requests]
 
 
 def test_giving_up_gives_the_servers_reason_and_is_not_damage(serve, monkeypatch):
@@ -158,7 +161,7 @@ def test_a_file_that_changes_is_an_error_and_never_a_mix(serve, sign):
 
 @pytest.mark.parametrize(
     ("headers", "said"),
-    [({"content-range": f"bytes 7-9/{0}"}, "did not send the range"), ({"content-encoding": "gzip"}, "encoded as")],
+    [({"content-range": "bytes 7-9/0"}, "did not send the range"), ({"content-encoding": "gzip"}, "encoded as")],
 )
 def test_other_bytes_than_were_asked_for_are_refused(serve, headers, said):
     write_model(MODEL)

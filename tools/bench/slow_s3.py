@@ -110,7 +110,9 @@ class Handler(http.server.BaseHTTPRequestHandler):
         if "uploads" in query:
             name = uuid.uuid4().hex
             Path("uploads", name).mkdir(parents=True)
-            self.answer(200, f"<InitiateMultipartUploadResult><UploadId>{name}</UploadId></InitiateMultipartUploadResult>")
+            self.answer(
+                200, f"<InitiateMultipartUploadResult><UploadId>{name}</UploadId></InitiateMultipartUploadResult>"
+            )
             return
         # Joining the parts would be timed, so that is left to whoever checks them.
         parts = path.with_name(path.name + ".parts")

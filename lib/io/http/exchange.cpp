@@ -191,7 +191,8 @@ class Transfer {
     const auto longest_stall = request_.longest_stall.count() != 0 ? request_.longest_stall : settings_.patience / 3;
     curl_.add(handles_.multi, handles_.easy);
     for (int running = 1; curl_.perform(handles_.multi, &running) == CURLM_OK && running != 0;) {
-      if (request_.is_cancelled != nullptr && *request_.is_cancelled) return stop_for_good("it was cancelled");
+      if (request_.is_cancelled != nullptr && *request_.is_cancelled && !request_.is_always_awaited)
+        return stop_for_good("it was cancelled");
       if (Clock::now() - last_motion_ > longest_stall) {
         reply_.fault = text("nothing came for {:.3g} s", std::chrono::duration<double>(longest_stall).count());
         return;

@@ -47,6 +47,8 @@ struct Request {
   /// If set, takes the body of a 2xx reply piece by piece, in place of Reply::body. False ends the transfer early.
   std::function<bool(const Reply&, Bytes)> receive{};
   const std::atomic<bool>* is_cancelled = nullptr;
+  /// Cancelling then only prevents further tries.
+  bool is_always_awaited = false;
   /// For a service on this machine or its link.
   bool avoids_proxy = false;
   /// How long nothing may move. Zero for a third of the patience.

@@ -1,6 +1,9 @@
 // Answers from earlier replies and listings where it can.
 #include "io/remote/remote_store.h"
 
+#include <algorithm>
+#include <cstdlib>
+
 #include "core/fail.h"
 #include "io/read_hints.h"
 #include "io/remote/remote_file.h"
@@ -113,7 +116,13 @@ FileStatus RemoteStore::stat_afresh(const Key& key) const {
   const Entry known = entry_of(key);
   // A digest belongs to a commit, which never changes.
   if (known.kind == FileKind::folder || !known.digest.empty()) return status_of(name, known);
-  return status_of(name, in_file(prefix() + name, [&] { return look_up(name); }));
+  const Entry now = in_file(prefix() + name, [&] { return look_up(name); });
+  // A listing and a header may round one time differently, and either may leave something out.
+  const bool is_same_time = known.seconds_written == 0 || now.seconds_written == 0 ||
+                            std::abs(known.seconds_written - now.seconds_written) <= 1;
+  const bool is_same_tag = known.etag.empty() || now.etag.empty() || known.etag == now.etag;
+  const bool is_same = now.kind == known.kind && now.byte_size == known.byte_size && is_same_time && is_same_tag;
+  return status_of(name, is_same ? known : now);
 }
 
 StoragePtr RemoteStore::open_entry(const std::string& name, const Entry& entry) const {

@@ -60,6 +60,7 @@ void S3Transaction::abandon_all() {
   auto& open = http::per_process<OpenUploads>();
   open.mutex.lock();
   for (S3Transaction* transaction : open.transactions) {
+    transaction->sender_.cancel();
     transaction->guard_.lock();
     transaction->clean_up();
   }

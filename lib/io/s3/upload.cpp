@@ -141,6 +141,9 @@ void Upload::begin_multipart() {
   const std::lock_guard lock(guard_);
   http::Request request{.method = "POST", .headers = {{mark_header, mark_}}};
   if (has_crc_) request.headers["x-amz-checksum-algorithm"] = "CRC32";
+  request.is_cancelled = &sender_.is_cancelled();
+  // Only its reply names the upload that would have to be aborted.
+  request.is_always_awaited = true;
   upload_id_ = http::xml_text(store_->require(name_, {{"uploads", ""}}, request).body, "UploadId");
   if (upload_id_.empty()) in_file(store_->prefix() + name_, [] { fail(ErrorCode::io, "the server began no upload"); });
 }
