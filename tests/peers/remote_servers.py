@@ -89,7 +89,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             elif reply.ends_after == -1:
                 self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
 
-    do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = respond  # noqa: N815
+    do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = respond
 
 
 class Server(http.server.ThreadingHTTPServer):
@@ -174,7 +174,7 @@ class Bucket:
     def get(self, key):
         return self.client.get_object(Bucket=self.name, Key=key, ChecksumMode="ENABLED")["Body"].read()
 
-    def keys(self):
+    def names(self):
         pages = self.client.get_paginator("list_objects_v2").paginate(Bucket=self.name)
         return [entry["Key"] for page in pages for entry in page.get("Contents", [])]
 
@@ -182,7 +182,7 @@ class Bucket:
         return self.client.list_multipart_uploads(Bucket=self.name).get("Uploads", [])
 
     def empty(self):
-        keys = [{"Key": key} for key in self.keys()]
+        keys = [{"Key": key} for key in self.names()]
         for start in range(0, len(keys), 1000):
             self.client.delete_objects(Bucket=self.name, Delete={"Objects": keys[start : start + 1000]})
         for upload in self.unfinished():

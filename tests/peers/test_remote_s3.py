@@ -50,7 +50,7 @@ def test_each_format_is_written_and_checked(bucket, ending):
     tensorctl("convert", MODEL, f"{bucket.url}/m.{ending}", "--check")
     Path(f"back.{ending}").write_bytes(bucket.get(f"m.{ending}"))
     assert hashes(f"back.{ending}") == hashes(MODEL)
-    assert (bucket.keys(), bucket.unfinished()) == ([f"m.{ending}"], [])
+    assert (bucket.names(), bucket.unfinished()) == ([f"m.{ending}"], [])
 
 
 def test_a_folder_goes_from_bucket_to_bucket_without_a_disk(bucket, monkeypatch):
@@ -61,9 +61,9 @@ def test_a_folder_goes_from_bucket_to_bucket_without_a_disk(bucket, monkeypatch)
     tensorctl("convert", "run", "local/", "--cast", "bf16", "--no-sync")
     monkeypatch.setenv("TMPDIR", "/nonexistent")
     tensorctl("convert", source, target, "--cast", "bf16", "--dry-run")
-    assert len(bucket.keys()) == 3
+    assert len(bucket.names()) == 3
     tensorctl("convert", source, target, "--cast", "bf16", "--check")
-    assert [key for key in bucket.keys() if key.startswith("v2")] == ["v2/config.json", "v2/empty.txt", f"v2/{MODEL}"]
+    assert [key for key in bucket.names() if key.startswith("v2")] == ["v2/config.json", "v2/empty.txt", f"v2/{MODEL}"]
     tensorctl("diff", target, "local")
     assert not bucket.unfinished()
 
@@ -219,7 +219,7 @@ def test_a_failed_upload_is_aborted(bucket, proxy, minio, monkeypatch, step, fla
 
     proxy.answer = failing
     assert "the reason" in failure("convert", MODEL, f"{bucket.url}/m.tckpt", *flags)
-    assert (bucket.keys(), bucket.unfinished()) == ([], [])
+    assert (bucket.names(), bucket.unfinished()) == ([], [])
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
@@ -235,12 +235,12 @@ def test_a_signal_aborts_the_upload(bucket, proxy, minio, number):
 
     proxy.answer = stalling
     words = [BIN / "tensorctl", "convert", MODEL, f"{bucket.url}/m.tckpt"]
-    with subprocess.Popen(words, preexec_fn=lambda: signal.signal(number, signal.SIG_DFL)) as process:  # noqa: PLW1509
+    with subprocess.Popen(words, preexec_fn=lambda: signal.signal(number, signal.SIG_DFL)) as process:
         assert is_under_way.wait(30)
         assert bucket.unfinished()
         process.send_signal(number)
         assert process.wait(10) == -number
-    assert (bucket.keys(), bucket.unfinished()) == ([], [])
+    assert (bucket.names(), bucket.unfinished()) == ([], [])
 
 
 @pytest.mark.parametrize(("old", "new"), [(3, 3), (3, 2), (1, 3), (3, 1), (0, 3)])
@@ -273,7 +273,7 @@ def test_a_writer_that_dies_at_any_request_leaves_no_mix(bucket, proxy, minio, o
             break
     assert (outcomes[0], outcomes[-1]) == ("old" if old else "none", "new")
     assert set(outcomes) <= ({"old", "new", "none"} if old in (0, new) else {"old", "new"})
-    assert {Path(key).name for key in bucket.keys()} | {"config.json"} == set(os.listdir("new"))
+    assert {Path(key).name for key in bucket.names()} | {"config.json"} == set(os.listdir("new"))
 
 
 def test_a_set_whose_entry_is_refused_takes_its_parts_back(bucket, proxy, minio):
@@ -281,7 +281,7 @@ def test_a_set_whose_entry_is_refused_takes_its_parts_back(bucket, proxy, minio)
     refused = s3_error(403, "AccessDenied")
     proxy.answer = lambda each: refused if each.method == "PUT" and "index" in each.path else minio.forward(each)
     assert "AccessDenied" in failure("convert", "set", f"{bucket.url}/set/", "--shard-size", "300KB")
-    assert bucket.keys() == []
+    assert bucket.names() == []
 
 
 def test_a_file_that_needs_a_replaced_base_is_made_to_stand_alone(bucket):
@@ -340,6 +340,6 @@ def test_the_distributed_plugin_saves_into_a_bucket(bucket):
         dcp.load(found, storage_reader=Reader(url))
         assert_same_tensors(found, state)
         assert_same_tensors(package.load(url), state)
-        assert len(bucket.keys()) == 2
+        assert len(bucket.names()) == 2
     with pytest.raises(dcp.CheckpointException, match="holds a checkpoint already"):
         dcp.save(state, storage_writer=Writer(url, overwrite=False))

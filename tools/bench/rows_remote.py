@@ -10,6 +10,7 @@ import subprocess
 import sys
 import urllib.request
 from collections.abc import Callable, Iterator
+from types import ModuleType
 from typing import Any
 from unittest import mock
 
@@ -22,7 +23,7 @@ ROOT = HERE.parents[1]
 BUCKET = "s3://bench"
 
 
-def servers() -> Any:
+def servers() -> ModuleType:
     sys.path.append(str(ROOT / "tests/peers"))
     return importlib.import_module("remote_servers")
 
