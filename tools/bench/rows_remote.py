@@ -85,7 +85,7 @@ def traffic(bench: Bench, command: Command) -> tuple[int, int]:
 def remote_looks(bench: Bench) -> None:
     with slow_bucket(bench):
         bench.run(Command(f"tensorctl convert {F32} slow/bench/f32.tckpt"))
-        write_safetensors(bench.folder / "many.safetensors", 2000, 100_000)
+        write_safetensors(bench.folder / "many.safetensors", 2000, 99_000)
         bench.run(Command("tensorctl convert many.safetensors slow/bench/shards/ --shard-size 1000000"))
         shards = len(list(bench.folder.glob("slow/bench/shards/*.safetensors")))
         tensors = json.loads(bench.run(Command(f"tensorctl inspect {F32} --json")))["tensors"]

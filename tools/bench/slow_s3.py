@@ -17,7 +17,7 @@ import uuid
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-from urllib.parse import parse_qsl, unquote
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 LATENCY_SECONDS = 0.03
 BYTES_PER_SECOND = 25e6
@@ -47,7 +47,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
         with counting:
             counts["requests"] += 1
         time.sleep(LATENCY_SECONDS)
-        path, _, query = self.path.partition("?")
+        _, _, path, query, _ = urlsplit(self.path)
         return Path(unquote(path).lstrip("/")), dict(parse_qsl(query, keep_blank_values=True))
 
     def answer(self, status: int, body: str = "", headers: dict[str, Any] | None = None) -> None:

@@ -243,6 +243,7 @@ class Transfer {
     if (line.starts_with("HTTP/")) {
       reply_.status = static_cast<int>(parse_count(line.substr(line.find(' ') + 1, 3)).value_or(0));
       reply_.headers.clear();
+      reply_.latency = Clock::now() - start_;
     } else if (const std::size_t colon = line.find(':'); colon != std::string_view::npos) {
       reply_.headers[lower_case(line.substr(0, colon))] = trimmed(line.substr(colon + 1));
     }
@@ -270,7 +271,8 @@ class Transfer {
   Handles handles_;
   curl_slist* header_lines_ = nullptr;
   std::array<char, CURL_ERROR_SIZE> error_text_{};
-  Clock::time_point last_motion_ = Clock::now();
+  Clock::time_point start_ = Clock::now();
+  Clock::time_point last_motion_ = start_;
   curl_off_t sent_bytes_ = 0;
   std::size_t header_bytes_ = 0;
   bool has_enough_ = false;

@@ -27,6 +27,8 @@ struct Reply {
   int status = 0;
   Headers headers{};
   std::string body{};
+  /// From the start of the request to the first line of the reply.
+  std::chrono::steady_clock::duration latency{};
   /// Why the reply did not arrive whole.
   std::string fault{};
   /// Trying again cannot help, as with a bad certificate.

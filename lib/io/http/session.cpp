@@ -8,6 +8,7 @@
 #include "core/fail.h"
 #include "io/http/documents.h"
 #include "io/read_hints.h"
+#include "pipeline/pipeline.h"
 
 namespace tensorctl::http {
 namespace {
@@ -18,6 +19,12 @@ constexpr milliseconds first_pause(50);
 constexpr milliseconds longest_pause(5000);
 /// A host that has never answered is more likely mistyped than busy.
 constexpr milliseconds patience_with_strangers(2000);
+
+// A server that answers this soon gets few connections, until many downloads in a row are less than fast.
+constexpr milliseconds near_latency(25);
+constexpr milliseconds fast_latency(10);
+constexpr double fast_bytes_per_second = 100e6;
+constexpr unsigned most_slow_downloads = 12;
 
 bool is_worth_retrying(const Reply& reply) {
   if (reply.wants_retry || !reply.fault.empty()) return true;
@@ -88,6 +95,7 @@ Reply Session::insist(const std::function<Reply()>& attempt, const std::atomic<b
     require_wanted();
     Reply reply = attempt();
     if (reply.status != 0) has_heard_ = true;
+    if (reply.status != 0 && reply.latency < near_latency) is_near_ = true;
     if (!is_worth_retrying(reply)) return reply;
     require_wanted();
     if (reply.is_fault_lasting) throw Error(ErrorCode::io, describe(reply), network_error_number);
@@ -107,6 +115,27 @@ Reply Session::insist(const std::function<Reply()>& attempt, const std::atomic<b
     for (; Clock::now() < next; require_wanted())
       std::this_thread::sleep_until(std::min(next, Clock::now() + first_pause));
     pause = std::min(2 * pause, longest_pause);
+  }
+}
+
+unsigned Session::useful_connections() const {
+  if (!is_near_ || wide_downloads_left_ != 0) return settings_.connections;
+  return std::min(settings_.connections, std::max(4U, 2 * thread_count(0)));
+}
+
+void Session::note_download(std::uint64_t byte_size, Clock::duration spent, unsigned connections) const {
+  const bool is_slow = static_cast<double>(byte_size) <
+                       fast_bytes_per_second * std::chrono::duration<double>(spent - fast_latency).count();
+  const std::lock_guard lock(mutex_);
+  if (wide_downloads_left_ != 0) {
+    --wide_downloads_left_;
+  } else if (connections != settings_.connections) {
+    // Among many, each is slow. So few are tried again now and then, in case the slowness was a passing one.
+    slow_downloads_ = is_slow ? slow_downloads_ + 1 : 0;
+    if (slow_downloads_ < most_slow_downloads) return;
+    slow_downloads_ = 0;
+    wide_downloads_left_ = wide_spell_;
+    wide_spell_ *= 8;
   }
 }
 

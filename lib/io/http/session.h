@@ -21,13 +21,24 @@ class Session {
   [[nodiscard]] Reply insist(const std::function<Reply()>& attempt,
                              const std::atomic<bool>* is_cancelled = nullptr) const;
 
- private:
   using Clock = std::chrono::steady_clock;
 
+  /// Many connections hide latency and the limit of each. For a server that has neither, they only cost CPU time.
+  [[nodiscard]] unsigned useful_connections() const;
+  /// `connections` is what useful_connections() was when it began.
+  void note_download(std::uint64_t byte_size, Clock::duration spent, unsigned connections) const;
+
+ private:
   [[noreturn]] void give_up(const Reply& reply, int tries, Clock::duration spent) const;
 
   Settings settings_;
   mutable std::atomic<bool> has_heard_ = false;
+  mutable std::atomic<bool> is_near_ = false;
+  /// The downloads in a row that were slow.
+  mutable unsigned slow_downloads_ = 0;
+  /// How many more use all connections, and how many will the next time.
+  mutable std::atomic<std::uint64_t> wide_downloads_left_ = 0;
+  mutable std::uint64_t wide_spell_ = 32;
   mutable std::mutex mutex_;
   /// For a while after giving up, requests fail at once. Otherwise each tensor of a model would wait in its turn.
   mutable std::optional<Error> given_up_;

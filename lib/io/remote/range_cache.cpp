@@ -5,6 +5,7 @@
 #include <cstring>
 #include <thread>
 
+#include "core/checked.h"
 #include "io/http/per_process.h"
 #include "io/read_hints.h"
 
@@ -12,6 +13,11 @@ namespace tensorctl::remote {
 namespace {
 
 constexpr std::uint64_t request_bytes = 4 << 20;
+// Few connections make larger ones.
+constexpr std::uint64_t largest_request_bytes = 16 << 20;
+constexpr std::uint64_t bytes_in_flight = 64 << 20;
+// At most one byte in this many of a request was here already.
+constexpr std::uint64_t repeated_share = 64;
 // The first requests of a scan are smaller, so that a few MiB also spread over connections.
 constexpr std::uint64_t early_request_bytes = 1 << 20;
 constexpr std::size_t early_requests = 8;
@@ -31,7 +37,8 @@ constexpr std::uint64_t largest_demand_bytes = 16 << 20;
 constexpr std::uint64_t misses_of_a_run = 3;
 constexpr std::uint64_t most_followed_bytes = 64 << 20;
 
-constexpr std::size_t most_spare_buffers = 4;
+constexpr std::uint64_t buffer_step_bytes = 512 << 10;
+constexpr std::uint64_t most_spare_bytes = 32 << 20;
 
 }  // namespace
 
@@ -92,17 +99,38 @@ void RangeCache::announce(const RangeSource& source, std::uint64_t offset, std::
   queue(file_of(source), offset, offset + byte_size);
 }
 
+/// The request before `offset`, if it has not begun and could go on to `end`.
+RangeCache::RangePtr RangeCache::find_growing(const File& file, std::uint64_t offset, std::uint64_t end) const {
+  const auto after = file.ranges.lower_bound(offset);
+  if (after == file.ranges.begin()) return nullptr;
+  const RangePtr& before = std::prev(after)->second;
+  const std::uint64_t most_bytes =
+      waiting_.size() + fetching_ < early_requests
+          ? early_request_bytes + largest_gap_bytes
+          : std::clamp(bytes_in_flight / most_workers_, request_bytes, largest_request_bytes);
+  const bool can_grow = before->stage == Stage::queued && before->end() <= offset &&
+                        offset - before->end() <= largest_gap_bytes && end - before->offset <= most_bytes;
+  return can_grow ? before : nullptr;
+}
+
 void RangeCache::queue(File& file, std::uint64_t offset, std::uint64_t end) {
+  most_workers_ = file.source->session().useful_connections();
   while (offset < end) {
     RangePtr range = find(file, offset);
+    // A scrap, such as a tensor's first bytes from an earlier look, would split a request in two.
+    if (range && range->stage == Stage::held && range->size <= largest_gap_bytes) {
+      const RangePtr growing = find_growing(file, range->offset, std::max(end, range->end()));
+      if (growing && growing->repeated_bytes + range->size <= growing->size / repeated_share) {
+        growing->repeated_bytes += range->size;
+        drop(std::exchange(range, nullptr));
+      }
+    }
     if (!range) {
       const auto next = file.ranges.upper_bound(offset);
       const std::uint64_t until =
           std::min({end, offset + request_bytes, next == file.ranges.end() ? end : next->first});
-      const std::uint64_t most = waiting_.size() + fetching_ < early_requests ? early_request_bytes : request_bytes;
-      if (next != file.ranges.begin()) range = std::prev(next)->second;
-      if (range && range->stage == Stage::queued && offset - range->end() <= largest_gap_bytes &&
-          until - range->offset <= most + largest_gap_bytes && until - range->offset <= request_bytes) {
+      range = find_growing(file, offset, until);
+      if (range) {
         range->size = until - range->offset;
       } else {
         range = waiting_.emplace_back(add(file, offset, until, true));
@@ -113,7 +141,6 @@ void RangeCache::queue(File& file, std::uint64_t offset, std::uint64_t end) {
     renew(*range, count);
     offset += count;
   }
-  most_workers_ = file.source->settings().connections;
   start_workers();
 }
 
@@ -229,7 +256,7 @@ void RangeCache::start_workers() {
 
 void RangeCache::work() {
   Lock lock(mutex_);
-  while (!waiting_.empty()) {
+  while (!waiting_.empty() && workers_ <= most_workers_) {
     const RangePtr range = waiting_.front();
     if (range->stage != Stage::queued) {
       waiting_.pop_front();
@@ -251,17 +278,16 @@ void RangeCache::work() {
 }
 
 void RangeCache::allocate(Range& range) {
-  const bool is_full_size = range.size > request_bytes / 4 * 3 && range.size <= request_bytes;
-  if (is_full_size && !spare_.empty()) {
-    range.memory = std::move(spare_.back());
-    spare_.pop_back();
+  const auto fitting = std::find_if(spare_.begin(), spare_.end(), [&](const std::shared_ptr<Buffer>& spare) {
+    return spare->capacity() >= range.size && spare->capacity() <= range.size + range.size / 2;
+  });
+  if (fitting != spare_.end()) {
+    range.memory = *fitting;
+    spare_.erase(fitting);
   } else {
     auto memory = std::make_shared<Buffer>();
-    if (range.size < least_demand_bytes) {
-      memory->resize(range.size);
-    } else {
-      memory->resize_in_pages(is_full_size ? request_bytes : range.size);
-    }
+    memory->resize_in_pages(range.size +
+                            (range.size < early_request_bytes ? 0 : gap_to_multiple(range.size, buffer_step_bytes)));
     range.memory = std::move(memory);
   }
   (range.is_announced ? announced_memory_ : demanded_memory_) += range.memory->bytes().size();
@@ -286,6 +312,7 @@ void RangeCache::fetch(const RangePtr& range, Lock& lock) {
   range->failure = failure;
   // Those who wait get the error. A later read tries again.
   if (failure) drop(range);
+  most_workers_ = file.source->session().useful_connections();
   --fetching_;
   --file.users;
   has_changed_.notify_all();
@@ -333,7 +360,7 @@ void RangeCache::evict(const RangePtr& range, Lock& lock) {
 /// Without room on the disk, the bytes are fetched again.
 bool RangeCache::write_to_spool(const Range& range, Lock& lock) {
   File& file = *range.file;
-  const http::Settings& settings = file.source->settings();
+  const http::Settings& settings = file.source->session().settings();
   if (spooled_bytes_ + range.size > settings.spool_bytes) return false;
   try {
     if (!file.spool) file.spool = std::make_shared<Spool>(settings.temporary_folder);
@@ -360,8 +387,11 @@ void RangeCache::release(Range& range) {
   if (!range.memory) return;
   const std::size_t byte_size = range.memory->bytes().size();
   (range.is_announced ? announced_memory_ : demanded_memory_) -= byte_size;
-  if (byte_size == request_bytes && range.memory.use_count() == 1 && spare_.size() < most_spare_buffers)
-    spare_.push_back(range.memory);
+  if (byte_size >= early_request_bytes && range.memory.use_count() == 1) {
+    spare_.insert(spare_.begin(), range.memory);
+    std::uint64_t total = 0;
+    std::erase_if(spare_, [&](const auto& spare) { return (total += spare->capacity()) > most_spare_bytes; });
+  }
   range.memory = nullptr;
 }
 

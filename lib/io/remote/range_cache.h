@@ -12,7 +12,7 @@
 #include <optional>
 
 #include "core/buffer.h"
-#include "io/http/settings.h"
+#include "io/http/session.h"
 #include "io/remote/spool.h"
 
 namespace tensorctl::remote {
@@ -26,7 +26,7 @@ class RangeSource {
   virtual ~RangeSource() = default;
 
   [[nodiscard]] virtual std::uint64_t byte_size() const = 0;
-  [[nodiscard]] virtual const http::Settings& settings() const = 0;
+  [[nodiscard]] virtual const http::Session& session() const = 0;
   /// Called on many threads. Throws Error.
   virtual void fetch(std::uint64_t offset, MutableBytes into, const std::atomic<bool>& is_cancelled) const = 0;
   /// True if it will ask for bytes before `end` once more.
@@ -72,6 +72,8 @@ class RangeCache {
     std::uint64_t first_position = 0;
     std::uint64_t last_position = 0;
     Clock::time_point last_grown{};
+    /// Those that were here already, and are fetched again to save a request.
+    std::uint64_t repeated_bytes = 0;
     /// Shared with whoever is copying from it.
     std::shared_ptr<Buffer> memory{};
     std::exception_ptr failure{};
@@ -100,6 +102,7 @@ class RangeCache {
   RangePtr add(File& file, std::uint64_t offset, std::uint64_t end, bool is_announced);
   RangePtr add_demanded(File& file, std::uint64_t offset, std::uint64_t end);
   void queue(File& file, std::uint64_t offset, std::uint64_t end);
+  [[nodiscard]] RangePtr find_growing(const File& file, std::uint64_t offset, std::uint64_t end) const;
   void renew(Range& range, std::uint64_t byte_size);
   void follow_run(File& file, std::uint64_t offset, std::uint64_t end);
   void copy(const RangePtr& range, std::uint64_t offset, MutableBytes into, Lock& lock);

@@ -179,13 +179,16 @@ void RemoteFile::fetch(std::uint64_t offset, MutableBytes into, const std::atomi
       return count == bytes.size();
     };
     http::Reply reply = store_->get(name_, std::move(request));
-    if (filled == into.size()) return http::Reply{.status = 206};
+    if (filled == into.size()) return http::Reply{.status = 206, .latency = reply.latency};
     if (reply.is_success()) reply.fault = "the reply ended before its range did";
     reply.made_progress = filled != before;
     return reply;
   };
+  const unsigned connections = session().useful_connections();
+  const auto start = http::Session::Clock::now();
   const http::Reply reply = store_->session().insist(attempt, &is_cancelled);
-  if (reply.is_success()) return;
+  if (reply.is_success())
+    return store_->session().note_download(into.size(), http::Session::Clock::now() - start, connections);
   if (reply.status == 412 || reply.status == 416) fail_changed();
   // The file was there, so no refusal means that the checkpoint lacks it.
   throw Error(ErrorCode::io, store_->refusal(reply).detail(), network_error_number);

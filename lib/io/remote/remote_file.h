@@ -30,7 +30,7 @@ class RemoteFile final : public Storage, private RangeSource {
   void do_read(std::uint64_t offset, MutableBytes into) const override;
 
   [[nodiscard]] std::uint64_t byte_size() const override { return size(); }
-  [[nodiscard]] const http::Settings& settings() const override { return store_->session().settings(); }
+  [[nodiscard]] const http::Session& session() const override { return store_->session(); }
   void fetch(std::uint64_t offset, MutableBytes into, const std::atomic<bool>& is_cancelled) const override;
   [[nodiscard]] bool comes_back_to(std::uint64_t end) const override;
 
