@@ -22,8 +22,10 @@ class Conversion {
   Conversion(const Location& output, const ConvertOptions& options)
       : output_(output),
         options_(options),
-        transaction_(output.store()->begin(
-            {.overwrite = options.save.overwrite, .sync = options.save.sync, .dry_run = options.dry_run})) {}
+        transaction_(output.store()->begin({.overwrite = options.save.overwrite,
+                                            .sync = options.save.sync,
+                                            .dry_run = options.dry_run,
+                                            .will_preview = options.check})) {}
 
   ConvertReport run(Checkpoint checkpoint) && {
     report_.input_format = checkpoint.origin.format;
@@ -52,7 +54,7 @@ class Conversion {
       config != plan_.configs.end() ? copier.write_config(name, config->second) : copier.copy_companion(name);
     }
     refuse_losses(report_.losses, options_);
-    for (const std::string& name : plan_.copied_weights) copier.copy_weights(name);
+    for (const std::string& name : plan_.training_state) copier.copy_weights(name);
     for (WeightsOutput& weights : plan_.weights) weights.write(*transaction_, cast_error_);
     if (ends_with_index) copier.copy_as_entry(std::string(pipeline_index_name));
     refuse_losses(report_.losses, options_);
