@@ -40,17 +40,18 @@ namespace tensorctl {
 namespace weights {
 namespace {
 
-constexpr std::array compiled{
+constexpr std::array compiled {
 #if defined(__x86_64__) && (HWY_TARGETS & HWY_AVX3)
-    N_AVX3::table("avx512"),
+  N_AVX3::table("avx512"),
 #endif
 #if defined(__x86_64__) && (HWY_TARGETS & HWY_AVX2)
-    N_AVX2::table("avx2"),
+      N_AVX2::table("avx2"),
 #endif
 #if defined(__x86_64__) && (HWY_TARGETS & HWY_SSE4)
-    N_SSE4::table("sse4"),
+      N_SSE4::table("sse4"),
 #endif
-    HWY_STATIC_DISPATCH(table)("baseline")};
+      HWY_STATIC_DISPATCH(table)("baseline")
+};
 
 }  // namespace
 }  // namespace weights

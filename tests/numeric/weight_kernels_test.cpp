@@ -108,7 +108,8 @@ TEST_CASE("weight kernels: groups are scaled as by scalar code, in runs and scat
     for (const std::size_t count : code_counts) {
       for (const std::size_t group_size : {1U, 16U, 24U, 128U}) {
         for (const bool is_affine : {false, true}) {
-          const GroupTerms terms{scales.data(), is_affine ? zeros.data() : nullptr, is_affine ? biases.data() : nullptr};
+          const GroupTerms terms{scales.data(), is_affine ? zeros.data() : nullptr,
+                                 is_affine ? biases.data() : nullptr};
           std::vector<float> in_runs = random_weights(count, count);
           in_runs.front() = -0.0F;
           std::vector<float> scattered = in_runs;
@@ -117,7 +118,8 @@ TEST_CASE("weight kernels: groups are scaled as by scalar code, in runs and scat
           for (const float value : in_runs) {
             const std::size_t group = groups.size() / group_size;
             groups.push_back(static_cast<std::int32_t>(group));
-            expected.push_back(is_affine ? (value - zeros[group]) * scales[group] + biases[group] : value * scales[group]);
+            expected.push_back(is_affine ? (value - zeros[group]) * scales[group] + biases[group]
+                                         : value * scales[group]);
           }
           set->scale_runs(in_runs.data(), count, group_size, terms);
           set->scale_scattered(scattered.data(), count, groups.data(), terms);

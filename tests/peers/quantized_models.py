@@ -31,9 +31,13 @@ class Model:
 
 def packed(fields, bits, dtype=torch.int32):
     """Each row as a little-endian bit stream."""
-    stream = (fields.to(torch.uint8).numpy()[..., None] >> np.arange(bits, dtype="u1") & 1).reshape(*fields.shape[:-1], -1)
+    stream = (fields.to(torch.uint8).numpy()[..., None] >> np.arange(bits, dtype="u1") & 1).reshape(
+        *fields.shape[:-1], -1
+    )
     padding = [(0, 0)] * (stream.ndim - 1) + [(0, -stream.shape[-1] % (8 * dtype.itemsize))]
-    return torch.from_numpy(np.ascontiguousarray(np.packbits(np.pad(stream, padding), axis=-1, bitorder="little"))).view(dtype)
+    return torch.from_numpy(
+        np.ascontiguousarray(np.packbits(np.pad(stream, padding), axis=-1, bitorder="little"))
+    ).view(dtype)
 
 
 def spread(grid, shape, block_rows, block_columns):
@@ -104,7 +108,12 @@ def gptq(rows, columns, bits=4, is_reordered=False):
     codes, zeros = torch.randint(1 << bits, (rows, columns)), torch.randint(1, 1 << bits, (columns // 32, rows))
     scale = scales(columns // 32, rows, dtype=torch.float16)
     groups = (torch.randperm(columns) if is_reordered else torch.arange(columns)) // 32
-    parts = {"qweight": packed(codes, bits).T, "qzeros": packed(zeros - 1, bits), "scales": scale, "g_idx": groups.int()}
+    parts = {
+        "qweight": packed(codes, bits).T,
+        "qzeros": packed(zeros - 1, bits),
+        "scales": scale,
+        "g_idx": groups.int(),
+    }
     config = {"quant_method": "gptq", "bits": bits, "group_size": 32, "desc_act": is_reordered}
     return Model(config, parts, (codes - zeros[groups].T) * scale[groups].T.float())
 

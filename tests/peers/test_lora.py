@@ -8,14 +8,13 @@ from pathlib import Path
 
 import peft
 import pytest
+import tensorctl as package
 import torch
 import transformers
 from helpers import download_model, hashes, report, tensorctl
 from quantized_models import SCHEMES
 from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM
-
-import tensorctl as package
 
 TOKENS = torch.tensor([[1, 7, 2, 19, 5, 3]])
 
@@ -67,7 +66,10 @@ ENDS = ["embed_tokens", "lm_head"]
 CASES = {
     "all linear": ({}, {"target_modules": "all-linear"}),
     "rslora": ({}, {"use_rslora": True}),
-    "patterns": ({}, {"rank_pattern": {"v_proj": 5}, "alpha_pattern": {r"layers\.1.*q_proj": 1, "q_proj": 7, "proj": 99}}),
+    "patterns": (
+        {},
+        {"rank_pattern": {"v_proj": 5}, "alpha_pattern": {r"layers\.1.*q_proj": 1, "q_proj": 7, "proj": 99}},
+    ),
     "dora": ({}, {"use_dora": True, "target_modules": ["q_proj", "down_proj", "embed_tokens"]}),
     "both ends": ({}, {"target_modules": ENDS}),
     "bias of B": ({}, {"lora_bias": True}),
@@ -143,7 +145,11 @@ def test_a_new_head_gets_its_labels():
 @pytest.mark.parametrize("use_dora", [False, True])
 def test_convolutions_and_a_matrix_of_many_pieces(use_dora):
     torch.manual_seed(0)
-    layers = {"wide": torch.nn.Linear(777, 701), "table": torch.nn.Embedding(1500, 210), "conv": torch.nn.Conv2d(5, 6, 3)}
+    layers = {
+        "wide": torch.nn.Linear(777, 701),
+        "table": torch.nn.Embedding(1500, 210),
+        "conv": torch.nn.Conv2d(5, 6, 3),
+    }
     model = torch.nn.ModuleDict(layers)
     save_file(model.state_dict(), "base.safetensors")
     expected = save_adapter(model, target_modules=list(layers), use_dora=use_dora).merge_and_unload().state_dict()
@@ -158,11 +164,16 @@ def test_strengths_add_up_and_round_once():
         save_adapter(model, name)
     name = "model.layers.1.self_attn.q_proj"
     a, b = (load_file(f"{each}/adapter_model.safetensors") for each in "ab")
-    update = [5 / 3 * each[f"base_model.model.{name}.lora_B.weight"] @ each[f"base_model.model.{name}.lora_A.weight"] for each in (a, b)]
+    update = [
+        5 / 3 * each[f"base_model.model.{name}.lora_B.weight"] @ each[f"base_model.model.{name}.lora_A.weight"]
+        for each in (a, b)
+    ]
     flags = ("--lora", "a", "--lora", "b/adapter_model.safetensors", "--lora-strength", "0.5,-2")
     tensorctl("convert", "base", "exact/", *flags, "--cast", "f32")
     exact = load_file("exact/model.safetensors")[f"{name}.weight"]
-    torch.testing.assert_close(exact, model.state_dict()[f"{name}.weight"] + 0.5 * update[0] - 2 * update[1], atol=1e-7, rtol=1e-6)
+    torch.testing.assert_close(
+        exact, model.state_dict()[f"{name}.weight"] + 0.5 * update[0] - 2 * update[1], atol=1e-7, rtol=1e-6
+    )
     tensorctl("convert", "base", "rounded/", *flags)
     assert load_file("rounded/model.safetensors")[f"{name}.weight"].equal(exact.bfloat16())
     package.convert("base", "python/", lora={"a": 0.5, "b": -2})
@@ -241,7 +252,10 @@ def test_bad_adapters_are_refused_by_name():
 
 def test_single_files():
     torch.manual_seed(0)
-    base = {"model.diffusion_model.block_0.to_q.weight": torch.randn(6, 4), "model.diffusion_model.conv.weight": torch.randn(6, 4, 1, 1)}
+    base = {
+        "model.diffusion_model.block_0.to_q.weight": torch.randn(6, 4),
+        "model.diffusion_model.conv.weight": torch.randn(6, 4, 1, 1),
+    }
     save_file(base, "base.safetensors")
     down, up = torch.randn(2, 4), torch.randn(6, 2)
 
@@ -250,10 +264,15 @@ def test_single_files():
 
     def merge(tensors, metadata=None, status=0):
         save_file(tensors, "lora.safetensors", metadata)
-        return tensorctl("convert", "base.safetensors", "out.safetensors", "--force", "--lora", "lora.safetensors", status=status).stderr
+        return tensorctl(
+            "convert", "base.safetensors", "out.safetensors", "--force", "--lora", "lora.safetensors", status=status
+        ).stderr
 
     def assert_scales(*scales):
-        expected = {name: weight + scale * (up @ down).reshape(weight.shape) for (name, weight), scale in zip(base.items(), scales, strict=True)}
+        expected = {
+            name: weight + scale * (up @ down).reshape(weight.shape)
+            for (name, weight), scale in zip(base.items(), scales, strict=True)
+        }
         torch.testing.assert_close(load_file("out.safetensors"), expected)
 
     kohya = pair("lora_unet_block_0_to_q") | pair("lora_unet_conv") | {"lora_unet_conv.alpha": torch.tensor(8)}
@@ -276,7 +295,10 @@ def test_a_kohya_file_reaches_the_components_of_a_pipeline():
         Path("pipeline", component, "config.json").write_text("{}")
         save_file({"a.b.weight": torch.zeros(2, 2)}, f"pipeline/{component}/model.safetensors")
         if prefix:
-            adapter |= {f"{prefix}_a_b.lora_down.weight": torch.ones(1, 2), f"{prefix}_a_b.lora_up.weight": torch.full((2, 1), float(len(component)))}
+            adapter |= {
+                f"{prefix}_a_b.lora_down.weight": torch.ones(1, 2),
+                f"{prefix}_a_b.lora_up.weight": torch.full((2, 1), float(len(component))),
+            }
     save_file(adapter, "lora.safetensors")
     tensorctl("convert", "pipeline", "out/", "--lora", "lora.safetensors", "--strict")
     found = [load_file(f"out/{name}/model.safetensors")["a.b.weight"][0, 0] for name in ("unet", "text_encoder", "vae")]
@@ -301,7 +323,9 @@ def test_smollm2_with_a_trained_adapter_has_pefts_logits():
     tensorctl("convert", base, "exact/", "--lora", "adapter", "--cast", "f32")
     torch.testing.assert_close(logits(loaded("exact")), logits(tuned), atol=1e-3, rtol=0)
     tensorctl("convert", base, "ours/", "--lora", "adapter")
-    peft.PeftModel.from_pretrained(AutoModelForCausalLM.from_pretrained(base), "adapter").merge_and_unload().save_pretrained("theirs")
+    peft.PeftModel.from_pretrained(
+        AutoModelForCausalLM.from_pretrained(base), "adapter"
+    ).merge_and_unload().save_pretrained("theirs")
     # Sums in another order move a few values to the neighbouring bf16.
     tensorctl("diff", "ours", "theirs", "--rtol", 2**-7, "--atol", 1e-8)
     differences = report("diff", "ours", "theirs", "--allow", "changed")

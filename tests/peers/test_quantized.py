@@ -7,12 +7,11 @@ import subprocess
 from pathlib import Path
 
 import pytest
+import tensorctl as package
 import torch
 from helpers import BIN, assert_same_tensors, download_model, hashes, peak_mib, report, tensorctl
 from quantized_models import SCHEMES, bytes_of
 from safetensors.torch import load_file, save_file
-
-import tensorctl as package
 
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -120,7 +119,9 @@ def test_random_damage_ends_in_a_result_or_an_error():
         dtype = choose([model.parts[name].dtype] * 4 + [torch.uint8, torch.int32, torch.float64, torch.bool])
         model.parts[name] = torch.ones(shape[: choose([-1, -1, -1, 0, 1, 9])]).to(dtype)
         model.save()
-        done = subprocess.run([BIN / "tensorctl", "inspect", "quantized", "--dequantize", "--hash"], capture_output=True, check=False)
+        done = subprocess.run(
+            [BIN / "tensorctl", "inspect", "quantized", "--dequantize", "--hash"], capture_output=True, check=False
+        )
         assert done.returncode in (0, 2), (scheme, name, shape, dtype)
         shutil.rmtree("quantized")
 
@@ -135,7 +136,9 @@ def test_plain_weights_stay_and_bare_fp8_is_widened():
     tensors = {"a.weight": torch.randn(4, 4).to(torch.float8_e4m3fn), "a.bias": torch.randn(4).half()}
     tensors |= {"ids": torch.arange(4)[None], "key_norm.scale": torch.ones(4).half()}
     save_file(tensors, "bare.safetensors")
-    assert_same_tensors(package.load("bare.safetensors", "torch", dequantize=True), tensors | {"a.weight": tensors["a.weight"].half()})
+    assert_same_tensors(
+        package.load("bare.safetensors", "torch", dequantize=True), tensors | {"a.weight": tensors["a.weight"].half()}
+    )
 
 
 def test_every_command_takes_the_flag():
@@ -178,7 +181,12 @@ def test_python_takes_it_too():
         assert opened.get_slice("proj.weight")[5:9, 3].equal(expected[5:9, 3])
     package.convert("quantized", "plain/", dequantize=True)
     (group,) = package.inspect("quantized").quantization.groups
-    assert (group.scheme, group.codes, group.weights, group.bits_per_weight) == ("awq", "int4 in groups of 32", 1, 4.625)
+    assert (group.scheme, group.codes, group.weights, group.bits_per_weight) == (
+        "awq",
+        "int4 in groups of 32",
+        1,
+        4.625,
+    )
     assert package.inspect("quantized", dequantize=True).parameters == expected.numel() + 8
     assert package.diff("plain", "quantized").suggests_dequantizing
     assert package.diff("plain", "quantized", dequantize=True).equal
@@ -210,7 +218,9 @@ def test_a_state_dict_keeps_its_tree():
     torch.save(load_file("quantized/model.safetensors"), "quantized/pytorch_model.bin")
     Path("quantized/model.safetensors").unlink()
     tensorctl("convert", "quantized", "plain.pt", "--dequantize")
-    assert_same_tensors(torch.load("plain.pt"), {"proj.weight": model.weight.bfloat16(), "norm.weight": torch.ones(8).bfloat16()})
+    assert_same_tensors(
+        torch.load("plain.pt"), {"proj.weight": model.weight.bfloat16(), "norm.weight": torch.ones(8).bfloat16()}
+    )
 
 
 @pytest.mark.parametrize("has_main", [False, True])
@@ -249,7 +259,9 @@ def test_smollm2_from_bitsandbytes_has_its_logits(settings):
 
     config = BitsAndBytesConfig(load_in_4bit=True, **settings)
     source = download_model(SMOLLM2)
-    AutoModelForCausalLM.from_pretrained(source, quantization_config=config, dtype=torch.bfloat16, device_map="cpu").save_pretrained("quantized")
+    AutoModelForCausalLM.from_pretrained(
+        source, quantization_config=config, dtype=torch.bfloat16, device_map="cpu"
+    ).save_pretrained("quantized")
     tensorctl("convert", "quantized", "plain/", "--dequantize")
     theirs = AutoModelForCausalLM.from_pretrained("quantized", device_map="cpu").dequantize()
     assert logits(AutoModelForCausalLM.from_pretrained("plain")).equal(logits(theirs))
@@ -288,4 +300,6 @@ def test_smollm2_from_compressed_tensors_has_its_logits(weights):
 
     assert report("inspect", "quantized")["quantization"]["groups"][0]["weights"] == 210
     tensorctl("convert", "quantized", "plain/", "--dequantize")
-    assert logits(AutoModelForCausalLM.from_pretrained("plain")).equal(logits(AutoModelForCausalLM.from_pretrained("quantized")))
+    assert logits(AutoModelForCausalLM.from_pretrained("plain")).equal(
+        logits(AutoModelForCausalLM.from_pretrained("quantized"))
+    )

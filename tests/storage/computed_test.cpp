@@ -37,7 +37,10 @@ TEST_CASE("computed storages: any range is a part of the whole, and hints and ch
                            .block_columns = 16};
   const LowRankUpdate by_columns{source(rows * 2), source(2 * columns), 2, 0.5, 0.7, source(columns), true};
   const LowRankUpdate by_rows{source(rows * 3), source(3 * columns), 3, 2, 1, source(rows)};
-  const StoragePtr merged = updated({dequantized(codes, DType::f32), DType::f32, rows, columns,
+  const StoragePtr merged = updated({dequantized(codes, DType::f32),
+                                     DType::f32,
+                                     rows,
+                                     columns,
                                      {by_columns, RowUpdate{{36, 2}, source(2 * columns)}, by_rows}},
                                     DType::bf16);
 

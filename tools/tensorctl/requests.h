@@ -8,6 +8,7 @@
 #include "tensorctl/diff.h"
 #include "tensorctl/error.h"
 #include "tensorctl/load.h"
+#include "tensorctl/quantized.h"
 #include "tensorctl/selection.h"
 
 namespace tensorctl::cli {
@@ -23,6 +24,13 @@ struct CommonFlags {
   bool json = false;
   bool quiet = false;
   unsigned threads = 0;
+  bool dequantize = false;
+
+  /// Loads an input, and dequantizes it if that was asked for. The selection is left to the caller.
+  [[nodiscard]] Checkpoint open(const std::string& path, const DequantizeOptions& options = {}) const {
+    Checkpoint checkpoint = tensorctl::load(path, load);
+    return dequantize ? tensorctl::dequantize(std::move(checkpoint), options) : std::move(checkpoint);
+  }
 };
 
 struct InspectCommand {
@@ -49,6 +57,8 @@ struct ConvertCommand {
   ConvertOptions options;
   std::vector<std::string> with{};
   bool replaces_tensors = false;
+  std::vector<std::string> adapters{};
+  std::vector<double> strengths{};
 };
 
 struct AverageCommand {

@@ -102,6 +102,10 @@ struct Origin {
   std::vector<ConfigEdit> config_edits{};
   /// How operations reach the folder's other parts, for the library's own use.
   std::shared_ptr<const ModelFolder> model_folder{};
+  /// The files of `folder` that no longer describe these weights, by name. convert() does not copy them.
+  std::vector<std::string> obsolete_companions{};
+  /// Files from elsewhere that convert() copies in the place of the companions of the same names.
+  std::vector<SourceFile> new_companions{};
 };
 
 /// Tensors, a graph and metadata, in any format. A loaded checkpoint is lazy: it has read the index and no weights.

@@ -89,6 +89,10 @@ struct ConvertReport {
   std::vector<std::string> config_changes{};
 };
 
+/// The dtype to ask of dequantize() and merge_lora() before a conversion with these options, so that each value is
+/// rounded only once. Nothing without a cast.
+[[nodiscard]] std::optional<DType> dtype_to_compute(const ConvertOptions& options);
+
 /// Writes the checkpoint in any format, in bounded memory. From a model folder to a folder, it also converts the
 /// components and copies the companions. `output` is a file, a folder (one that exists, or a path
 /// that ends in "/"), or "-" for standard output. It may be the file that the checkpoint was loaded from.

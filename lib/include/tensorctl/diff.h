@@ -146,6 +146,8 @@ struct DiffReport {
   std::vector<std::string> file_changes{};
   /// The training state and the alternatives of a folder.
   std::vector<std::string> not_compared{};
+  /// True where tensors differ and a side has quantized weights, whose codes say little until they are dequantized.
+  bool suggests_dequantizing = false;
 };
 
 /// Compares in bounded memory. The components of a model folder take part as "COMPONENT.TENSOR". Throws Error:

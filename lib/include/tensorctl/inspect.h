@@ -11,6 +11,7 @@
 
 #include "tensorctl/checkpoint.h"
 #include "tensorctl/part_role.h"
+#include "tensorctl/quantized.h"
 #include "tensorctl/roles.h"
 #include "tensorctl/statistics.h"
 
@@ -126,6 +127,9 @@ struct InspectReport {
   /// Where a folder was opened: all that lies below it. The figures above are those of its main part, or without one
   /// those of its components.
   std::vector<PartSummary> parts{};
+  /// For a model with quantized weights, where none of its tensors was left out. The figures above count the tensors as
+  /// they are stored.
+  std::optional<QuantizationSummary> quantization{};
 };
 
 /// Throws what reading throws.

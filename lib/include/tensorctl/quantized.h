@@ -53,8 +53,8 @@ struct QuantizationSummary {
   std::string problem{};
 };
 
-/// Nothing unless the checkpoint declares a scheme. It reads only the few bytes in which some schemes keep shapes.
-/// Throws Error: io.
+/// Nothing unless the checkpoint declares a scheme, or has codes without one. It reads only the few bytes in which some
+/// schemes keep shapes. Throws Error: io.
 [[nodiscard]] std::optional<QuantizationSummary> summarise_quantization(const Checkpoint& checkpoint);
 
 }  // namespace tensorctl

@@ -67,6 +67,8 @@ struct VerifyOptions {
   std::optional<Hashes> against{};
   /// Give the status of what was read, even where that is not everything.
   bool allow_unread = false;
+  /// Verify the weights that dequantize() gives. A missing or misshapen scale is then damage.
+  bool dequantize = false;
 };
 
 struct NonFiniteTensor {

@@ -1,4 +1,5 @@
-// Turns the codes of quantized weights into numbers. Part of weight_kernels.cpp, compiled once for each instruction set.
+// Turns the codes of quantized weights into numbers. Part of weight_kernels.cpp, compiled once for each instruction
+// set.
 
 constexpr hn::ScalableTag<float> floats;
 constexpr hn::Rebind<std::int32_t, decltype(floats)> integers;
@@ -42,7 +43,8 @@ HWY_INLINE void unpack_nibbles(const std::byte* from, std::byte* to, std::size_t
   constexpr hn::Rebind<std::uint8_t, decltype(pairs)> packed;
   transform<1, 2>(from, to, (count + 1) / 2, hn::Lanes(pairs), [=](const std::byte* input, std::byte* output) HWY_ATTR {
     const auto both = hn::PromoteTo(pairs, load(packed, input));
-    const auto spread = is_high_first ? hn::ShiftRight<4>(both) | hn::ShiftLeft<8>(both) : both | hn::ShiftLeft<4>(both);
+    const auto spread =
+        is_high_first ? hn::ShiftRight<4>(both) | hn::ShiftLeft<8>(both) : both | hn::ShiftLeft<4>(both);
     store(pairs, spread & hn::Set(pairs, 0x0F0F), output);
   });
 }

@@ -53,6 +53,7 @@ class Conversion {
       const auto config = plan_.configs.find(name);
       config != plan_.configs.end() ? copier.write_config(name, config->second) : copier.copy_companion(name);
     }
+    for (const auto& [name, source] : plan_.new_companions) copier.copy_new_companion(name, source);
     refuse_losses(report_.losses, options_);
     for (const std::string& name : plan_.training_state) copier.copy_weights(name);
     for (WeightsOutput& weights : plan_.weights) weights.write(*transaction_, cast_error_);
@@ -107,6 +108,13 @@ class Conversion {
 };
 
 }  // namespace
+
+std::optional<DType> dtype_to_compute(const ConvertOptions& options) {
+  if (!options.cast) return std::nullopt;
+  const bool is_16_bits = options.cast == DType::f16 || options.cast == DType::bf16;
+  const bool is_usual = options.save.rounding == RoundingMode::nearest_even && options.save.keep_precision.empty();
+  return is_16_bits && is_usual ? *options.cast : DType::f32;
+}
 
 ConvertReport convert(Checkpoint checkpoint, const Location& output, const ConvertOptions& options) {
   return Conversion(output, options).run(std::move(checkpoint));

@@ -10,6 +10,7 @@
 #include "core/fail.h"
 #include "core/names.h"
 #include "io/file_set.h"
+#include "io/origin_places.h"
 #include "ops/convert/format_fit.h"
 #include "ops/folder/components.h"
 #include "ops/folder/config_edits.h"
@@ -94,11 +95,28 @@ class FolderPlanner {
     if (has_main()) {
       plan_config(plan_.weights.emplace_back("", std::move(whole_), output_, options_));
     }
+    for (const WeightsOutput& weights : plan_.weights) exchange_companions(weights);
     for (std::size_t index = 0; index < options_.set_config.size(); ++index) {
       if (used_settings_.contains(index)) continue;
       fail(ErrorCode::invalid_argument, "there is no config in which to set {}{}",
            quote(options_.set_config[index].key),
            plan_.weights.back().name().empty() ? "" : "; start the key with the name of a component");
+    }
+  }
+
+  void exchange_companions(const WeightsOutput& weights) {
+    const Origin& origin = weights.checkpoint().origin;
+    const auto path_of = [&](const std::string& name) { return (Key(weights.name()) / name).generic_string(); };
+    for (const std::string& name : origin.obsolete_companions) {
+      std::erase(plan_.companions, path_of(name));
+      if (const Location old = *plan_.to / path_of(name); old.is_file())
+        report_.warnings.push_back(
+            text("{} does not describe the new weights, and should be removed", quote(old.label())));
+    }
+    for (const SourceFile& file : origin.new_companions) {
+      const std::string path = path_of(location_of(file).name());
+      std::erase(plan_.companions, path);
+      plan_.new_companions.insert_or_assign(path, location_of(file));
     }
   }
 

@@ -20,6 +20,8 @@ struct FolderPlan {
   std::vector<std::string> training_state;
   /// What is written instead of these companions.
   std::map<std::string, Value> configs;
+  /// Companions that come from elsewhere, such as an adapter's tokenizer.
+  std::map<std::string, Location> new_companions;
 };
 
 /// Adds to the report what is left out, and what changes in the configs. Reads no weights.

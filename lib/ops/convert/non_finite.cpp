@@ -4,6 +4,9 @@
 #include <algorithm>
 #include <atomic>
 #include <cstring>
+#include <deque>
+#include <unordered_map>
+#include <unordered_set>
 
 #include "core/format.h"
 #include "core/storages.h"
@@ -12,9 +15,6 @@
 #include "ops/measure/hashes.h"
 #include "tensorctl/roles.h"
 #include "tensorctl/text.h"
-#include <deque>
-#include <unordered_map>
-#include <unordered_set>
 
 namespace tensorctl {
 namespace {

@@ -24,6 +24,7 @@
 #include "ops/measure/hashes.h"
 #include "tensorctl/content.h"
 #include "tensorctl/indexed_slices.h"
+#include "tensorctl/quantized.h"
 
 namespace tensorctl {
 namespace {
@@ -354,6 +355,11 @@ DiffReport diff(Checkpoint a, Checkpoint b, const DiffOptions& options) {
   }
   if (!(options.max_relative_l2.value_or(0) >= 0))
     fail(ErrorCode::invalid_argument, "a distance cannot be negative or NaN");
+  const auto can_be_dequantized = [](const Checkpoint& side) {
+    const std::optional<QuantizationSummary> summary = summarise_quantization(side);
+    return summary && !summary->groups.empty();
+  };
+  const bool has_codes = can_be_dequantized(a) || can_be_dequantized(b);
   const FolderSide folder_a = open_side(a);
   const FolderSide folder_b = open_side(b);
   Selector selector(options.selection);
@@ -379,6 +385,7 @@ DiffReport diff(Checkpoint a, Checkpoint b, const DiffOptions& options) {
   note_folded_batch_norms(a, b, report);
   if (options.max_relative_l2) judge_by_distance(*options.max_relative_l2, report);
   give_verdict(a, b, options, report);
+  report.suggests_dequantizing = has_codes && !report.tensors.empty();
   return report;
 }
 

@@ -67,6 +67,7 @@ void write_fields(FieldSink& sink, const DiffReport& report, bool lists_matches)
   const std::optional<Rename>& rename = report.suggested_rename;
   sink.field_if(rename.has_value(), "suggested_rename",
                 rename ? std::optional(rename->pattern + "=" + rename->text) : std::nullopt);
+  sink.field_if(report.suggests_dequantizing, "suggests_dequantizing", report.suggests_dequantizing);
   sink.rows("tensors", "TensorDiff", report.tensors, [&](const TensorDiff& each) { write_difference(sink, each); });
   if (lists_matches) {
     sink.rows("matches", "TensorMatch", report.matches, [&](const TensorMatch& match) {

@@ -60,6 +60,19 @@ void write_graph(FieldSink& sink, const GraphSummary& graph) {
   sink.field("outputs", graph.outputs);
 }
 
+void write_quantization(FieldSink& sink, const QuantizationSummary& summary) {
+  sink.field("parameters", summary.problem.empty() ? std::optional(summary.parameters) : std::nullopt);
+  sink.rows("groups", "QuantizedGroup", summary.groups, [&](const QuantizedGroup& group) {
+    sink.field("scheme", group.scheme);
+    sink.field("codes", group.codes);
+    sink.field("weights", group.weights);
+    sink.field("parameters", group.parameters);
+    sink.field("bytes", group.bytes);
+    sink.field("bits_per_weight", group.bits_per_weight());
+  });
+  sink.field("problem", unless_empty(summary.problem));
+}
+
 void write_facts(FieldSink& sink, const ConfigFacts& facts) {
   if (facts.empty() && !sink.wants_every_field()) return;
   sink.key("config");
@@ -119,6 +132,7 @@ void write_fields(FieldSink& sink, const InspectReport& report) {
     sink.field("files", base.files);
   });
   write_facts(sink, report.config);
+  write_if_set(sink, "quantization", "QuantizationInfo", report.quantization, false, write_quantization);
   sink.rows("parts", "PartInfo", report.parts, [&](const PartSummary& part) { write_part(sink, part); });
   sink.field("globals", report.globals);
   sink.field("notes", report.notes);

@@ -137,6 +137,14 @@ std::vector<std::string> apply_edits(Value& config, std::span<const ConfigEdit> 
   return changes;
 }
 
+void edit_config(Origin& origin, std::span<const ConfigEdit> edits) {
+  origin.config_edits.insert(origin.config_edits.end(), edits.begin(), edits.end());
+  if (!origin.config || origin.config->get_if<Map>() == nullptr) return;
+  Value config = *origin.config;
+  apply_edits(config, edits);
+  origin.config = std::make_shared<const Value>(std::move(config));
+}
+
 bool differ_only_in_dtype(Value left, Value right) {
   for (Value* config : {&left, &right}) apply_edits(*config, dtype_edits(*config, DType::f32));
   return left == right;

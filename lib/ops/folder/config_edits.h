@@ -18,6 +18,9 @@ namespace tensorctl {
 /// Returns a printable line for each edit that changed something.
 std::vector<std::string> apply_edits(Value& config, std::span<const ConfigEdit> edits);
 
+/// Applies the edits to the origin's config, and keeps them for the config.json that convert() writes.
+void edit_config(Origin& origin, std::span<const ConfigEdit> edits);
+
 /// True if they are the same apart from their dtypes.
 [[nodiscard]] bool differ_only_in_dtype(Value left, Value right);
 

@@ -60,6 +60,10 @@ void FileCopier::copy_companion(const std::string& name) {
   if (!is_same_file(from_ / name, to_ / name)) settle(name, (from_ / name).open(), false);
 }
 
+void FileCopier::copy_new_companion(const std::string& name, const Location& source) {
+  settle(name, source.open(), (from_ / name).is_file() && holds(to_ / name, *(from_ / name).open()));
+}
+
 void FileCopier::write_config(const std::string& name, const Value& edited) {
   const Location target = to_ / name;
   const Value original = read_json_file(from_ / name, {});

@@ -20,6 +20,8 @@ class FileCopier {
 
   /// One that the output has in another version is kept, as a loss, unless the options replace it.
   void copy_companion(const std::string& name);
+  /// The same for a file from elsewhere. It also replaces a copy of the input's own.
+  void copy_new_companion(const std::string& name, const Location& source);
   /// The same for a config that has been `edited`. It also replaces an earlier output of the same config.
   void write_config(const std::string& name, const Value& edited);
   /// One that the output has in another version is replaced as weights are. Throws Error: exists.

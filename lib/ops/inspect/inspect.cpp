@@ -123,6 +123,7 @@ InspectReport inspect(const Checkpoint& checkpoint, const InspectOptions& option
   for (const auto& [dtype, totals] : report.dtypes)
     report.parameters = checked_add(report.parameters, totals.parameters);
   add_storage_totals(uses, report);
+  if (checkpoint.origin.left_out.empty()) report.quantization = summarise_quantization(checkpoint);
   if (options.hash || options.statistics) {
     check_expansion(checkpoint);
     add_digests(tensors, options, report);

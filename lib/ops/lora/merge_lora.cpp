@@ -77,6 +77,7 @@ class Merge {
       settle_ends(changes);
       put_whole_tensors(changes, given.strength);
       add_updates(changes, given.strength);
+      origin_.notes.push_back(text("merged {} of {}", count_text(changes.factors.size(), "module"), quote(label_)));
       if (token_count() != tokens_before) follow_vocabulary(folder, tokens_before);
     });
     add_origin(adapter.origin, origin_);
@@ -99,12 +100,8 @@ class Merge {
       }
       model_.add(std::move(tensor), no_limits);
     }
-    if (origin_.model_folder) {
-      // With this file beside it, transformers would take the output for an adapter.
-      auto folder = std::make_shared<ModelFolder>(*origin_.model_folder);
-      folder->obsolete.insert(folder->obsolete.end(), {std::string(peft_config_name), "adapter_model.safetensors", "adapter_model.bin"});
-      origin_.model_folder = std::move(folder);
-    }
+    // With this file beside it, transformers would take the output for an adapter.
+    origin_.obsolete_companions.emplace_back(peft_config_name);
     return std::move(model_);
   }
 
@@ -122,7 +119,8 @@ class Merge {
     const bool has_config = !place.is_standard_stream() && config.is_file();
     if (has_config && (has_peft_names || place.is_folder()))
       return read_peft_adapter(adapter, read_json_file(config, options_.load.limits), model_);
-    if (has_peft_names) fail(ErrorCode::not_found, "it lacks the {} that says how to scale its factors", peft_config_name);
+    if (has_peft_names)
+      fail(ErrorCode::not_found, "it lacks the {} that says how to scale its factors", peft_config_name);
     return read_single_file(adapter, model_);
   }
 
@@ -145,7 +143,8 @@ class Merge {
 
   PendingWeight& weight(const std::string& name) {
     PendingWeight* found = find_weight(name);
-    if (found == nullptr) fail(ErrorCode::invalid_argument, "the adapter is for another model: the base has no such tensor");
+    if (found == nullptr)
+      fail(ErrorCode::invalid_argument, "the adapter is for another model: the base has no such tensor");
     return *found;
   }
 
@@ -164,7 +163,8 @@ class Merge {
   void settle_ends(const Changes& changes) {
     if (embedding_.empty()) return;
     const std::set<std::string> targets = targets_of(changes);
-    if (const auto named = std::find_if(targets.begin(), targets.end(), is_output_embedding); head_.empty() && named != targets.end())
+    if (const auto named = std::find_if(targets.begin(), targets.end(), is_output_embedding);
+        head_.empty() && named != targets.end())
       head_ = *named;
     if (!targets.contains(head_) && !targets.contains(embedding_)) return;
 
@@ -182,7 +182,8 @@ class Merge {
     if (head_.empty()) return;
     if (!std::exchange(has_settled_ends_, true) && !are_ends_tied()) {
       // Some models store the tied tensor twice. Most leave the head out, and their configs may omit the default.
-      const bool is_tied = model_.find(head_) != nullptr ? is_said_tied && !pending_.contains(embedding_) && have_same_values(values_of(head_), values_of(embedding_))
+      const bool is_tied = model_.find(head_) != nullptr ? is_said_tied && !pending_.contains(embedding_) &&
+                                                               have_same_values(values_of(head_), values_of(embedding_))
                                                          : stated == nullptr || is_said_tied;
       if (is_tied) tied_to_.emplace(head_, owner_of(embedding_));
     }
@@ -191,7 +192,8 @@ class Merge {
     const WholeTensor* head = find_whole(changes, head_);
     const WholeTensor* embedding = find_whole(changes, embedding_);
     const bool were_saved_apart = !changes.keeps_ends_tied && (is_saved(head_) || is_saved(embedding_));
-    if (were_saved_apart || (head != nullptr && embedding != nullptr && !have_same_values(*head->values, *embedding->values)))
+    if (were_saved_apart ||
+        (head != nullptr && embedding != nullptr && !have_same_values(*head->values, *embedding->values)))
       part_ends();
   }
 
@@ -224,8 +226,10 @@ class Merge {
       if (!own.insert(owner_of(name)).second) continue;
       in_tensor(name, [&] {
         if (PendingWeight* old = find_weight(name)) {
-          if (replaced_.contains(owner_of(name)) && !have_same_values(old->exact(), values)) overwritten.push_back(name);
-          const bool counts_tokens = name == embedding_ || (!head_.empty() && module_of(name) == module_of(head_)) || name == "lm_head.bias" || name == "cls.predictions.bias";
+          if (replaced_.contains(owner_of(name)) && !have_same_values(old->exact(), values))
+            overwritten.push_back(name);
+          const bool counts_tokens = name == embedding_ || (!head_.empty() && module_of(name) == module_of(head_)) ||
+                                     name == "lm_head.bias" || name == "cls.predictions.bias";
           old->replace(values, counts_tokens || is_task_head(name));
         } else {
           if (model_.graph) fail(ErrorCode::unsupported, "the base's graph has no place for it");
@@ -249,17 +253,21 @@ class Merge {
       in_tensor(tokens.target, [&] { weight(tokens.target).replace_rows(tokens); });
 
     const auto is_adapted = [&](const std::string& name) {
-      return std::any_of(changes.factors.begin(), changes.factors.end(), [&](const Factors& each) { return each.target == name; });
+      return std::any_of(changes.factors.begin(), changes.factors.end(),
+                         [&](const Factors& each) { return each.target == name; });
     };
-    const bool is_stored_twice = are_ends_tied() && changes.keeps_ends_tied && is_adapted(head_) && is_adapted(embedding_);
+    const bool is_stored_twice =
+        are_ends_tied() && changes.keeps_ends_tied && is_adapted(head_) && is_adapted(embedding_);
     const bool changes_unseen_head = head_.empty() && is_adapted(embedding_) && is_causal_model();
     if (changes_unseen_head || (are_ends_tied() && !is_stored_twice && (is_adapted(head_) || is_adapted(embedding_)))) {
-      warn(text("the head is tied to {}, so an update of one end also changes the other, unlike in training", quote(embedding_)));
+      warn(text("the head is tied to {}, so an update of one end also changes the other, unlike in training",
+                quote(embedding_)));
     }
     for (const Factors& factors : changes.factors) {
       if (is_stored_twice && factors.target == head_) continue;
       in_tensor(factors.target, [&] {
-        const bool may_be_transposed = changes.has_transposed_layers && factors.target != head_ && !is_task_head(factors.target);
+        const bool may_be_transposed =
+            changes.has_transposed_layers && factors.target != head_ && !is_task_head(factors.target);
         weight(factors.target).add_product(factors, strength, may_be_transposed);
       });
       if (factors.bias == nullptr) continue;
@@ -270,9 +278,10 @@ class Merge {
 
   void follow_vocabulary(const Location& folder, std::int64_t tokens_before) {
     if (model_.graph) fail(ErrorCode::unsupported, "it resizes the vocabulary, which the base's graph fixes");
-    if (model_.find(head_) != nullptr && !values_of(head_).shape.empty() && values_of(head_).shape[0] == tokens_before) {
-      fail(ErrorCode::invalid_argument, "it resizes the vocabulary from {} to {}, but lacks {}", tokens_before, token_count(),
-           quote(head_));
+    if (model_.find(head_) != nullptr && !values_of(head_).shape.empty() &&
+        values_of(head_).shape[0] == tokens_before) {
+      fail(ErrorCode::invalid_argument, "it resizes the vocabulary from {} to {}, but lacks {}", tokens_before,
+           token_count(), quote(head_));
     }
     set_in_config(origin_, "vocab_size", token_count());
     if (!take_tokenizer(origin_, folder)) {

@@ -79,8 +79,8 @@ Naming choose_naming(const Changes& changes, const Checkpoint& model) {
     } else if (naming.added.empty()) {
       return naming;
     } else if (wrapped) {
-      fail(ErrorCode::invalid_argument, "its modules are in the model both under {} and under {}", quote(wrapped->added),
-           quote(naming.added));
+      fail(ErrorCode::invalid_argument, "its modules are in the model both under {} and under {}",
+           quote(wrapped->added), quote(naming.added));
     } else {
       wrapped = naming;
     }
@@ -96,7 +96,8 @@ std::vector<std::uint64_t> token_indices(SettingsView settings, const std::strin
   if (indices == nullptr || indices->get_if<Map>() == nullptr) return settings.whole_numbers(key);
   const SettingsView by_module(indices);
   for (const MapEntry& entry : by_module.entries()) {
-    if (const std::string ending = key_text(entry.key); module.ends_with(ending)) return by_module.whole_numbers(ending);
+    if (const std::string ending = key_text(entry.key); module.ends_with(ending))
+      return by_module.whole_numbers(ending);
   }
   return {};
 }
@@ -122,7 +123,8 @@ Changes sort_tensors(const Checkpoint& adapter, SettingsView settings) {
     if (known != peft_factor_names.end()) {
       const std::string module = name.substr(0, name.size() - known->ending.size());
       const auto [place, is_new] = place_of_module.try_emplace(module, changes.factors.size());
-      Factors& factors = is_new ? changes.factors.emplace_back(Factors{module, module + ".weight"}) : changes.factors[place->second];
+      Factors& factors =
+          is_new ? changes.factors.emplace_back(Factors{module, module + ".weight"}) : changes.factors[place->second];
       if (factors.*known->member != nullptr)
         in_tensor(tensor.name, [] { fail(ErrorCode::corrupt, "its module has this factor twice"); });
       factors.*known->member = &tensor;
@@ -131,7 +133,8 @@ Changes sort_tensors(const Checkpoint& adapter, SettingsView settings) {
       const std::string module = name.substr(0, name.size() - token_rows_ending.size());
       changes.tokens.push_back({module + ".weight", &tensor, token_indices(settings, module)});
     } else if (name.find("lora_") != std::string::npos) {
-      in_tensor(tensor.name, [] { fail(ErrorCode::unsupported, "it belongs to a variant of LoRA that is no plain sum"); });
+      in_tensor(tensor.name,
+                [] { fail(ErrorCode::unsupported, "it belongs to a variant of LoRA that is no plain sum"); });
     } else if (std::optional<std::string> target = unwrapped(name)) {
       changes.whole.push_back({std::move(*target), &tensor});
     }
@@ -149,7 +152,8 @@ Changes read_peft_adapter(const Checkpoint& adapter, const Value& config, const 
   for (Factors& factors : changes.factors) {
     factors.scale = peft.scale_of(factors.module, rank_of(factors));
     if (settings.flag("use_dora", false) && factors.magnitudes == nullptr)
-      fail(ErrorCode::corrupt, "its config has use_dora, but {} lacks its lora_magnitude_vector", quote(factors.module));
+      fail(ErrorCode::corrupt, "its config has use_dora, but {} lacks its lora_magnitude_vector",
+           quote(factors.module));
   }
 
   const Naming naming = choose_naming(changes, model);

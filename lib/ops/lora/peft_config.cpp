@@ -10,10 +10,12 @@ namespace {
 
 SettingsView require_plain_sum(SettingsView settings) {
   if (settings.word({"peft_type"}, "lora") != "lora")
-    fail(ErrorCode::unsupported, "its peft_type is {}, and only LORA can be merged", to_string(*settings.find("peft_type")));
+    fail(ErrorCode::unsupported, "its peft_type is {}, and only LORA can be merged",
+         to_string(*settings.find("peft_type")));
   for (const std::string_view key : {"alora_invocation_tokens", "arrow_config", "use_qalora", "use_bdlora",
                                      "kasa_config", "layer_replication", "target_parameters"}) {
-    if (settings.is_set(key)) fail(ErrorCode::unsupported, "it has {}, so it is no plain sum of a weight and a product", key);
+    if (settings.is_set(key))
+      fail(ErrorCode::unsupported, "it has {}, so it is no plain sum of a weight and a product", key);
   }
   const Value* start = settings.find("init_lora_weights");
   if (start == nullptr || start->get_if<std::string>() == nullptr) return settings;

@@ -25,7 +25,8 @@ StoragePtr transposed_f32_values(const Tensor& matrix) {
 
 void PendingWeight::require_floats() const {
   if (!is_cast_target(exact_.dtype) || exact_.element_count() == 0) {
-    fail(ErrorCode::unsupported, "an update cannot be added to {} {}", to_string(exact_.dtype), shape_text(exact_.shape));
+    fail(ErrorCode::unsupported, "an update cannot be added to {} {}", to_string(exact_.dtype),
+         shape_text(exact_.shape));
   }
 }
 
@@ -50,16 +51,18 @@ bool PendingWeight::is_transposed_for(const Factors& factors, bool may_be_transp
   const std::int64_t outputs = factors.up->shape[0];
   const auto inputs = static_cast<std::int64_t>(row_length(down));
   // Between convolutions the kernels must agree too. One of size 1 is the same as a linear layer.
-  const bool fits_as_it_is = !factors.is_embedding && shape.size() >= 2 && shape[0] == outputs && shape[1] == down[1] &&
-                             row_length(shape) == row_length(down) &&
-                             (shape.size() != down.size() || std::equal(down.begin() + 1, down.end(), shape.begin() + 1));
+  const bool fits_as_it_is =
+      !factors.is_embedding && shape.size() >= 2 && shape[0] == outputs && shape[1] == down[1] &&
+      row_length(shape) == row_length(down) &&
+      (shape.size() != down.size() || std::equal(down.begin() + 1, down.end(), shape.begin() + 1));
   const bool fits_transposed = (factors.is_embedding || may_be_transposed) && shape == Shape{inputs, outputs};
   if (fits_as_it_is || fits_transposed) return fits_transposed;
   Shape update = down;
   update[0] = outputs;
   if (factors.is_embedding) update = {inputs, outputs};
-  fail(ErrorCode::invalid_argument, "the adapter is for another model: its update has the shape {}, but the base has {}",
-       shape_text(update), shape_text(shape));
+  fail(ErrorCode::invalid_argument,
+       "the adapter is for another model: its update has the shape {}, but the base has {}", shape_text(update),
+       shape_text(shape));
 }
 
 void PendingWeight::add_product(const Factors& factors, double strength, bool may_be_transposed) {
@@ -90,15 +93,17 @@ void PendingWeight::add_bias(const Factors& factors, double strength) {
   }
   // A bias is one row, and the product with 1 is exact.
   if (strength != 0)
-    updates_.emplace_back(LowRankUpdate{make_storage(std::vector{1.0F}), f32_values(*factors.bias), 1, factors.scale, strength});
+    updates_.emplace_back(
+        LowRankUpdate{make_storage(std::vector{1.0F}), f32_values(*factors.bias), 1, factors.scale, strength});
 }
 
 void PendingWeight::replace_rows(const TokenRows& tokens) {
   require_floats();
   const Shape& shape = exact_.shape;
   if (shape.size() != 2 || tokens.values->shape != Shape{std::ssize(tokens.rows), shape[1]}) {
-    fail(ErrorCode::invalid_argument, "the adapter has {} trainable_token_indices and rows of the shape {}, but the base has {}",
-         tokens.rows.size(), shape_text(tokens.values->shape), shape_text(shape));
+    fail(ErrorCode::invalid_argument,
+         "the adapter has {} trainable_token_indices and rows of the shape {}, but the base has {}", tokens.rows.size(),
+         shape_text(tokens.values->shape), shape_text(shape));
   }
   for (const std::uint64_t row : tokens.rows) {
     if (row >= static_cast<std::uint64_t>(shape[0]))

@@ -24,8 +24,10 @@ struct Network {
   bool may_be_whole_model = true;
 };
 
-constexpr std::array<std::string_view, 5> denoiser{"model.diffusion_model.", "diffusion_model.", "unet.", "transformer."};
-constexpr std::array<std::string_view, 5> first_encoder{"cond_stage_model.transformer.", "conditioner.embedders.0.transformer.",
+constexpr std::array<std::string_view, 5> denoiser{"model.diffusion_model.", "diffusion_model.", "unet.",
+                                                   "transformer."};
+constexpr std::array<std::string_view, 5> first_encoder{"cond_stage_model.transformer.",
+                                                        "conditioner.embedders.0.transformer.",
                                                         "text_encoders.clip_l.transformer.", "text_encoder."};
 constexpr auto networks = std::to_array<Network>({
     {"lora_unet_", denoiser},
@@ -135,7 +137,9 @@ std::map<std::string, Factors> pair_up(const Checkpoint& adapter) {
                                      [&](const auto& each) { return name.ends_with(each.first); });
     const bool is_factor = known != single_file_factors.end();
     if (!is_factor && !name.ends_with(alpha_ending)) {
-      in_tensor(name, [] { fail(ErrorCode::unsupported, "it is no factor of a plain LoRA, so the file is no such adapter"); });
+      in_tensor(name, [] {
+        fail(ErrorCode::unsupported, "it is no factor of a plain LoRA, so the file is no such adapter");
+      });
     }
     const std::string module = name.substr(0, name.size() - (is_factor ? known->first : alpha_ending).size());
     Factors& factors = layers.try_emplace(module, Factors{module}).first->second;
@@ -154,8 +158,8 @@ Changes read_single_file(const Checkpoint& adapter, const Checkpoint& model) {
     const auto* network = std::find_if(networks.begin(), networks.end(),
                                        [&](const Network& each) { return module.starts_with(each.in_adapter); });
     if (network == networks.end()) {
-      fail(ErrorCode::unsupported, "{} starts with no known network, such as lora_unet_, and there is no adapter_config.json",
-           quote(module));
+      fail(ErrorCode::unsupported,
+           "{} starts with no known network, such as lora_unet_, and there is no adapter_config.json", quote(module));
     }
     by_network[network].push_back(entry.second);
   }
@@ -183,7 +187,8 @@ Changes read_single_file(const Checkpoint& adapter, const Checkpoint& model) {
   }
   if (by_network.empty()) fail(ErrorCode::invalid_argument, "it has no LoRA factors");
   if (changes.factors.empty()) {
-    fail(ErrorCode::invalid_argument, "it is for another model, or for other names: the base has none of its modules, such as {}",
+    fail(ErrorCode::invalid_argument,
+         "it is for another model, or for other names: the base has none of its modules, such as {}",
          name_list(unmatched));
   }
   return changes;

@@ -1,7 +1,6 @@
 // The names and keys by which transformers knows embeddings, heads and tokenizers.
 #include "ops/lora/vocabulary.h"
 
-#include "catalog/folder/open_folder.h"
 #include "core/fail.h"
 #include "core/names.h"
 #include "ops/folder/config_edits.h"
@@ -59,23 +58,23 @@ void set_label_count(Origin& origin, std::int64_t count) {
     names.entries.push_back({std::to_string(label), text("LABEL_{}", label)});
     numbers.entries.push_back({text("LABEL_{}", label), label});
   }
-  const std::vector<ConfigEdit> edits{{{"id2label"}, Value(std::move(names))}, {{"label2id"}, Value(std::move(numbers))}, {{"num_labels"}}};
+  const std::vector<ConfigEdit> edits{
+      {{"id2label"}, Value(std::move(names))}, {{"label2id"}, Value(std::move(numbers))}, {{"num_labels"}}};
   edit_config(origin, edits);
 }
 
 bool take_tokenizer(Origin& origin, const Location& folder) {
   if (!origin.model_folder || !(folder / "tokenizer_config.json").is_file()) return false;
-  auto model = std::make_shared<ModelFolder>(*origin.model_folder);
-  for (const std::string name : {"tokenizer_config.json", "tokenizer.json", "tokenizer.model", "special_tokens_map.json",
-                                 "added_tokens.json", "vocab.json", "vocab.txt", "merges.txt", "spiece.model", "chat_template.jinja"}) {
+  for (const std::string name :
+       {"tokenizer_config.json", "tokenizer.json", "tokenizer.model", "special_tokens_map.json", "added_tokens.json",
+        "vocab.json", "vocab.txt", "merges.txt", "spiece.model", "chat_template.jinja"}) {
     if ((folder / name).is_file()) {
-      model->borrowed.insert_or_assign(name, folder / name);
+      origin.new_companions.push_back({.path = (folder / name).label(), .store = folder.store()});
     } else if (name == "tokenizer.json" || name == "added_tokens.json") {
       // The base's would hide the new tokens.
-      model->obsolete.push_back(name);
+      origin.obsolete_companions.push_back(name);
     }
   }
-  origin.model_folder = std::move(model);
   return true;
 }
 

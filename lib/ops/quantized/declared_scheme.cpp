@@ -57,7 +57,9 @@ std::optional<Declaration> find_in_files(const Origin& origin) {
   constexpr auto scheme_of_file = std::to_array<std::pair<std::string_view, std::string_view>>(
       {{"quantize_config.json", "gptq"}, {"quant_config.json", "awq"}, {"hf_quant_config.json", "modelopt"}});
   for (const auto& [name, scheme] : scheme_of_file) {
-    if (model.is_obsolete(name) || !(model.place / name).is_file()) continue;
+    const std::vector<std::string>& obsolete = origin.obsolete_companions;
+    if (std::find(obsolete.begin(), obsolete.end(), name) != obsolete.end() || !(model.place / name).is_file())
+      continue;
     Value settings = read_json_file(model.place / name, origin.limits);
     return Declaration{SettingsView(&settings).word({"quant_method"}, scheme), std::move(settings)};
   }
@@ -89,9 +91,9 @@ LayerFinder open_scheme(const Checkpoint& checkpoint, const Declaration& declare
 
 /// A model with plain weights computes without these.
 bool scales_activations(const Tensor& tensor, const std::unordered_set<std::string>& quantized_modules) {
-  constexpr auto of_layer =
-      std::to_array<std::string_view>({"input_scale", "input_zero_point", "input_global_scale", "activation_scale",
-                                       "output_scale", "output_zero_point", "scale_input", "qscale_act", "input_scale_ub"});
+  constexpr auto of_layer = std::to_array<std::string_view>({"input_scale", "input_zero_point", "input_global_scale",
+                                                             "activation_scale", "output_scale", "output_zero_point",
+                                                             "scale_input", "qscale_act", "input_scale_ub"});
   constexpr auto of_attention = std::to_array<std::string_view>(
       {"k_scale", "v_scale", "q_scale", "kv_scale", "k_zero_point", "v_zero_point", "q_zero_point"});
   const auto is_leaf = [&](std::string_view leaf) { return stem_of(tensor, leaf).has_value(); };
@@ -114,7 +116,8 @@ ScaledModel find_scaled_model(const Checkpoint& checkpoint) {
     std::optional<Layer> layer = in_tensor(tensor.name, [&] { return find_layer(tensor); });
     if (!layer) continue;
     if (layer->name != tensor.name && checkpoint.find(layer->name) != nullptr)
-      in_tensor(tensor.name, [&] { fail(ErrorCode::corrupt, "it stands for {}, which is there too", quote(layer->name)); });
+      in_tensor(tensor.name,
+                [&] { fail(ErrorCode::corrupt, "it stands for {}, which is there too", quote(layer->name)); });
     model.used.insert(layer->parts.begin(), layer->parts.end());
     modules.insert(module_of(layer->name));
     model.layers.push_back(std::move(*layer));

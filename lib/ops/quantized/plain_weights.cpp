@@ -53,7 +53,8 @@ void require_nothing_left(const Checkpoint& checkpoint, const ScaledModel& model
                            ((has_fp8 || !model.scheme.empty()) && finder.is_state(*tensor));
       if (!is_left) return;
       if (!model.scheme.empty())
-        fail(ErrorCode::unsupported, "it looks like a part of a quantized weight, but fits no layer of {}", model.scheme);
+        fail(ErrorCode::unsupported, "it looks like a part of a quantized weight, but fits no layer of {}",
+             model.scheme);
       fail(ErrorCode::unsupported, "it looks like a part of a quantized weight, but nothing says in which scheme{}",
            checkpoint.origin.model_folder ? "" : " (a model's folder has that in its config.json)");
     });
@@ -81,13 +82,15 @@ DType usual_dtype(const Checkpoint& checkpoint, const ScaledModel& model) {
     if (is_plain_float(tensor.dtype) && !model.used.contains(&tensor))
       elements[tensor.dtype] += static_cast<double>(tensor.element_count());
   }
-  return std::max_element(elements.begin(), elements.end(), [](auto left, auto right) { return left.second < right.second; })
+  return std::max_element(elements.begin(), elements.end(),
+                          [](auto left, auto right) { return left.second < right.second; })
       ->first;
 }
 
 void remove_descriptions(Checkpoint& checkpoint) {
   if (auto* map = std::get_if<Map>(&checkpoint.metadata.data))
-    std::erase_if(map->entries, [](const MapEntry& entry) { return key_text(entry.key) == quantized::comfyui_metadata_key; });
+    std::erase_if(map->entries,
+                  [](const MapEntry& entry) { return key_text(entry.key) == quantized::comfyui_metadata_key; });
   Origin& origin = checkpoint.origin;
   std::vector<ConfigEdit> edits;
   for (const std::string_view key : quantized::description_keys) {
@@ -95,10 +98,8 @@ void remove_descriptions(Checkpoint& checkpoint) {
     edits.push_back({{"text_config", std::string(key)}});
   }
   edit_config(origin, edits);
-  if (!origin.model_folder) return;
-  auto folder = std::make_shared<ModelFolder>(*origin.model_folder);
-  folder->obsolete.insert(folder->obsolete.end(), quantized::description_files.begin(), quantized::description_files.end());
-  origin.model_folder = std::move(folder);
+  origin.obsolete_companions.insert(origin.obsolete_companions.end(), quantized::description_files.begin(),
+                                    quantized::description_files.end());
 }
 
 /// For one set of weights. Nothing where it has no quantization.
@@ -140,14 +141,23 @@ std::optional<Checkpoint> with_plain_weights(const Checkpoint& source, const Deq
       }
     });
   }
-  plain.metadata = without_tensors(plain.metadata, [&](const TensorRef& each) { return plain.find(each.name) == nullptr; });
+  plain.metadata =
+      without_tensors(plain.metadata, [&](const TensorRef& each) { return plain.find(each.name) == nullptr; });
   rename_tensors(plain, names, [](std::string path) { return path; });
-  if (!model.scheme.empty()) remove_descriptions(plain);
+  if (model.scheme.empty()) return plain;
+  remove_descriptions(plain);
+  std::size_t others = model.used.size();
+  for (const Layer& layer : model.layers) others -= layer.parts.size();
+  plain.origin.notes.push_back(text(
+      "dequantized {} from {} to {}{}", count_text(model.layers.size(), "weight"), model.scheme, to_string(dtype),
+      others == 0 ? "" : text(", and left out {} that only the quantized model needs", count_text(others, "tensor"))));
   return plain;
 }
 
-void add_to_summary(const Checkpoint& checkpoint, std::optional<QuantizationSummary>& summary, std::uint64_t& parameters) {
-  const ScaledModel model = in_file(input_name(checkpoint.origin), [&] { return quantized::find_scaled_model(checkpoint); });
+void add_to_summary(const Checkpoint& checkpoint, std::optional<QuantizationSummary>& summary,
+                    std::uint64_t& parameters) {
+  const ScaledModel model =
+      in_file(input_name(checkpoint.origin), [&] { return quantized::find_scaled_model(checkpoint); });
   if (!model.scheme.empty()) {
     if (!summary) summary.emplace();
     require_nothing_left(checkpoint, model);
@@ -176,7 +186,8 @@ void add_to_summary(const Checkpoint& checkpoint, std::optional<QuantizationSumm
 
 Checkpoint dequantize(Checkpoint checkpoint, const DequantizeOptions& options) {
   if (options.dtype && !is_plain_float(*options.dtype))
-    fail(ErrorCode::invalid_argument, "cannot dequantize to {}, only to f64, f32, f16 or bf16", to_string(*options.dtype));
+    fail(ErrorCode::invalid_argument, "cannot dequantize to {}, only to f64, f32, f16 or bf16",
+         to_string(*options.dtype));
   if (checkpoint.origin.model_folder && !checkpoint.origin.model_folder->has_main) {
     auto folder = std::make_shared<ModelFolder>(*checkpoint.origin.model_folder);
     Checkpoint whole;
@@ -193,7 +204,8 @@ Checkpoint dequantize(Checkpoint checkpoint, const DequantizeOptions& options) {
   if (is_whole_model(checkpoint.origin)) {
     for (const Part& part : parts_of(checkpoint.origin, Opening::components)) {
       if (part.role != PartRole::component || !part.checkpoint) continue;
-      if (auto plain = with_plain_weights(*part.checkpoint, options)) components.push_back({part.name, std::move(*plain)});
+      if (auto plain = with_plain_weights(*part.checkpoint, options))
+        components.push_back({part.name, std::move(*plain)});
     }
   }
   if (auto plain = with_plain_weights(checkpoint, options)) checkpoint = std::move(*plain);
@@ -218,7 +230,8 @@ std::optional<QuantizationSummary> summarise_quantization(const Checkpoint& chec
   } catch (const Error& error) {
     if (error.code() == ErrorCode::io) throw;
     const std::optional<std::string>& tensor = error.tensor();
-    return QuantizationSummary{.problem = tensor ? text("tensor {}: {}", quote(*tensor), error.detail()) : error.detail()};
+    return QuantizationSummary{.problem =
+                                   tensor ? text("tensor {}: {}", quote(*tensor), error.detail()) : error.detail()};
   }
   if (summary) summary->parameters = parameters;
   return summary;

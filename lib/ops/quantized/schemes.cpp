@@ -27,7 +27,8 @@ Value json_in(const Tensor& part) {
   constexpr std::uint64_t longest = 64 << 10;
   expect_dtype(part, {DType::u8});
   if (part.byte_size() > longest)
-    fail(ErrorCode::limit, "{} has {} bytes of settings, above the limit of {}", quote(part.name), part.byte_size(), longest);
+    fail(ErrorCode::limit, "{} has {} bytes of settings, above the limit of {}", quote(part.name), part.byte_size(),
+         longest);
   const std::vector<std::uint8_t> bytes = read_values<std::uint8_t>(part);
   std::optional<Value> value = parse_json_value(as_text(std::as_bytes(std::span(bytes))));
   if (!value || value->get_if<Map>() == nullptr) fail(ErrorCode::corrupt, "{} holds no JSON object", quote(part.name));

@@ -11,6 +11,7 @@
 #include "ops/verify/verify_checkpoint.h"
 #include "ops/verify/verify_parts.h"
 #include "ops/verify/verify_published.h"
+#include "tensorctl/quantized.h"
 
 namespace tensorctl {
 namespace {
@@ -23,11 +24,22 @@ VerifyReport verify_one(const std::filesystem::path& path, const VerifyOptions& 
     if (options.selection.selects_all()) whole_files.emplace();
     std::optional<Checkpoint> opened;
     try {
-      opened = selector.apply(load(path, options.load));
+      opened = load(path, options.load);
+      if (!options.dequantize) opened = selector.apply(std::move(*opened));
     } catch (const Error& error) {
       if (path.empty() || !place.is_folder() || !options.selection.selects_all()) throw;
       verify_parts_without_main({place, options.load}, error, options, report);
       return report;
+    }
+    if (options.dequantize) {
+      // The dequantized model does not read every stored tensor, so checksums are checked on those first.
+      const std::vector<SourceFile>& files = opened->origin.files;
+      if (std::any_of(files.begin(), files.end(), [](const SourceFile& file) { return file.has_checksums; })) {
+        VerifyReport stored = report;
+        verify_checkpoint(*opened, {.threads = options.threads}, stored);
+        if (!stored.problems.empty()) return stored;
+      }
+      opened = selector.apply(dequantize(std::move(*opened)));
     }
     verify_checkpoint(*opened, options, report);
     if (is_whole_model(opened->origin)) verify_parts(*opened, options, report);

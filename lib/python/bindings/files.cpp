@@ -4,6 +4,7 @@
 #include "python/bindings/bindings.h"
 #include "python/bindings/results.h"
 #include "tensorctl/python_attributes.h"
+#include "tensorctl/quantized.h"
 
 namespace tensorctl::python {
 namespace {
@@ -32,7 +33,11 @@ Opened open_checkpoint(const std::string& path, bool verify, bool map, nb::handl
   options.map = map;
   Opened opened;
   options.mappings = opened.mappings;
-  run_interruptibly([&] { opened.checkpoint = load(path, options); });
+  const bool dequantizes = nb::cast<nb::dict>(given).contains("dequantize") && option<bool>(given, "dequantize");
+  run_interruptibly([&] {
+    opened.checkpoint = load(path, options);
+    if (dequantizes) opened.checkpoint = dequantize(std::move(opened.checkpoint));
+  });
   return opened;
 }
 

@@ -5,6 +5,8 @@
 #include "python/bindings/results.h"
 #include "tensorctl/average.h"
 #include "tensorctl/combine.h"
+#include "tensorctl/lora.h"
+#include "tensorctl/quantized.h"
 #include "tensorctl/suggest.h"
 
 namespace tensorctl::python {
@@ -34,25 +36,38 @@ Selection selection_of(nb::handle options) {
   return selection;
 }
 
+/// Loads inputs, and dequantizes them if that was asked for. It needs no lock once it is made.
+struct Inputs {
+  LoadOptions loading;
+  bool dequantizes;
+
+  explicit Inputs(nb::handle given) : loading(load_options_of(given)), dequantizes(option<bool>(given, "dequantize")) {}
+
+  [[nodiscard]] Checkpoint open(const std::string& path, const DequantizeOptions& options = {}) const {
+    Checkpoint checkpoint = load(path, loading);
+    return dequantizes ? dequantize(std::move(checkpoint), options) : std::move(checkpoint);
+  }
+};
+
 nb::object run_inspect(const std::string& path, nb::handle given) {
   const InspectOptions options{option<bool>(given, "hash"), option<bool>(given, "stats"),
                                option<unsigned>(given, "threads")};
-  const LoadOptions loading = load_options_of(given);
+  const Inputs inputs(given);
   const Selection selection = selection_of(given);
   InspectReport report;
-  run_interruptibly([&] { report = inspect(select(load(path, loading), selection), options); });
+  run_interruptibly([&] { report = inspect(select(inputs.open(path), selection), options); });
 
   return make_result("InspectResult", report);
 }
 
 nb::object run_show(const std::string& path, const std::string& name, nb::handle given) {
-  const LoadOptions loading = load_options_of(given);
+  const Inputs inputs(given);
   const Selection selection = selection_of(given);
   const ExcerptOptions options{.slice = option<std::string>(given, "slice"), .summarise = false};
   Tensor tensor;
   Excerpt excerpt;
   run_interruptibly([&] {
-    const Checkpoint checkpoint = select(load(path, loading), selection);
+    const Checkpoint checkpoint = select(inputs.open(path), selection);
     tensor = tensor_or_suggest(checkpoint, name, path);
     excerpt = read_excerpt(tensor, options);
   });
@@ -89,16 +104,24 @@ ConvertOptions convert_options_of(nb::handle given) {
 
 nb::object run_convert(const std::string& source, const std::string& target, nb::handle given) {
   const ConvertOptions options = convert_options_of(given);
-  LoadOptions loading = load_options_of(given);
-  loading.salvage = options.salvage;
+  Inputs inputs(given);
+  inputs.loading.salvage = options.salvage;
   const Selection selection = selection_of(given);
   ConvertReport report;
   const auto others = option<std::vector<std::string>>(given, "with_tensors");
   const bool replaces = option<bool>(given, "replace_tensors");
+  const auto strengths = option<std::vector<double>>(given, "lora_strengths");
+  std::vector<LoraAdapter> adapters;
+  for (const std::string& path : option<std::vector<std::string>>(given, "lora"))
+    adapters.push_back({path, strengths.at(adapters.size())});
   run_interruptibly([&] {
-    Checkpoint checkpoint = select(load(source, loading), selection);
+    const std::optional<DType> dtype = dtype_to_compute(options);
+    const LoadOptions for_others{.limits = inputs.loading.limits};
+    Checkpoint checkpoint = adapters.empty() ? inputs.open(source, {dtype})
+                                             : merge_lora(load(source, inputs.loading), adapters, {dtype, for_others});
+    checkpoint = select(std::move(checkpoint), selection);
     for (const std::string& other : others)
-      checkpoint = combine(std::move(checkpoint), load(other, {.limits = loading.limits}), replaces);
+      checkpoint = combine(std::move(checkpoint), load(other, for_others), replaces);
     report = convert(std::move(checkpoint), target, options);
   });
 
@@ -107,14 +130,14 @@ nb::object run_convert(const std::string& source, const std::string& target, nb:
 
 nb::object run_average(const std::vector<std::string>& sources, const std::string& target, nb::handle given) {
   const ConvertOptions options = convert_options_of(given);
-  const LoadOptions loading = load_options_of(given);
+  const Inputs inputs(given);
   const AverageOptions averaging{option<std::vector<double>>(given, "weights"), selection_of(given),
                                  options.save.threads};
   ConvertReport report;
   run_interruptibly([&] {
     std::vector<Checkpoint> checkpoints;
     checkpoints.reserve(sources.size());
-    for (const std::string& source : sources) checkpoints.push_back(load(source, loading));
+    for (const std::string& source : sources) checkpoints.push_back(inputs.open(source, {dtype_to_compute(options)}));
     report = convert(average(std::move(checkpoints), averaging), target, options);
   });
   return make_result("ConvertResult", report, options);
@@ -135,9 +158,9 @@ nb::object run_diff(const std::string& a, const std::string& b, nb::handle given
   const auto atol = option<std::optional<double>>(given, "atol");
   const auto rtol = option<std::optional<double>>(given, "rtol");
   if (atol || rtol) options.tolerance = {atol.value_or(0), rtol.value_or(0)};
-  const LoadOptions loading = load_options_of(given);
+  const Inputs inputs(given);
   DiffReport report;
-  run_interruptibly([&] { report = diff(load(a, loading), load(b, loading), options); });
+  run_interruptibly([&] { report = diff(inputs.open(a), inputs.open(b), options); });
 
   return make_result("DiffResult", report, options.match == Match::content);
 }
@@ -149,6 +172,7 @@ nb::object run_verify(const std::string& path, nb::handle given) {
     if (name != "unread") refuse(quote(name) + " is nothing that can be allowed");
     options.allow_unread = true;
   }
+  options.dequantize = option<bool>(given, "dequantize");
   const auto against = option<std::string>(given, "against");
   VerifyReport report;
   run_interruptibly([&] {

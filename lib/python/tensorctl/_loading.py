@@ -52,6 +52,7 @@ def load(
     threads: int = 0,
     part: str | None = None,
     variant: str | None = None,
+    dequantize: bool = False,
 ) -> Any:
     """Returns the object that was saved, or a dict of tensors for a format that holds no object.
 
@@ -59,11 +60,12 @@ def load(
     for .tckpt, .safetensors and .gguf, raw tensors are not copied until they are written to. The file may then be
     replaced or removed, but not rewritten in place. Data in the file that is not read gives an UnreadDataWarning.
     In a model folder, `part` names another part than the main one, and `variant` a label such as "fp16".
+    With `dequantize`, plain weights take the place of quantized codes and their scales.
     """
     check_arguments(framework, threads)
     if mmap is None:
         mmap = _path_of_part(path, part).endswith(_MAPPED_BY_DEFAULT)
-    options = load_options(weights_file, moved_base, limits) | {"variant": variant or ""}
+    options = load_options(weights_file, moved_base, limits) | {"variant": variant or "", "dequantize": dequantize}
     checkpoint = _core.open(_path_of_part(path, part), verify, mmap, options)
     _warn_of_unread(checkpoint)
     framework = framework or _saved_framework(checkpoint)
@@ -203,10 +205,11 @@ def open(
     threads: int = 0,
     part: str | None = None,
     variant: str | None = None,
+    dequantize: bool = False,
 ) -> Checkpoint:
     """Opens a checkpoint in any format, and reads only its index. The arguments are those of load()."""
     check_arguments(framework, threads)
-    options = load_options(weights_file, moved_base, limits) | {"variant": variant or ""}
+    options = load_options(weights_file, moved_base, limits) | {"variant": variant or "", "dequantize": dequantize}
     opened = _core.open(_path_of_part(path, part), verify, mmap, options)
     _warn_of_unread(opened)
     return Checkpoint(opened, framework, threads)

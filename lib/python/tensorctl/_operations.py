@@ -7,10 +7,12 @@ from typing import Any, Literal
 
 from . import _core
 from ._options import (
+    Adapters,
     Compression,
     Limits,
     Path,
     Patterns,
+    adapter_options,
     dtype_name,
     kinds,
     load_options,
@@ -22,8 +24,10 @@ from ._options import (
 from ._results import ConvertResult, DiffResult, InspectResult, ShowResult, VerifyResult
 
 
-def _loading(weights_file: Path | None, moved_base: Path | None, limits: Limits, variant: str | None) -> dict[str, Any]:
-    return load_options(weights_file, moved_base, limits) | {"variant": variant or ""}
+def _loading(
+    weights_file: Path | None, moved_base: Path | None, limits: Limits, variant: str | None, dequantize: bool
+) -> dict[str, Any]:
+    return load_options(weights_file, moved_base, limits) | {"variant": variant or "", "dequantize": dequantize}
 
 
 def inspect(
@@ -40,9 +44,12 @@ def inspect(
     limits: Limits = None,
     threads: int = 0,
     variant: str | None = None,
+    dequantize: bool = False,
 ) -> InspectResult:
     """Describes a checkpoint in any format. No weights are read without `hash` or `stats`."""
-    options = selection(select, include, exclude, rename) | _loading(weights_file, moved_base, limits, variant)
+    options = selection(select, include, exclude, rename) | _loading(
+        weights_file, moved_base, limits, variant, dequantize
+    )
     return _core.inspect(path_text(path), options | {"hash": hash, "stats": stats, "threads": threads})
 
 
@@ -57,9 +64,10 @@ def show(
     moved_base: Path | None = None,
     limits: Limits = None,
     variant: str | None = None,
+    dequantize: bool = False,
 ) -> ShowResult:
     """Reads a tensor of any dtype, or a slice of it such as "0:4,:8", as plain Python values."""
-    options = selection(select, (), (), rename) | _loading(weights_file, moved_base, limits, variant)
+    options = selection(select, (), (), rename) | _loading(weights_file, moved_base, limits, variant, dequantize)
     return _core.show(path_text(path), tensor, options | {"slice": slice})
 
 
@@ -99,11 +107,17 @@ def convert(
     replace_companions: bool = False,
     with_tensors: Iterable[Path] = (),
     replace_tensors: bool = False,
+    dequantize: bool = False,
+    lora: Adapters = (),
 ) -> ConvertResult:
-    """Writes a checkpoint in another format, in bounded memory. What the target cannot hold is listed in `losses`."""
+    """Writes a checkpoint in another format, in bounded memory. What the target cannot hold is listed in `losses`.
+
+    `lora` is the path of an adapter to merge, a list of paths or of (path, strength), or a dict from path to strength.
+    """
     options = _writing_options(locals())
     others = [with_tensors] if isinstance(with_tensors, str | bytes | os.PathLike) else with_tensors
     options |= {"with_tensors": [path_text(other) for other in others], "replace_tensors": replace_tensors}
+    options |= adapter_options(lora)
     return _core.convert(path_text(source), path_text(target), options)
 
 
@@ -141,6 +155,7 @@ def average(
     like: Path | None = None,
     keep_training_state: bool = False,
     replace_companions: bool = False,
+    dequantize: bool = False,
 ) -> ConvertResult:
     """Writes the mean of checkpoints, in bounded memory. `weights` are divided by their sum."""
     if isinstance(sources, str | bytes):
@@ -156,7 +171,7 @@ def _writing_options(given: Mapping[str, Any]) -> dict[str, Any]:
         return {name: given[name] for name in names}
 
     options = selection(**pick("select", "include", "exclude", "rename"))
-    options |= _loading(**pick("weights_file", "moved_base", "limits", "variant"))
+    options |= _loading(**pick("weights_file", "moved_base", "limits", "variant", "dequantize"))
     options |= save_options(**pick("compress", "store_as", "keep_precision", "base", "overwrite", "sync", "threads"))
     options |= pick("rounding", "shard_size", "strict", "check", "dry_run", "keep_training_state", "replace_companions")
     options["overwrite"] |= given["replace_companions"]
@@ -186,9 +201,12 @@ def diff(
     threads: int = 0,
     variant: str | None = None,
     max_rel_l2: float | None = None,
+    dequantize: bool = False,
 ) -> DiffResult:
     """Compares two checkpoints: bit for bit, or with a tolerance by value and across dtypes."""
-    options = selection(select, include, exclude, rename) | _loading(weights_file, moved_base, limits, variant)
+    options = selection(select, include, exclude, rename) | _loading(
+        weights_file, moved_base, limits, variant, dequantize
+    )
     options |= {"atol": atol, "rtol": rtol, "match": match, "allow": kinds(allow), "metadata": metadata}
     return _core.diff(path_text(a), path_text(b), options | {"threads": threads, "max_rel_l2": max_rel_l2})
 
@@ -208,8 +226,11 @@ def verify(
     limits: Limits = None,
     threads: int = 0,
     variant: str | None = None,
+    dequantize: bool = False,
 ) -> VerifyResult:
     """Checks the structure and every checksum. What is wrong with the file is returned, not raised."""
-    options = selection(select, include, exclude, rename) | _loading(weights_file, moved_base, limits, variant)
+    options = selection(select, include, exclude, rename) | _loading(
+        weights_file, moved_base, limits, variant, dequantize
+    )
     options |= {"finite": finite, "against": path_text(against), "allow": kinds(allow), "threads": threads}
     return _core.verify(path_text(path), options)

@@ -12,6 +12,7 @@ Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 Compression = Literal["none", "fast", "max"] | bool | None
 Patterns = str | Iterable[str]
 Limits = Mapping[str, int | None] | None
+Adapters = Path | Mapping[Any, float] | Iterable[Path | tuple[Path, float]] | None
 
 _OTHER_NAMES = {"bfloat16": "bf16", "half": "f16", "double": "f64", "float8_e4m3fn": "f8_e4m3"}
 
@@ -70,6 +71,14 @@ def save_options(
 
 def load_options(weights_file: Path | None, moved_base: Path | None, limits: Limits) -> dict[str, Any]:
     return {"weights_file": path_text(weights_file), "moved_base": path_text(moved_base), "limits": dict(limits or {})}
+
+
+def adapter_options(given: Adapters) -> dict[str, Any]:
+    if isinstance(given, str | bytes | os.PathLike):
+        given = [given]
+    entries = list(given.items()) if isinstance(given, Mapping) else list(given or ())
+    pairs = [entry if isinstance(entry, tuple) else (entry, 1) for entry in entries]
+    return {"lora": [path_text(path) for path, _ in pairs], "lora_strengths": [float(each) for _, each in pairs]}
 
 
 def selection(

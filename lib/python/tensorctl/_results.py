@@ -143,6 +143,29 @@ class Base:
 
 
 @dataclass(frozen=True)
+class QuantizedGroup:
+    """The weights of a model that are quantized in one way."""
+
+    scheme: str
+    codes: str
+    """Such as "int4 in groups of 128"."""
+    weights: int
+    parameters: int
+    bytes: int
+    """Of their codes, scales and all other parts."""
+    bits_per_weight: float
+
+
+@dataclass(frozen=True)
+class QuantizationInfo:
+    parameters: int | None
+    """Those of the whole model once it is dequantized."""
+    groups: list[QuantizedGroup]
+    problem: str | None
+    """Why it cannot be dequantized."""
+
+
+@dataclass(frozen=True)
 class InspectResult:
     format: str
     file_count: int
@@ -169,6 +192,7 @@ class InspectResult:
     config: dict[str, Any] = field(default_factory=dict)
     """The architecture, layers, dtype and quantization; of an adapter its rank and base."""
     parts: list[PartInfo] = field(default_factory=list, repr=False)
+    quantization: QuantizationInfo | None = None
 
 
 @dataclass(frozen=True)
@@ -293,6 +317,8 @@ class DiffResult:
     files: list[str] = field(default_factory=list)
     """How the companions of two folders differ."""
     not_compared: list[str] = field(default_factory=list)
+    suggests_dequantizing: bool = False
+    """True where tensors differ and a side has quantized weights."""
 
     def __bool__(self) -> bool:
         raise TypeError("a diff could be true for equal or for different; use its `equal`")

@@ -7,7 +7,7 @@
 
 namespace tensorctl {
 
-/// value = ((code - zero) * (scale * multiplier / divisor) + bias) * last_factor, in f32 and in that order.
+/// value = ((code - zero) * (scale * multiplier / divisor) + bias) * last_factor + last_addend, in f32 and in that order.
 /// Scales, zero points and biases have one value for each block of codes, and so the same shape.
 struct ScaledMatrix {
   std::uint64_t rows = 0;
@@ -26,6 +26,8 @@ struct ScaledMatrix {
   StoragePtr multiplier{};
   StoragePtr divisor{};
   float last_factor = 1;
+  /// Adding minus zero changes no value.
+  float last_addend = -0.0F;
 };
 
 /// The values, row-major, as they are read. Reading throws Error: corrupt (a column names no block), lossy.

@@ -10,6 +10,7 @@
 #include "tensorctl/combine.h"
 #include "tensorctl/error.h"
 #include "tensorctl/load.h"
+#include "tensorctl/lora.h"
 #include "tensorctl/report_fields.h"
 #include "tensorctl/text.h"
 #include "terminal/process.h"
@@ -92,6 +93,18 @@ std::string summary(const ConvertCommand& command, const ConvertReport& report, 
                                               : "  (the output matches only what was read and carried over)");
 }
 
+std::vector<LoraAdapter> adapters_of(const ConvertCommand& command) {
+  if (!command.strengths.empty() && command.strengths.size() != command.adapters.size()) {
+    throw Error(ErrorCode::invalid_argument, "--lora-strength needs one number for each --lora, but has " +
+                                                 std::to_string(command.strengths.size()) + " for " +
+                                                 count_text(command.adapters.size(), "adapter"));
+  }
+  std::vector<LoraAdapter> adapters;
+  for (std::size_t index = 0; index < command.adapters.size(); ++index)
+    adapters.push_back({command.adapters[index], command.strengths.empty() ? 1 : command.strengths[index]});
+  return adapters;
+}
+
 /// `command.input` only names what `produce` makes.
 int write_checkpoint(const ConvertCommand& command, const std::vector<std::string>& inputs, const CommonFlags& flags,
                      const std::function<Checkpoint()>& produce) {
@@ -124,12 +137,17 @@ int write_checkpoint(const ConvertCommand& command, const std::vector<std::strin
 }  // namespace
 
 int run(const ConvertCommand& command, const CommonFlags& flags) {
-  LoadOptions options = flags.load;
-  options.salvage = command.options.salvage;
+  CommonFlags reading = flags;
+  reading.load.salvage = command.options.salvage;
+  const std::vector<LoraAdapter> adapters = adapters_of(command);
+  const std::optional<DType> dtype = dtype_to_compute(command.options);
+  const LoadOptions others{.limits = flags.load.limits};
   return write_checkpoint(command, {command.input}, flags, [&] {
-    Checkpoint checkpoint = select(load(command.input, options), flags.selection);
+    Checkpoint checkpoint = adapters.empty() ? reading.open(command.input, {dtype})
+                                             : merge_lora(load(command.input, reading.load), adapters, {dtype, others});
+    checkpoint = select(std::move(checkpoint), flags.selection);
     for (const std::string& other : command.with)
-      checkpoint = combine(std::move(checkpoint), load(other, {.limits = options.limits}), command.replaces_tensors);
+      checkpoint = combine(std::move(checkpoint), load(other, others), command.replaces_tensors);
     return checkpoint;
   });
 }
@@ -141,7 +159,8 @@ int run(const AverageCommand& command, const CommonFlags& flags) {
   return write_checkpoint({label, command.output, command.options}, command.inputs, flags, [&] {
     std::vector<Checkpoint> checkpoints;
     checkpoints.reserve(command.inputs.size());
-    for (const std::string& input : command.inputs) checkpoints.push_back(load(input, flags.load));
+    for (const std::string& input : command.inputs)
+      checkpoints.push_back(flags.open(input, {dtype_to_compute(command.options)}));
     return average(std::move(checkpoints), {command.weights, flags.selection, flags.threads});
   });
 }

@@ -95,6 +95,9 @@ std::string overall_lines(const DiffReport& report) {
     for (const auto& [role, totals] : report.roles)
       lines += (names_roles ? role_text(role) + ": " : "") + totals_line(totals, is_all_finite);
   }
+  if (report.suggests_dequantizing)
+    lines += "these are quantized codes; this compares the weights that they stand for: " +
+             styled("--dequantize", Style::bold) + "\n";
   if (const std::optional<Rename>& rename = report.suggested_rename) {
     lines += "the names differ by a prefix; this lines them up: " +
              styled("--rename " + shell_word(rename->pattern + "=" + rename->text), Style::bold) + "\n";
@@ -203,8 +206,8 @@ int run(const DiffCommand& command, const CommonFlags& flags) {
   DiffOptions options = command.options;
   options.selection = flags.selection;
   options.threads = flags.threads;
-  Checkpoint a = load(command.a, flags.load);
-  Checkpoint b = load(command.b, flags.load);
+  Checkpoint a = flags.open(command.a);
+  Checkpoint b = flags.open(command.b);
   const DiffReport report =
       with_progress("comparing", flags, [&] { return diff(std::move(a), std::move(b), options); });
 

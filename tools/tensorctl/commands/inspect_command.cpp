@@ -43,7 +43,7 @@ int run(const InspectCommand& command, const CommonFlags& flags) {
     throw Error(ErrorCode::invalid_argument,
                 "--graph prints only the graph, so that it can be piped; add --json for more");
   prepare_html(command.html, flags);
-  const Checkpoint checkpoint = select(load(command.input, flags.load), flags.selection);
+  const Checkpoint checkpoint = select(flags.open(command.input), flags.selection);
   const std::string graph = command.graph.empty() ? "" : drawn_graph(command, checkpoint);
   const InspectReport report = with_progress("reading", flags, [&] {
     return inspect(checkpoint,

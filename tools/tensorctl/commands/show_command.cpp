@@ -40,7 +40,7 @@ void print_setting(const std::string& name, const Value& value, const CommonFlag
 }  // namespace
 
 int run(const ShowCommand& command, const CommonFlags& flags) {
-  const Checkpoint checkpoint = select(load(command.input, flags.load), flags.selection);
+  const Checkpoint checkpoint = select(flags.open(command.input), flags.selection);
   if (checkpoint.find(command.tensor) == nullptr && command.slice.empty()) {
     if (const std::optional<Value> setting = find_setting(checkpoint, command.tensor)) {
       print_setting(command.tensor, *setting, flags);

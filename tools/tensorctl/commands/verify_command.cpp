@@ -125,7 +125,8 @@ int run(const VerifyCommand& command, const CommonFlags& flags) {
                         .load = flags.load,
                         .threads = flags.threads,
                         .finite = command.finite,
-                        .allow_unread = command.allow_unread};
+                        .allow_unread = command.allow_unread,
+                        .dequantize = flags.dequantize};
   if (!command.against.empty()) options.against = read_hashes(command.against);
   std::vector<VerifyReport> reports = with_progress("verifying", flags, [&] { return verify(paths, options); });
   for (VerifyReport& report : reports) {

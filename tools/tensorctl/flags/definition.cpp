@@ -59,6 +59,7 @@ Flags define_flags(CommonFlags& flags) {
        .help = "Replace each match in the names; \\1 is the first group",
        .use = [&](Word word) { selection.renames.push_back(parse_rename(word)); },
        .repeats = true},
+      {"--dequantize", "", "Take quantized weights as the plain weights that they stand for", turn(flags.dequantize)},
       {"--variant", "LABEL", "In a folder, take the weights with this label, such as fp16",
        store_in(flags.load.variant)},
       {"--weights-file", "FILE", "The separate weight file of a BigDL model",
@@ -177,18 +178,29 @@ Flags with_output_flags(Flags flags, ConvertOptions& options) {
 }
 
 Flags define_flags(ConvertCommand& command) {
-  return with_output_flags({{"IN", "FILE", input_help, store_in(command.input)},
-                            {"OUT", "FILE", "A file, a folder, or - for stdout", store_in(command.output)},
-                            {"--salvage", "", "Copy the intact tensors of a damaged input, and name the lost ones",
-                             turn(command.options.salvage)},
-                            {.name = "--with",
-                             .placeholder = "FILE",
-                             .help = "Add the tensors of this checkpoint",
-                             .use = append_to(command.with),
-                             .repeats = true},
-                            {"--replace-tensors", "", "Let a tensor from --with replace one of the same name",
-                             turn(command.replaces_tensors)}},
-                           command.options);
+  return with_output_flags(
+      {{"IN", "FILE", input_help, store_in(command.input)},
+       {"OUT", "FILE", "A file, a folder, or - for stdout", store_in(command.output)},
+       {"--salvage", "", "Copy the intact tensors of a damaged input, and name the lost ones",
+        turn(command.options.salvage)},
+       {.name = "--with",
+        .placeholder = "FILE",
+        .help = "Add the tensors of this checkpoint",
+        .use = append_to(command.with),
+        .repeats = true},
+       {"--replace-tensors", "", "Let a tensor from --with replace one of the same name",
+        turn(command.replaces_tensors)},
+       {.name = "--lora",
+        .placeholder = "FILE",
+        .help = "Merge this LoRA adapter: a PEFT folder or a kohya file",
+        .use = append_to(command.adapters),
+        .repeats = true},
+       {.name = "--lora-strength",
+        .placeholder = "S,...",
+        .help = "One for each --lora, in order (default: 1)",
+        .use = append_each(command.strengths, [](Word word) { return parse_number("--lora-strength", word); }),
+        .repeats = true}},
+      command.options);
 }
 
 Flags define_flags(AverageCommand& command) {
@@ -326,7 +338,8 @@ std::vector<Command> define_commands() {
        "tensorctl convert step-200.pt step-200.tckpt --base step-100.tckpt",
        "tensorctl convert last.ckpt model.safetensors --select state_dict --rename '^module\\.='",
        "tensorctl convert gpt2/ gpt2-bf16/ --cast bf16 --keep-precision '*ln_*' --shard-size 2GB",
-       "tensorctl convert last.ckpt release/ --select state_dict --like base/ --cast bf16"}));
+       "tensorctl convert last.ckpt release/ --select state_dict --like base/ --cast bf16",
+       "tensorctl convert model-gptq/ plain/ --dequantize", "tensorctl convert base/ merged/ --lora adapter/"}));
   commands.push_back(define<DiffCommand>("diff", "Show how two checkpoints differ",
                                          {"tensorctl diff base.safetensors tuned.tckpt --html changes.html",
                                           "tensorctl diff model.safetensors half.tckpt --atol 1e-6 --rtol 1e-3",

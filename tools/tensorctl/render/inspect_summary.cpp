@@ -90,6 +90,20 @@ std::string dtypes_line(const InspectReport& report) {
   return line.empty() ? "" : line + "\n";
 }
 
+std::string quantization_lines(const InspectReport& report) {
+  if (!report.quantization) return {};
+  const QuantizationSummary& summary = *report.quantization;
+  if (!summary.problem.empty())
+    return styled("quantized, and counted as stored", Style::warning) + ": " + summary.problem + "\n";
+  std::string lines;
+  for (const QuantizedGroup& group : summary.groups) {
+    lines += styled(group.scheme, Style::bold) + "  " + count_text(group.weights, "weight") + " as " + group.codes +
+             "  " + magnitude_text(group.parameters) + " parameters at " + number_text(group.bits_per_weight()) +
+             " bits each\n";
+  }
+  return lines;
+}
+
 std::string finiteness_line(const InspectReport& report) {
   bool has_statistics = false;
   bool is_all_seen = report.unread.empty();
@@ -111,7 +125,9 @@ std::string finiteness_line(const InspectReport& report) {
 }
 
 std::string parameters_text(const InspectReport& report) {
-  const std::uint64_t count = report.roles.at(Role::weights).parameters;
+  const bool is_quantized = report.quantization && report.quantization->problem.empty();
+  const std::uint64_t count =
+      is_quantized ? report.quantization->parameters : report.roles.at(Role::weights).parameters;
   std::string beside;
   for (const auto& [role, totals] : report.roles) {
     if (role != Role::weights)
@@ -145,7 +161,7 @@ std::string headline(const std::string& input, const InspectReport& report) {
 }
 
 std::string summary_lines(const InspectReport& report, bool is_whole) {
-  std::string lines = unread_lines(report.unread) + dtypes_line(report);
+  std::string lines = unread_lines(report.unread) + quantization_lines(report) + dtypes_line(report);
   if (is_whole && report.unused_bytes != 0)
     lines +=
         styled(size_text(report.unused_bytes), Style::warning) + " of the storages is unused: no tensor views it\n";

@@ -1,6 +1,7 @@
 // Escapes text, and lays a report out with a record to a line.
 #include "render/json_writer.h"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstdio>
@@ -8,7 +9,6 @@
 #include <utility>
 
 #include "tensorctl/text.h"
-#include <algorithm>
 
 namespace tensorctl::cli {
 namespace {
@@ -25,8 +25,11 @@ std::string escape(const char* pattern, unsigned number) {
 }
 
 std::string json_string(std::string_view text) {
-  const auto is_plain = [](char character) { return character >= ' ' && character <= '~' && character != '"' && character != '\\'; };
-  const auto plain_bytes = static_cast<std::size_t>(std::find_if_not(text.begin(), text.end(), is_plain) - text.begin());
+  const auto is_plain = [](char character) {
+    return character >= ' ' && character <= '~' && character != '"' && character != '\\';
+  };
+  const auto plain_bytes =
+      static_cast<std::size_t>(std::find_if_not(text.begin(), text.end(), is_plain) - text.begin());
   std::string json = "\"";
   json += text.substr(0, plain_bytes);
   text.remove_prefix(plain_bytes);

@@ -28,7 +28,9 @@ LayerFinder open_awq(const Checkpoint& checkpoint, SettingsView settings) {
     expect_dtype(scales, {DType::f16, DType::bf16, DType::f32});
     expect_shape(scales, {groups, shape[0]});
     expect_shape(zeros, {groups, tensor.shape[1]});
-    const auto fields_of = [](const Tensor& part) { return column_grid(swapped(part), Packing::interleaved_down_columns, 4); };
+    const auto fields_of = [](const Tensor& part) {
+      return column_grid(swapped(part), Packing::interleaved_down_columns, 4);
+    };
     ScaledMatrix matrix = with_scales(shape, fields_of(tensor), swapped(scales), blocks);
     matrix.zeros = fields_of(zeros);
     return parts.finish(shape, "int4" + blocks_text(blocks), std::move(matrix));

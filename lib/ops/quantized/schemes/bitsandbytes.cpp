@@ -1,9 +1,10 @@
 // bitsandbytes: nf4 and fp4 in blocks of the flattened weight, and LLM.int8 with a scale for each row.
 #include <algorithm>
+
 #include "core/checked.h"
 #include "core/storages.h"
-#include "tensorctl/content.h"
 #include "ops/quantized/schemes.h"
+#include "tensorctl/content.h"
 
 namespace tensorctl::quantized {
 namespace {
@@ -25,7 +26,7 @@ struct FlatCodes {
   StoragePtr table;
   /// f32, one for each block.
   StoragePtr scales;
-  std::optional<float> offset{};
+  float offset = -0.0F;
 };
 
 /// Blocks run across the weight's rows, so it is decoded as other rows of whole blocks, and the padding is cut off.
@@ -38,7 +39,7 @@ StoragePtr decoded(const FlatCodes& flat, DType dtype) {
   };
   const std::uint64_t code_bytes = columns * flat.bits / 8;
   const std::uint64_t scale_bytes = blocks_in_row * sizeof(float);
-  ScaledMatrix matrix{.rows = rows,
+  const ScaledMatrix matrix{.rows = rows,
                       .codes = {.bytes = padded(flat.codes, code_bytes),
                                 .columns = columns,
                                 .row_bytes = code_bytes,
@@ -46,9 +47,8 @@ StoragePtr decoded(const FlatCodes& flat, DType dtype) {
                                 .bits = flat.bits,
                                 .table = flat.table},
                       .scales = {padded(flat.scales, scale_bytes), blocks_in_row, scale_bytes},
-                      .block_columns = flat.block};
-  // Every row reads the same biases.
-  if (flat.offset) matrix.biases = {make_storage(std::vector(blocks_in_row, *flat.offset)), blocks_in_row, 0};
+                      .block_columns = flat.block,
+.last_addend = flat.offset};
   return slice_storage(dequantized(matrix, dtype), 0, flat.count * info(dtype).block_bytes);
 }
 
@@ -60,10 +60,10 @@ StoragePtr block_maxima(LayerParts& parts, SettingsView state, std::uint64_t cou
   const std::uint64_t block = state.count("nested_blocksize");
   const std::optional<double> offset = state.find_number("nested_offset");
   if (!offset) fail(ErrorCode::corrupt, "its quant_state lacks the nested_offset");
-  return decoded({count, block, 8, content_of(maxima), floats_of(parts.need("weight.nested_quant_map"), 256),
-                  floats_of(parts.need("weight.nested_absmax"), divide_rounding_up(count, block)),
-                  static_cast<float>(*offset)},
-                 DType::f32);
+  return decoded(
+      {count, block, 8, content_of(maxima), floats_of(parts.need("weight.nested_quant_map"), 256),
+       floats_of(parts.need("weight.nested_absmax"), divide_rounding_up(count, block)), static_cast<float>(*offset)},
+      DType::f32);
 }
 
 Layer four_bit_layer(LayerParts parts, const Tensor& codes, const Tensor& state_part) {
@@ -79,7 +79,11 @@ Layer four_bit_layer(LayerParts parts, const Tensor& codes, const Tensor& state_
          count_text(codes.byte_size(), "byte"), shape_text(shape));
   }
   if (block % 2 != 0) fail(ErrorCode::corrupt, "its quant_state has the odd blocksize {}", block);
-  const FlatCodes flat{count, block, 4, content_of(codes), floats_of(parts.need("weight.quant_map"), 16),
+  const FlatCodes flat{count,
+                       block,
+                       4,
+                       content_of(codes),
+                       floats_of(parts.need("weight.quant_map"), 16),
                        block_maxima(parts, state, divide_rounding_up(count, block))};
   const std::string kind = state_part.name.substr(state_part.name.size() - 3);
   Layer layer = parts.finish(std::move(shape), kind + blocks_text({1, block}), {});

@@ -1,5 +1,6 @@
 // ComfyUI's single files: 8-bit floats with one scale, declared by marks in the file itself.
 #include <unordered_map>
+
 #include "catalog/folder/json_file.h"
 #include "core/fail.h"
 #include "ops/quantized/schemes.h"
@@ -35,29 +36,31 @@ bool is_comfyui_mark(const Tensor& tensor) {
 }
 
 LayerFinder open_comfyui(const Checkpoint& checkpoint, SettingsView /*settings*/) {
-  return [&checkpoint, formats = formats_in_metadata(checkpoint.metadata)](const Tensor& tensor) -> std::optional<Layer> {
-    const std::optional<std::string> stem = stem_of(tensor, "weight");
-    if (!stem) return std::nullopt;
-    LayerParts parts(checkpoint, tensor, *stem);
-    const Tensor* mark = parts.find("comfy_quant");
-    if (mark != nullptr) {
-      const Value described = json_in(*mark);
-      require_comfyui_format(text_under(&described, "format"));
-    }
-    const Tensor* scale = parts.find("scale_weight");
-    if (scale == nullptr) scale = parts.find("weight_scale");
-    const bool is_declared = mark != nullptr || formats.contains(*stem);
-    // The first files mark only the whole, and there every linear layer has a scale.
-    const bool is_old_layer = is_fp8(tensor.dtype) && parts.find("scale_input") != nullptr;
-    if (scale == nullptr && !is_declared && !is_old_layer) return std::nullopt;
-    if (scale == nullptr) scale = &parts.need(is_declared ? "weight_scale" : "scale_weight");
+  return
+      [&checkpoint, formats = formats_in_metadata(checkpoint.metadata)](const Tensor& tensor) -> std::optional<Layer> {
+        const std::optional<std::string> stem = stem_of(tensor, "weight");
+        if (!stem) return std::nullopt;
+        LayerParts parts(checkpoint, tensor, *stem);
+        const Tensor* mark = parts.find("comfy_quant");
+        if (mark != nullptr) {
+          const Value described = json_in(*mark);
+          require_comfyui_format(text_under(&described, "format"));
+        }
+        const Tensor* scale = parts.find("scale_weight");
+        if (scale == nullptr) scale = parts.find("weight_scale");
+        const bool is_declared = mark != nullptr || formats.contains(*stem);
+        // The first files mark only the whole, and there every linear layer has a scale.
+        const bool is_old_layer = is_fp8(tensor.dtype) && parts.find("scale_input") != nullptr;
+        if (scale == nullptr && !is_declared && !is_old_layer) return std::nullopt;
+        if (scale == nullptr) scale = &parts.need(is_declared ? "weight_scale" : "scale_weight");
 
-    expect_dtype(tensor, {DType::f8_e4m3, DType::f8_e5m2, DType::f32, DType::f16, DType::bf16});
-    expect_matrix(tensor, true);
-    if (scale->element_count() != 1) expect_shape(*scale, {});
-    const std::string codes = is_fp8(tensor.dtype) ? "fp8" : std::string(to_string(tensor.dtype));
-    return parts.finish(tensor.shape, codes + blocks_text({}), with_scales(tensor.shape, element_grid(tensor), *scale, {}));
-  };
+        expect_dtype(tensor, {DType::f8_e4m3, DType::f8_e5m2, DType::f32, DType::f16, DType::bf16});
+        expect_matrix(tensor, true);
+        if (scale->element_count() != 1) expect_shape(*scale, {});
+        const std::string codes = is_fp8(tensor.dtype) ? "fp8" : std::string(to_string(tensor.dtype));
+        return parts.finish(tensor.shape, codes + blocks_text({}),
+                            with_scales(tensor.shape, element_grid(tensor), *scale, {}));
+      };
 }
 
 }  // namespace tensorctl::quantized

@@ -1,9 +1,10 @@
 // compressed-tensors, as llm-compressor writes it: groups of layers, each with its own format and strategy.
 #include <unordered_map>
+
 #include "core/checked.h"
 #include "ops/folder/config_pattern.h"
-#include "tensorctl/content.h"
 #include "ops/quantized/schemes.h"
+#include "tensorctl/content.h"
 
 namespace tensorctl::quantized {
 namespace {
@@ -17,8 +18,9 @@ struct ConfigGroup {
 
 Blocks blocks_of_strategy(SettingsView weights) {
   const std::int64_t group_size = weights.find_integer("group_size").value_or(0);
-  const std::string strategy =
-      weights.word({"strategy"}, group_size > 0 ? "group" : group_size < 0 ? "channel" : "tensor");
+  const std::string strategy = weights.word({"strategy"}, group_size > 0   ? "group"
+                                                          : group_size < 0 ? "channel"
+                                                                           : "tensor");
   require_known("strategy", strategy, {"tensor", "channel", "group", "tensor_group", "block"});
   if (strategy == "tensor") return {};
   if (strategy == "channel") return {.rows = 1};
@@ -68,7 +70,8 @@ class ConfigGroups {
       return;
     }
     by_name_.emplace(target, group);
-    const bool is_class = !target.empty() && target[0] >= 'A' && target[0] <= 'Z' && target.find('.') == std::string::npos;
+    const bool is_class =
+        !target.empty() && target[0] >= 'A' && target[0] <= 'Z' && target.find('.') == std::string::npos;
     if (is_class && (by_class_.empty() || by_class_.back() != group)) by_class_.push_back(group);
   }
 

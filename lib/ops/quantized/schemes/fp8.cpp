@@ -23,7 +23,8 @@ LayerFinder open_fp8(const Checkpoint& checkpoint, SettingsView settings) {
     const Shape& shape = tensor.shape;
     const std::uint64_t matrices = element_count(std::span(shape).first(shape.size() - 2));
     const Blocks blocks = stated.value_or(scales->element_count() <= matrices ? Blocks{} : Blocks{.rows = 1});
-    Layer layer = parts.finish(shape, "fp8" + blocks_text(blocks), with_scales(shape, element_grid(tensor), *scales, blocks));
+    Layer layer =
+        parts.finish(shape, "fp8" + blocks_text(blocks), with_scales(shape, element_grid(tensor), *scales, blocks));
     layer.name = tensor.name;
     return layer;
   };

@@ -1,9 +1,10 @@
 // GPTQ: integers of 2, 3, 4 or 8 bits, packed down the columns of the transposed weight.
 #include <cstring>
+
 #include "core/checked.h"
+#include "ops/quantized/schemes.h"
 #include "storage/unit_storage.h"
 #include "tensorctl/content.h"
-#include "ops/quantized/schemes.h"
 
 namespace tensorctl::quantized {
 namespace {
@@ -11,7 +12,8 @@ namespace {
 /// The first format stores each zero point less 1.
 class RaisedZeros final : public UnitStorage {
  public:
-  RaisedZeros(const StoragePtr& stored, unsigned bits) : UnitStorage(stored, stored->size(), bits == 3 ? 3 : 4), bits_(bits) {}
+  RaisedZeros(const StoragePtr& stored, unsigned bits)
+      : UnitStorage(stored, stored->size(), bits == 3 ? 3 : 4), bits_(bits) {}
 
  private:
   void read_units(std::uint64_t first_unit, MutableBytes into) const override {
@@ -51,7 +53,8 @@ Layer gptq_layer(LayerParts parts, const Tensor& codes, SettingsView settings, b
   const std::int64_t bits = groups != nullptr && groups->element_count() != 0
                                 ? 32 * codes.shape[0] / static_cast<std::int64_t>(groups->element_count())
                                 : 32 * zeros.shape[1] / outputs;
-  if ((bits != 2 && bits != 3 && bits != 4 && bits != 8) || 32 * codes.shape[0] % bits != 0 || outputs * bits % 32 != 0) {
+  if ((bits != 2 && bits != 3 && bits != 4 && bits != 8) || 32 * codes.shape[0] % bits != 0 ||
+      outputs * bits % 32 != 0) {
     fail(ErrorCode::corrupt, "the shapes of its codes, {}, and of its {}, {}, fit none of 2, 3, 4 and 8 bits",
          shape_text(codes.shape), groups != nullptr ? "g_idx" : "qzeros",
          shape_text((groups != nullptr ? *groups : zeros).shape));
@@ -75,7 +78,8 @@ Layer gptq_layer(LayerParts parts, const Tensor& codes, SettingsView settings, b
   if (has_lowered_zeros)
     zeros = make_tensor(zeros.name, DType::i32, zeros.shape, std::make_shared<RaisedZeros>(content_of(zeros), width));
   const Blocks blocks{1, group_count == 1 ? 0 : group_size};
-  ScaledMatrix matrix = with_scales({outputs, inputs}, field_grid(swapped(codes), columns, width), swapped(scales), blocks);
+  ScaledMatrix matrix =
+      with_scales({outputs, inputs}, field_grid(swapped(codes), columns, width), swapped(scales), blocks);
   matrix.zeros = column_grid(swapped(zeros), Packing::fields_down_columns, width);
   if (groups != nullptr) {
     expect_dtype(*groups, {DType::i32});

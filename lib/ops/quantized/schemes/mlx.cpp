@@ -26,7 +26,8 @@ LayerFinder open_mlx(const Checkpoint& checkpoint, SettingsView settings) {
     const Tensor& scales = parts.need("scales");
     const Tensor& biases = parts.need("biases");
     for (const Tensor* part : {&scales, &biases}) expect_dtype(*part, {DType::f16, DType::bf16, DType::f32});
-    ScaledMatrix matrix = with_scales(shape, field_grid(tensor, static_cast<std::uint64_t>(shape.back()), bits), scales, blocks);
+    ScaledMatrix matrix =
+        with_scales(shape, field_grid(tensor, static_cast<std::uint64_t>(shape.back()), bits), scales, blocks);
     expect_shape(biases, scales.shape);
     matrix.biases = element_grid(biases);
     return parts.finish(std::move(shape), text("int{}{}", bits, blocks_text(blocks)), std::move(matrix));

@@ -9,7 +9,8 @@ LayerFinder open_modelopt(const Checkpoint& checkpoint, SettingsView settings) {
   require_known("quant_algo", algorithm, {"fp8", "nvfp4"});
   for (const Tensor& tensor : checkpoint.tensors()) {
     if (!tensor.name.ends_with("pre_quant_scale")) continue;
-    in_tensor(tensor.name, [] { fail(ErrorCode::unsupported, "cannot dequantize a layer that also scales its inputs"); });
+    in_tensor(tensor.name,
+              [] { fail(ErrorCode::unsupported, "cannot dequantize a layer that also scales its inputs"); });
   }
   if (algorithm == "fp8") return open_fp8(checkpoint, SettingsView(nullptr));
 

@@ -1,7 +1,7 @@
 // MXFP4 as gpt-oss has it: stacked experts in blocks of 32, which transformers uses transposed.
+#include "ops/quantized/schemes.h"
 #include "storage/views.h"
 #include "tensorctl/content.h"
-#include "ops/quantized/schemes.h"
 
 namespace tensorctl::quantized {
 
