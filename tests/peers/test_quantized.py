@@ -151,7 +151,7 @@ def test_every_command_takes_the_flag():
     page = tensorctl("inspect", "quantized").stdout
     assert "gptq" in page
     assert "int4 in groups of 32" in page
-    assert "2.1 K parameters" in page
+    assert "2056 parameters" in page
     described = report("inspect", "quantized", "--dequantize", "--hash")
     assert described["fingerprint"] == report("inspect", "plain", "--hash")["fingerprint"]
     assert "quantization" not in described

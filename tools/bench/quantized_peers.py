@@ -75,7 +75,9 @@ def make_lora(layers: str) -> None:
     shapes |= linear_layers(count) | {"model.norm": (WIDTH,)}
     for layer in range(count):
         shapes |= {f"model.layers.{layer}.{name}_layernorm": (WIDTH,) for name in ("input", "post_attention")}
-    tensors = {f"{name}.weight": values[: torch.Size(shape).numel()].view(shape).clone() for name, shape in shapes.items()}
+    tensors = {
+        f"{name}.weight": values[: torch.Size(shape).numel()].view(shape).clone() for name, shape in shapes.items()
+    }
     sizes = {"hidden_size": WIDTH, "intermediate_size": INNER, "num_hidden_layers": count, "vocab_size": tokens}
     save_model("base", tensors, {"model_type": "llama", "dtype": "bfloat16"} | sizes)
 

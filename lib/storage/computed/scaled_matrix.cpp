@@ -107,7 +107,9 @@ class DequantizedStorage final : public RowStorage {
       } else {
         vector.scale_scattered(values.data(), values.size(), constants->block_of_column.data(), terms);
       }
-      if (matrix_.last_factor != 1 || matrix_.last_addend != 0) vector.scale_runs(values.data(), values.size(), columns(), {&matrix_.last_factor, nullptr, &matrix_.last_addend});
+      if (matrix_.last_factor != 1 || matrix_.last_addend != 0)
+        vector.scale_runs(values.data(), values.size(), columns(),
+                          {&matrix_.last_factor, nullptr, &matrix_.last_addend});
       take(values);
     }
   }

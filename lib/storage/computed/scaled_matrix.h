@@ -7,8 +7,8 @@
 
 namespace tensorctl {
 
-/// value = ((code - zero) * (scale * multiplier / divisor) + bias) * last_factor + last_addend, in f32 and in that order.
-/// Scales, zero points and biases have one value for each block of codes, and so the same shape.
+/// value = ((code - zero) * (scale * multiplier / divisor) + bias) * last_factor + last_addend, in f32 and in that
+/// order. Scales, zero points and biases have one value for each block of codes, and so the same shape.
 struct ScaledMatrix {
   std::uint64_t rows = 0;
   Grid codes{};

@@ -40,15 +40,15 @@ StoragePtr decoded(const FlatCodes& flat, DType dtype) {
   const std::uint64_t code_bytes = columns * flat.bits / 8;
   const std::uint64_t scale_bytes = blocks_in_row * sizeof(float);
   const ScaledMatrix matrix{.rows = rows,
-                      .codes = {.bytes = padded(flat.codes, code_bytes),
-                                .columns = columns,
-                                .row_bytes = code_bytes,
-                                .packing = flat.bits == 4 ? Packing::high_nibbles_first : Packing::fields,
-                                .bits = flat.bits,
-                                .table = flat.table},
-                      .scales = {padded(flat.scales, scale_bytes), blocks_in_row, scale_bytes},
-                      .block_columns = flat.block,
-.last_addend = flat.offset};
+                            .codes = {.bytes = padded(flat.codes, code_bytes),
+                                      .columns = columns,
+                                      .row_bytes = code_bytes,
+                                      .packing = flat.bits == 4 ? Packing::high_nibbles_first : Packing::fields,
+                                      .bits = flat.bits,
+                                      .table = flat.table},
+                            .scales = {padded(flat.scales, scale_bytes), blocks_in_row, scale_bytes},
+                            .block_columns = flat.block,
+                            .last_addend = flat.offset};
   return slice_storage(dequantized(matrix, dtype), 0, flat.count * info(dtype).block_bytes);
 }
 

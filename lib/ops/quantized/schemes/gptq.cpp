@@ -60,8 +60,10 @@ Layer gptq_layer(LayerParts parts, const Tensor& codes, SettingsView settings, b
          shape_text((groups != nullptr ? *groups : zeros).shape));
   }
   const std::int64_t inputs = 32 * codes.shape[0] / bits;
-  if (!settings.is_set("dynamic") && settings.find_integer("bits").value_or(bits) != bits)
-    fail(ErrorCode::corrupt, "its shapes are those of {} bits, but the config has {}", bits, settings.count("bits"));
+  if (!settings.is_set("dynamic") && settings.find_integer("bits").value_or(bits) != bits) {
+    fail(ErrorCode::corrupt, "its shape and that of its {} mean {} bits, but the config has {}",
+         groups != nullptr ? "g_idx" : "qzeros", bits, settings.count("bits"));
+  }
   if (groups == nullptr && settings.flag("desc_act", false)) groups = &parts.need("g_idx");
 
   const auto columns = static_cast<std::uint64_t>(inputs);
