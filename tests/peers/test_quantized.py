@@ -141,6 +141,16 @@ def test_plain_weights_stay_and_bare_fp8_is_widened():
     )
 
 
+def test_the_first_files_of_comfyui_need_a_scale_for_each_marked_layer():
+    codes = torch.randn(4, 4).to(torch.float8_e4m3fn)
+    tensors = {"model.scaled_fp8": codes[0, :0].clone(), "model.a.weight": codes, "vae.weight": codes.clone()}
+    save_file(tensors, "lacking.safetensors")
+    assert "model.a.scale_weight" in refusal("lacking.safetensors")
+    save_file(tensors | {"model.a.scale_weight": torch.tensor(3.0)}, "whole.safetensors")
+    expected = {"model.a.weight": 3 * codes.float(), "vae.weight": codes.float()}
+    assert_same_tensors(package.load("whole.safetensors", "torch", dequantize=True), expected)
+
+
 def test_every_command_takes_the_flag():
     model = make("gptq")
     model.save()

@@ -53,7 +53,7 @@ struct QuantizationSummary {
   std::string problem{};
 };
 
-/// Nothing unless the checkpoint declares a scheme, or has codes without one. It reads only the few bytes in which some
+/// Nothing unless the checkpoint declares a scheme. It reads only the few bytes in which some
 /// schemes keep shapes. Throws Error: io.
 [[nodiscard]] std::optional<QuantizationSummary> summarise_quantization(const Checkpoint& checkpoint);
 

@@ -70,8 +70,14 @@ std::optional<Declaration> find_declaration(const Checkpoint& checkpoint) {
   const SettingsView config(checkpoint.origin.config.get());
   if (auto found = find_in_config(config)) return found;
   if (auto found = find_in_config(SettingsView(config.find("text_config")))) return found;
-  if (auto found = find_in_files(checkpoint.origin)) return found;
   const std::span<const Tensor> tensors = checkpoint.tensors();
+  // Looking for a file costs a request where the folder is remote, so plain models are spared that.
+  const auto may_need_file = [](const Tensor& each) {
+    return each.name.ends_with("qweight") || each.name.ends_with("weight_scale") || is_fp8(each.dtype);
+  };
+  if (std::any_of(tensors.begin(), tensors.end(), may_need_file)) {
+    if (auto found = find_in_files(checkpoint.origin)) return found;
+  }
   if (checkpoint.metadata.find(comfyui_metadata_key) != nullptr ||
       std::any_of(tensors.begin(), tensors.end(), is_comfyui_mark)) {
     return Declaration{"comfyui"};

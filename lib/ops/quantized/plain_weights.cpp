@@ -174,6 +174,7 @@ void add_to_summary(const Checkpoint& checkpoint, std::optional<QuantizationSumm
     }
   }
   const std::span<const Tensor> tensors = checkpoint.tensors();
+  // The plain components of a folder count too. A lone plain file needs no count, and may have millions of tensors.
   const bool may_count = summary || !checkpoint.origin.folder.empty();
   const std::vector<std::size_t> leaders = may_count ? tie_leaders(tensors) : std::vector<std::size_t>();
   for (std::size_t index = 0; index < leaders.size(); ++index) {
