@@ -2,6 +2,8 @@
 #include "formats/safetensors/safetensors_reader.h"
 
 #include <algorithm>
+#include <numeric>
+#include <tuple>
 
 #include "core/ascii.h"
 #include "core/buffer.h"
@@ -97,6 +99,22 @@ Checkpoint open(const Input& input) {
   return checkpoint;
 }
 
+/// So that going through the tensors reads the file from start to end. Entries at one place keep their order.
+void put_in_file_order(std::vector<Entry>& entries) {
+  // Sorting pointers takes a fraction of the code that sorting the entries would.
+  const auto by_place = [](const Entry* left, const Entry* right) {
+    return std::tuple(left->range.begin, left->range.end, left) <
+           std::tuple(right->range.begin, right->range.end, right);
+  };
+  std::vector<Entry*> order(entries.size());
+  std::iota(order.begin(), order.end(), entries.data());
+  if (std::is_sorted(order.begin(), order.end(), by_place)) return;
+  std::sort(order.begin(), order.end(), by_place);
+  std::vector<Entry> sorted(entries.size());
+  std::transform(order.begin(), order.end(), sorted.begin(), [](Entry* entry) { return std::move(*entry); });
+  entries = std::move(sorted);
+}
+
 }  // namespace
 
 Checkpoint read_stored_tensors(const Input& input) {
@@ -107,12 +125,7 @@ Checkpoint read_stored_tensors(const Input& input) {
   check_limit(header_length(input), limits.max_index_bytes, "the size of the header", "max_index_bytes");
   Header header = parse_header(as_text(Scratch().fetch(*input.file, length_bytes, header_length(input))), limits);
 
-  // File order, so that going through the tensors reads the file from start to end.
-  const auto by_place = [](const Entry& left, const Entry& right) {
-    return std::pair(left.range.begin, left.range.end) < std::pair(right.range.begin, right.range.end);
-  };
-  if (!std::is_sorted(header.entries.begin(), header.entries.end(), by_place))
-    std::stable_sort(header.entries.begin(), header.entries.end(), by_place);
+  put_in_file_order(header.entries);
   Checkpoint checkpoint;
   if (input.options.salvage) {
     salvage_entries(header.entries, input.file->size() - data_start, input, checkpoint.origin);

@@ -11,6 +11,7 @@
 #include "tensorctl/error.h"
 #include "tensorctl/load.h"
 #include "tensorctl/lora.h"
+#include "tensorctl/outputs.h"
 #include "tensorctl/report_fields.h"
 #include "tensorctl/text.h"
 #include "terminal/process.h"
@@ -24,8 +25,10 @@ namespace {
 void print_json(const ConvertCommand& command, const std::vector<std::string>& inputs, const ConvertReport& report,
                 double seconds) {
   JsonWriter json;
-  json.field("input", inputs.front());
-  if (inputs.size() > 1) json.field("inputs", inputs);
+  std::vector<std::string> labels(inputs.size());
+  std::transform(inputs.begin(), inputs.end(), labels.begin(), without_secrets);
+  json.field("input", labels.front());
+  if (labels.size() > 1) json.field("inputs", labels);
   json.field("output", command.output);
   json.field("seconds", seconds);
   write_fields(json, report, command.options);
@@ -75,7 +78,7 @@ std::string summary(const ConvertCommand& command, const ConvertReport& report, 
     lines += (command.options.dry_run ? "would remove " : "removed ") + name_list(report.removed) + "\n";
   // Shards stand in for a file that was named, and are opened by their entry.
   const bool is_in_folder = report.entry.find('/', command.output.size() - 1) != std::string::npos;
-  lines += printable(command.input) + " -> " +
+  lines += printable(without_secrets(command.input)) + " -> " +
            styled(printable(is_in_folder ? command.output : report.entry), Style::bold) + "  " +
            count_text(report.tensors, "tensor") + "  " + size_text(report.input_bytes) + " -> " +
            size_text(report.output_bytes) + " (" + percent_text(report.output_bytes, report.input_bytes) + ")  " +

@@ -6,6 +6,7 @@
 #include "requests.h"
 #include "tensorctl/error.h"
 #include "tensorctl/graph_text.h"
+#include "tensorctl/outputs.h"
 #include "tensorctl/report_fields.h"
 #include "tensorctl/text.h"
 #include "terminal/progress_bar.h"
@@ -62,7 +63,8 @@ int run(const InspectCommand& command, const CommonFlags& flags) {
   } else if (!graph.empty()) {
     print(graph);
   } else if (flags.quiet) {
-    print(command.hash ? report.fingerprint + "  " + printable(command.input) + "\n" : headline(command.input, report));
+    print(command.hash ? report.fingerprint + "  " + printable(without_secrets(command.input)) + "\n"
+                       : headline(command.input, report));
     warn_of_unread(report.unread);
   } else {
     print(inspect_page(command, report, checkpoint.origin.left_out.empty()));

@@ -1,6 +1,7 @@
 // The command's words for each remedy.
 #include "flags/advice.h"
 
+#include "tensorctl/outputs.h"
 #include "tensorctl/text.h"
 
 namespace tensorctl::cli {
@@ -39,8 +40,8 @@ std::string shell_word(std::string_view text) {
 }
 
 Error with_advice(const Error& error) {
-  Error advised(error.code(), error.detail() + advice_for(error), error.error_number());
-  advised.add_file(error.file());
+  Error advised(error.code(), without_secrets(error.detail()) + advice_for(error), error.error_number());
+  advised.add_file(without_secrets(error.file()));
   if (const std::optional<std::string>& tensor = error.tensor()) advised.add_tensor(*tensor);
   return advised;
 }

@@ -48,7 +48,9 @@ void write_html(const std::string& path, std::string_view kind, const std::vecto
   page.append("<style>\n").append(report_files::report_css).append("</style>\n");
   page.append(R"(<script type="application/json" id="report">)");
   JsonWriter json([&](std::string_view part) { append_without_markup(part, page); });
-  json.field("inputs", inputs);
+  std::vector<std::string> labels(inputs.size());
+  std::transform(inputs.begin(), inputs.end(), labels.begin(), without_secrets);
+  json.field("inputs", labels);
   write_report(json);
   json.finish();
   page.append("</script>\n<body>\n<script type=\"module\">\n");

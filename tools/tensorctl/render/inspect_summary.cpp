@@ -3,6 +3,7 @@
 
 #include "render/inspect_text.h"
 #include "render/verdict_text.h"
+#include "tensorctl/outputs.h"
 #include "tensorctl/text.h"
 #include "terminal/terminal.h"
 
@@ -140,7 +141,7 @@ std::string parameters_text(const InspectReport& report) {
 }  // namespace
 
 std::string headline(const std::string& input, const InspectReport& report) {
-  std::string line = styled(printable(input), Style::bold) + "  " + report.format;
+  std::string line = styled(printable(without_secrets(input)), Style::bold) + "  " + report.format;
   if (report.file_count > 1) line += " in " + count_text(report.file_count, "file");
   line += "  " + count_text(report.tensors.size(), "tensor");
   const auto any_tensor = [&](const auto& test) {
