@@ -15,7 +15,8 @@ from ._results import SaveResult
 # Besides a PyTorch file, which holds a whole object, and a .npy file, which holds one array.
 _FORMATS_OF_DICTS = ("safetensors", "npz", "gguf", "onnx")
 _FORMATS_WITH_STRINGS = ("npz", "npy")
-_COMMAND_LINE_ADVICE = re.compile(r" \([^()]*--[a-z][^()]*\)$")
+# A remedy names an argument of convert(), which save() does not have.
+_ADVICE_FOR_CONVERT = re.compile(r" \([^()]*[a-z]=[^()]*\)$")
 
 
 def write_native(
@@ -142,7 +143,7 @@ class Target:
         return warnings
 
     def _fall_back(self, error: Error) -> None:
-        self.why_tckpt = _COMMAND_LINE_ADVICE.sub("", str(error))
+        self.why_tckpt = _ADVICE_FOR_CONVERT.sub("", str(error))
         self._warnings.append(
             f"{self.path} is written as .tckpt despite its name, so only tensorctl reads it: {self.why_tckpt} "
             "(tensorctl.convert writes other formats, and lists what is lost)"

@@ -1,6 +1,7 @@
 // Puts the page together, so that no text from a file can become markup.
 #include "render/html_report.h"
 
+#include <algorithm>
 #include <filesystem>
 
 #include "report_files.h"

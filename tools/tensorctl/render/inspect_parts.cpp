@@ -16,7 +16,7 @@ std::string facts_text(const ConfigFacts& facts) {
     const std::string shown = printable(key_text(value), 100);
     line += line.empty() ? "" : ", ";
     line += name == "architecture" ? shown
-            : name == "layers"     ? shown + " layers"
+            : name == "layers"     ? shown + (shown == "1" ? " layer" : " layers")
                                    : std::string(name).append(" ") + shown;
   }
   return line;
