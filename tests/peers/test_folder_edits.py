@@ -174,3 +174,51 @@ def test_folded_batch_norms_are_explained():
     assert any("1 batch norm" in note for note in report("diff", "model.pt", "model.onnx", status=1)["notes"])
     graph = report("inspect", "model.onnx")["graph"]
     assert (graph["inputs"], graph["outputs"]) == (["x"], ["y"])
+
+
+@pytest.mark.parametrize("state", [["optimizer.pt"], ["optimizer.pt", "scheduler.pt"]])
+def test_training_state_without_weights_is_no_model(state):
+    make_model("run/checkpoint-10")
+    for name in state:
+        torch.save({"state": torch.ones(2)}, f"run/checkpoint-10/{name}")
+    tensorctl("verify", "run")
+    os.remove("run/checkpoint-10/model.safetensors")
+    for folder in ("run/checkpoint-10", "run"):
+        found = tc.verify(folder)
+        assert found.status == "missing"
+        assert "weights are missing" in found.problems[0].message
+    assert tc.verify("run/checkpoint-10/optimizer.pt").ok
+
+
+def test_a_damaged_companion_is_reported_once():
+    make_model("in")
+    Path("in/tokenizer.json").write_text("[1, 2]")
+    Path("hashes.json").write_text(tensorctl("inspect", "in", "--json", "--hash").stdout)
+    Path("in/tokenizer.json").write_text("[1,")
+    assert [problem.code for problem in tc.verify("in", against="hashes.json").problems] == ["corrupt"]
+
+
+def test_the_components_of_another_model_in_the_output_are_a_loss():
+    make_model("in")
+    make_model("out")
+    Path("out/modules.json").write_text("[]")
+    assert "another model" in tensorctl("convert", "in", "out", "--replace-companions", "--strict", status=2).stderr
+
+
+def test_like_points_to_the_weights_among_the_training_state():
+    make_model("base")
+    weight = torch.from_numpy(WEIGHTS["w"])
+    torch.save({"state_dict": {"model.w": weight}, "optimizer": {"m": weight * 2, "v": weight * 3}}, "last.ckpt")
+    said = tensorctl("convert", "last.ckpt", "out/", "--like", "base", status=2).stderr
+    assert 'select the subtree "state_dict.model"' in said
+    tensorctl("convert", "last.ckpt", "out/", "--like", "base", "--select", "state_dict.model")
+    assert list(load_file("out/model.safetensors")) == ["w"]
+
+
+def test_modules_of_other_classes_differ_in_their_metadata():
+    layer = torch.nn.Linear(2, 2)
+    torch.save(torch.nn.Sequential(layer, torch.nn.Tanh()), "tanh.pt")
+    torch.save(torch.nn.Sequential(layer, torch.nn.Sigmoid()), "sigmoid.pt")
+    (change,) = report("diff", "tanh.pt", "sigmoid.pt", "--metadata", status=1)["metadata"]
+    assert "the class of 1" in change
+    assert "Sigmoid" in change

@@ -81,6 +81,14 @@ FolderEntry find_variant_entry(const Folder& folder, const std::string& variant)
        labels.empty() ? "" : "; it has " + name_list(labels));
 }
 
+/// True where a trainer has described a model, and has not left its weights to DeepSpeed or FSDP in a subfolder.
+bool should_have_weights(const Folder& folder) {
+  return (folder.has("config.json") || folder.has("adapter_config.json") || folder.has("trainer_state.json")) &&
+         std::none_of(folder.names.begin(), folder.names.end(), [](const std::string& name) {
+           return name.starts_with("global_step") || name.starts_with("pytorch_model");
+         });
+}
+
 }  // namespace
 
 bool is_same_kind_of_weights(std::string_view name, std::string_view other_name) {
@@ -138,8 +146,12 @@ FolderEntry find_model_entry(const Folder& folder, const std::string& variant, c
       (whole == name ? entries : shards).push_back(std::move(name));
     }
   }
-  if (!std::all_of(entries.begin(), entries.end(), is_training_state_name))
+  if (!std::all_of(entries.begin(), entries.end(), is_training_state_name)) {
     std::erase_if(entries, is_training_state_name);
+  } else if (!entries.empty() && shards.empty() && others.empty() && should_have_weights(folder)) {
+    fail(ErrorCode::not_found, "the model's weights are missing, and only its training state is here: {}",
+         name_list(entries));
+  }
   const auto by_rank = [](const std::string& left, const std::string& right) {
     return loading_rank(left) < loading_rank(right);
   };

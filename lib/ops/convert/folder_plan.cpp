@@ -91,6 +91,7 @@ class FolderPlanner {
     if (!is_in_place) {
       if (!options_.keep_training_state) lose(PartRole::training_state, "left out the training state");
       note(PartRole::alternative, "left out other forms of the same weights");
+      report_lists_of_another_model();
     }
     if (has_main()) {
       plan_config(plan_.weights.emplace_back("", std::move(whole_), output_, options_));
@@ -101,6 +102,17 @@ class FolderPlanner {
       fail(ErrorCode::invalid_argument, "there is no config in which to set {}{}",
            quote(options_.set_config[index].key),
            plan_.weights.back().name().empty() ? "" : "; start the key with the name of a component");
+    }
+  }
+
+  /// Each of these makes a loader take the folder for more than the model that is being written.
+  void report_lists_of_another_model() {
+    for (const std::string_view name : {module_list_name, pipeline_index_name}) {
+      const Location old = *plan_.to / name;
+      if (plan_.from.is_nowhere() || (plan_.from / name).exists() || !old.is_file()) continue;
+      report_.losses.push_back(
+          {LossKind::files,
+           text("{} lists the components of another model, which stay in the output", quote(old.label()))});
     }
   }
 

@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "core/format.h"
+#include "core/names.h"
 #include "tensorctl/text.h"
 
 namespace tensorctl {
@@ -125,6 +126,37 @@ Facts metadata_facts(const Value& metadata) {
   return facts;
 }
 
+/// The class of each object, under the path that for_each_leaf() gives its content.
+void add_class_facts(const Value& value, const std::string& path, Facts& facts) {
+  const auto add_items = [&](const std::vector<Value>& items) {
+    for (std::size_t index = 0; index < items.size(); ++index)
+      add_class_facts(items[index], path_below(path, std::to_string(index)), facts);
+  };
+  if (const auto* object = value.get_if<Object>()) {
+    add_fact(facts, path.empty() ? "the class" : "the class of " + path, object->class_name, "");
+    add_items(object->arguments);
+    if (object->state) add_class_facts(*object->state, path, facts);
+  } else if (const auto* map = value.get_if<Map>()) {
+    for (const MapEntry& entry : map->entries) {
+      if (entry.value.get_if<TensorRef>() == nullptr)
+        add_class_facts(entry.value, path_below(path, key_text(entry.key)), facts);
+    }
+  } else if (const std::vector<Value>* items = value.find_items()) {
+    add_items(*items);
+  }
+}
+
+/// An object that only one side has is reported by its content.
+std::vector<std::string> diff_classes(const Value& a, const Value& b) {
+  Facts classes_a;
+  Facts classes_b;
+  add_class_facts(a, "", classes_a);
+  add_class_facts(b, "", classes_b);
+  std::erase_if(classes_a, [&](const auto& fact) { return !classes_b.contains(fact.first); });
+  std::erase_if(classes_b, [&](const auto& fact) { return !classes_a.contains(fact.first); });
+  return compare_facts(classes_a, classes_b);
+}
+
 }  // namespace
 
 std::vector<std::string> diff_graphs(const Graph& a, const Graph& b) {
@@ -167,7 +199,10 @@ std::vector<std::string> diff_sharing(const Checkpoint& a, const Checkpoint& b) 
 }
 
 std::vector<std::string> diff_metadata(const Value& a, const Value& b) {
-  return a == b ? std::vector<std::string>() : compare_facts(metadata_facts(a), metadata_facts(b));
+  if (a == b) return {};
+  std::vector<std::string> changes = diff_classes(a, b);
+  for (std::string& change : compare_facts(metadata_facts(a), metadata_facts(b))) changes.push_back(std::move(change));
+  return changes;
 }
 
 }  // namespace tensorctl

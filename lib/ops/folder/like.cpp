@@ -68,8 +68,10 @@ void take_equal_copies(const Checkpoint& own, const Checkpoint& model, unsigned 
   std::erase_if(extras, [&](const Tensor* extra) { return tied_copies.contains(extra->name); });
 }
 
-/// PATTERN=TEXT for the change of prefix that lines up most of `extras`. Empty if none lines up half of them.
-std::string find_lining_rename(std::span<const Tensor* const> extras, const Checkpoint& model) {
+/// The prefix of ours and that of theirs, for the change that lines up most of `extras`. Nothing unless it lines up
+/// half of them, or half of the model.
+std::optional<std::pair<std::string, std::string>> find_lining_prefixes(std::span<const Tensor* const> extras,
+                                                                        const Checkpoint& model) {
   std::unordered_map<std::string_view, const Tensor*> by_ending;
   for (const Tensor& tensor : model.tensors()) {
     std::size_t start = 0;
@@ -93,8 +95,22 @@ std::string find_lining_rename(std::span<const Tensor* const> extras, const Chec
   }
   const auto best = std::max_element(votes.begin(), votes.end(),
                                      [](const auto& left, const auto& right) { return left.second < right.second; });
-  if (best == votes.end() || 2 * best->second < extras.size()) return {};
-  return text("^{}={}", RE2::QuoteMeta(best->first.first), best->first.second);
+  if (best == votes.end() || 2 * best->second < std::min(extras.size(), model.tensors().size())) return std::nullopt;
+  return best->first;
+}
+
+[[noreturn]] void fail_with_advice(const std::string& detail, std::span<const Tensor* const> extras, bool lacks_any,
+                                   const Checkpoint& model) {
+  Error error(ErrorCode::invalid_argument, detail);
+  const auto prefixes = lacks_any ? find_lining_prefixes(extras, model) : std::nullopt;
+  if (!prefixes) throw std::move(error.set_remedy(Remedy::allow, to_string(LossKind::files)));
+  const std::string& ours = prefixes->first;
+  // A new name would leave the optimizer's tensors among the weights.
+  if (!std::all_of(extras.begin(), extras.end(), [&](const Tensor* extra) { return extra->name.starts_with(ours); })) {
+    fail(ErrorCode::invalid_argument, "{}; select the subtree {}, which has the weights", detail,
+         quote(std::string_view(ours).substr(0, ours.size() - 1)));
+  }
+  throw std::move(error.set_remedy(Remedy::rename, text("^{}={}", RE2::QuoteMeta(ours), prefixes->second)));
 }
 
 std::vector<std::string> names_of(std::span<const Tensor* const> tensors) {
@@ -117,7 +133,7 @@ void fit_to_model(Checkpoint& checkpoint, const Checkpoint& model, const Convert
 
   std::string faults;
   const auto add_fault = [&](const std::string& fault) { faults += (faults.empty() ? "" : "; ") + fault; };
-  if (!extras.empty()) add_fault(text("it has no {}", name_list(names_of(extras))));
+  if (!extras.empty()) add_fault(text("that model has no {}", name_list(names_of(extras))));
   if (!missing.empty()) add_fault(text("the input lacks {}", name_list(names_of(missing))));
   for (const Tensor& tensor : checkpoint.tensors()) {
     const Tensor* theirs = model.find(tensor.name);
@@ -129,10 +145,7 @@ void fit_to_model(Checkpoint& checkpoint, const Checkpoint& model, const Convert
   if (!faults.empty()) {
     const std::string detail = text("the weights do not match those of {}: {}", quote(model.origin.folder), faults);
     if (std::find(options.allow.begin(), options.allow.end(), LossKind::files) == options.allow.end()) {
-      const std::string rename = missing.empty() ? "" : find_lining_rename(extras, model);
-      Error error(ErrorCode::invalid_argument, detail);
-      throw std::move(rename.empty() ? error.set_remedy(Remedy::allow, to_string(LossKind::files))
-                                     : error.set_remedy(Remedy::rename, rename));
+      fail_with_advice(detail, extras, !missing.empty(), model);
     }
     report.losses.push_back({LossKind::files, detail});
   }

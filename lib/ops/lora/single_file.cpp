@@ -138,7 +138,7 @@ std::map<std::string, Factors> pair_up(const Checkpoint& adapter) {
     const bool is_factor = known != single_file_factors.end();
     if (!is_factor && !name.ends_with(alpha_ending)) {
       in_tensor(name, [] {
-        fail(ErrorCode::unsupported, "it is no factor of a plain LoRA, so the file is no such adapter");
+        fail(ErrorCode::unsupported, "the file is not a plain LoRA adapter, since this tensor is no factor of one");
       });
     }
     const std::string module = name.substr(0, name.size() - (is_factor ? known->first : alpha_ending).size());

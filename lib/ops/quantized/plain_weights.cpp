@@ -56,7 +56,7 @@ void require_nothing_left(const Checkpoint& checkpoint, const ScaledModel& model
         fail(ErrorCode::unsupported, "it looks like a part of a quantized weight, but fits no layer of {}",
              model.scheme);
       fail(ErrorCode::unsupported, "it looks like a part of a quantized weight, but nothing says in which scheme{}",
-           checkpoint.origin.model_folder ? "" : " (a model's folder has that in its config.json)");
+           checkpoint.origin.model_folder ? "" : "; name the model's folder, whose config.json says it");
     });
   }
 }

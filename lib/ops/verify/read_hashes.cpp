@@ -89,6 +89,8 @@ Hashes read_hashes(const std::filesystem::path& path, const Limits& limits) {
   if (is_remote(place) && !place.name().ends_with(".json") && find_published_files(place))
     return {.source = path, .is_published = true};
   return in_file(input_label(place), [&] {
+    if (place.is_folder())
+      fail(ErrorCode::invalid_argument, "this is a folder, not a list of hashes; a diff compares two checkpoints");
     const StoragePtr file = place.open();
     check_limit(file->size(), limits.max_index_bytes, "the size of the hashes", "max_index_bytes");
     HashesHandler handler;

@@ -42,6 +42,11 @@ VerifyReport verify_one(const std::filesystem::path& path, const VerifyOptions& 
       opened = selector.apply(dequantize(std::move(*opened)));
     }
     verify_checkpoint(*opened, options, report);
+    if (report.problems.empty() && !options.dequantize && options.selection.selects_all()) {
+      const std::optional<QuantizationSummary> quantization = summarise_quantization(*opened);
+      if (quantization && !quantization->problem.empty())
+        report.notes.push_back("its weights cannot be dequantized: " + quantization->problem);
+    }
     if (is_whole_model(opened->origin)) verify_parts(*opened, options, report);
   } catch (const Error& error) {
     report.problems.push_back(error);

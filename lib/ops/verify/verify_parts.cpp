@@ -41,6 +41,7 @@ class FolderVerifier {
         if (has_hashes_) check_against_hashes(part, part.checkpoint ? &*part.checkpoint : whole, is_in_whole, own);
       } catch (const Error& error) {
         own.problems.push_back(error);
+        unseen_.erase(key_of(part.role, part.name));
       }
       if (!own.problems.empty()) own.status = status_for(own.problems.front());
       if (is_in_whole && own.problems.empty()) own.status = of_whole;
@@ -176,8 +177,7 @@ void verify_parts_without_main(const ModelFolder& model, const Error& cause, con
   const std::vector<Part> parts = list_parts(model, nullptr, Opening::all);
   if (std::none_of(parts.begin(), parts.end(), [](const Part& part) { return part.checkpoint.has_value(); }))
     throw Error(cause);
-  report.notes.push_back("it is no one model, so each checkpoint in it was verified" +
-                         (is_ambiguous ? ": " + cause.detail() : ""));
+  report.notes.emplace_back("it is no one model, so each checkpoint in it was verified");
   FolderVerifier(model, options, report).run(parts, nullptr);
 }
 

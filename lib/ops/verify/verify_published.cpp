@@ -77,6 +77,8 @@ void verify_against_published(const Location& local, const Location& published, 
     matches[index] != 0 ? static_cast<void>(sound.insert(file.label()))
                         : blame(file, ErrorCode::corrupt, "its digest is not that of the file in");
   }
+  if (sound.size() < pairs.size())
+    report.notes.emplace_back("a digest also changes when a file is converted; a diff tells whether its values did");
   // A digest covers every byte, also of a format that we do not read. It does not say that the values are finite.
   if (!options.finite) std::erase_if(report.unread, [&](const Unread& part) { return sound.contains(part.file); });
   const bool is_incomplete = !report.unread.empty() && !options.allow_unread;

@@ -48,7 +48,11 @@ void print_warnings(const ConvertReport& report) {
     print_warning((loss.kind == LossKind::unread ? "not read, and so lost: " : kind + " lost: ") + loss.detail +
                   advice_on(loss));
   }
-  for (const std::string& warning : report.warnings) print_warning(warning);
+  for (const std::string& warning : report.warnings) {
+    const bool kept_codes =
+        warning.find("a cast to") != std::string::npos && warning.find("not dequantize") != std::string::npos;
+    print_warning(kept_codes ? warning + " (--dequantize does)" : warning);
+  }
   std::map<std::string, std::vector<std::string>> kept_for_reason;
   for (const KeptTensor& kept : report.kept) kept_for_reason[kept.reason].push_back(kept.name);
   for (const auto& [reason, names] : kept_for_reason)

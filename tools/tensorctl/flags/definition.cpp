@@ -125,7 +125,7 @@ Flags with_output_flags(Flags flags, ConvertOptions& options) {
        .hints = {"f16", "bf16"}},
       {.name = "--cast",
        .placeholder = "DTYPE",
-       .help = "Change the dtype of weights and dequantize blocks; overflow is an error",
+       .help = "Change the dtype of weights, and widen GGUF's blocks; overflow is an error",
        .use = [&](Word word) { options.cast = parse_dtype("--cast", word); },
        .hints = {"f64", "f32", "f16", "bf16", "f8_e4m3", "f8_e5m2"}},
       {"--rounding", "nearest-even|toward-zero", "How --cast and --store-as round (default: nearest-even)",
