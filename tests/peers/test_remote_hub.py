@@ -4,6 +4,8 @@ import json
 import os
 import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -91,6 +93,12 @@ def hub(serve, monkeypatch):
     stand_in = Hub(serve)
     monkeypatch.setenv("HF_ENDPOINT", stand_in.front.url)
     return stand_in
+
+
+def download(name):
+    """In a process of its own, since huggingface_hub keeps the settings that it was imported with."""
+    code = f"import huggingface_hub; print(huggingface_hub.hf_hub_download({name!r}, 'model.safetensors'))"
+    return subprocess.check_output([sys.executable, "-c", code], text=True).strip()
 
 
 def statuses(*arguments, status=0):
@@ -192,11 +200,9 @@ def test_a_closed_repository_says_how_to_log_in(hub, monkeypatch, refusal, said)
 
 
 def test_the_cache_of_huggingface_hub_is_used_online_and_offline(hub, monkeypatch):
-    from huggingface_hub import hf_hub_download
-
     write_model("repo/model.safetensors")
     hub.publish("repo")
-    cached = hf_hub_download("me/model", "model.safetensors", endpoint=hub.front.url, cache_dir="home/hub")
+    cached = download("me/model")
     hub.storage.requests.clear()
     assert hashes("hf://me/model") == hashes("repo")
     assert not hub.storage.requests
@@ -222,9 +228,7 @@ def test_the_real_hub_lists_a_model_without_downloading_it():
 @pytest.mark.large
 @pytest.mark.parametrize("name", ["timm/resnet18.a1_in1k", "sentence-transformers/all-MiniLM-L6-v2"])
 def test_the_real_hub_gives_what_its_own_client_downloads(name):
-    from huggingface_hub import hf_hub_download
-
-    local = hf_hub_download(name, "model.safetensors", local_dir="copy")
+    local = shutil.move(Path(download(name)).resolve(), "model.safetensors")
     url = f"hf://{name}/model.safetensors"
     assert hashes(f"hf://{name}") == hashes(local)
     assert statuses(url) == statuses(local, "--against", url) == {"ok"}

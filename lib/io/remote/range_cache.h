@@ -105,7 +105,7 @@ class RangeCache {
   [[nodiscard]] RangePtr find_growing(const File& file, std::uint64_t offset, std::uint64_t end) const;
   void renew(Range& range, std::uint64_t byte_size);
   void follow_run(File& file, std::uint64_t offset, std::uint64_t end);
-  void copy(const RangePtr& range, std::uint64_t offset, MutableBytes into, Lock& lock);
+  static void copy(const RangePtr& range, std::uint64_t offset, MutableBytes into, Lock& lock);
 
   void start_workers();
   void work();
