@@ -6,6 +6,7 @@
 #include "requests.h"
 #include "tensorctl/error.h"
 #include "tensorctl/graph_text.h"
+#include "tensorctl/outputs.h"
 #include "tensorctl/report_fields.h"
 #include "tensorctl/text.h"
 #include "terminal/progress_bar.h"
@@ -43,7 +44,7 @@ int run(const InspectCommand& command, const CommonFlags& flags) {
     throw Error(ErrorCode::invalid_argument,
                 "--graph prints only the graph, so that it can be piped; add --json for more");
   prepare_html(command.html, flags);
-  const Checkpoint checkpoint = select(load(command.input, flags.load), flags.selection);
+  const Checkpoint checkpoint = select(flags.open(command.input), flags.selection);
   const std::string graph = command.graph.empty() ? "" : drawn_graph(command, checkpoint);
   const InspectReport report = with_progress("reading", flags, [&] {
     return inspect(checkpoint,
@@ -62,7 +63,8 @@ int run(const InspectCommand& command, const CommonFlags& flags) {
   } else if (!graph.empty()) {
     print(graph);
   } else if (flags.quiet) {
-    print(command.hash ? report.fingerprint + "  " + printable(command.input) + "\n" : headline(command.input, report));
+    print(command.hash ? report.fingerprint + "  " + printable(without_secrets(command.input)) + "\n"
+                       : headline(command.input, report));
     warn_of_unread(report.unread);
   } else {
     print(inspect_page(command, report, checkpoint.origin.left_out.empty()));
