@@ -31,7 +31,7 @@ TEST_CASE("computed storages: any range is a part of the whole, and hints and ch
     return sources.emplace_back(std::make_shared<HintCounter>(make_storage(random_weights(floats, sources.size()))));
   };
   const ScaledMatrix codes{.rows = rows,
-                           .codes = {source(rows * 5), columns, 20, Packing::fields, DType::u8, 3, 4},
+                           .codes = {source(rows * 5), columns, 20, GridPacking::fields, DType::u8, 3, 4},
                            .scales = {source(std::size_t{5} * 4), 4, 16},
                            .block_rows = 8,
                            .block_columns = 16};

@@ -99,7 +99,7 @@ def merge(target: str) -> None:
 
 
 def merge_with_peft(target: str) -> None:
-    from peft import PeftModel
+    from peft import PeftModel  # type: ignore[import-not-found, unused-ignore]
     from transformers import AutoModelForCausalLM
 
     model = PeftModel.from_pretrained(AutoModelForCausalLM.from_pretrained("base"), "adapter")

@@ -105,7 +105,7 @@ Grid field_grid(const Tensor& part, std::uint64_t columns, unsigned bits, int of
   return {.bytes = content_of(part),
           .columns = columns,
           .row_bytes = checked_mul(last_dimension(part), info(part.dtype).block_bytes),
-          .packing = Packing::fields,
+          .packing = GridPacking::fields,
           .bits = bits,
           .offset = offset};
 }
@@ -117,7 +117,7 @@ Grid fp4_grid(const Tensor& part) {
   return grid;
 }
 
-Grid column_grid(const Tensor& part, Packing packing, unsigned bits, int offset) {
+Grid column_grid(const Tensor& part, GridPacking packing, unsigned bits, int offset) {
   expect_dtype(part, {DType::i32});
   Grid grid = field_grid(part, last_dimension(part), bits, offset);
   grid.packing = packing;

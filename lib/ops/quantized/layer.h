@@ -70,7 +70,7 @@ void expect_matrix(const Tensor& part, bool is_stack);
 /// Each byte is two fp4 values, the low half first.
 [[nodiscard]] Grid fp4_grid(const Tensor& part);
 /// Each column of a matrix of 32-bit words is a bit stream.
-[[nodiscard]] Grid column_grid(const Tensor& part, Packing packing, unsigned bits, int offset = 0);
+[[nodiscard]] Grid column_grid(const Tensor& part, GridPacking packing, unsigned bits, int offset = 0);
 /// A lazy row-major copy of a matrix with its two dimensions swapped. It keeps the name.
 [[nodiscard]] Tensor swapped(const Tensor& matrix);
 

@@ -31,7 +31,7 @@ GridRows::GridRows(const Grid& grid, std::uint64_t first_row, std::uint64_t end_
 }
 
 bool GridRows::runs_down_columns() const {
-  return grid_.packing == Packing::fields_down_columns || grid_.packing == Packing::interleaved_down_columns;
+  return grid_.packing == GridPacking::fields_down_columns || grid_.packing == GridPacking::interleaved_down_columns;
 }
 
 std::span<float> GridRows::decode(std::uint64_t row) {
@@ -39,7 +39,7 @@ std::span<float> GridRows::decode(std::uint64_t row) {
     decode_down_columns(row);
   } else {
     const std::byte* from = stored_.data() + (row - first_stored_row_) * grid_.row_bytes;
-    grid_.packing == Packing::elements ? decode_elements(from) : decode_fields(from);
+    grid_.packing == GridPacking::elements ? decode_elements(from) : decode_fields(from);
   }
   return values_;
 }
@@ -57,7 +57,7 @@ void GridRows::decode_elements(const std::byte* from) {
 
 void GridRows::decode_fields(const std::byte* from) {
   const WeightKernels& vector = weight_kernels();
-  if (grid_.packing == Packing::high_nibbles_first) {
+  if (grid_.packing == GridPacking::high_nibbles_first) {
     vector.unpack_high_nibbles_first(from, unpacked_, values_.size());
   } else {
     vector.unpack_fields(from, unpacked_, values_.size(), grid_.bits);
@@ -70,7 +70,7 @@ void GridRows::decode_fields(const std::byte* from) {
 }
 
 void GridRows::decode_down_columns(std::uint64_t row) {
-  if (grid_.packing == Packing::interleaved_down_columns) row = row - row % 8 + row % 8 / 2 + row % 2 * 4;
+  if (grid_.packing == GridPacking::interleaved_down_columns) row = row - row % 8 + row % 8 / 2 + row % 2 * 4;
   const std::uint64_t bit = row * grid_.bits;
   const std::byte* words = stored_.data() + (bit / bits_in_word - first_stored_row_) * grid_.row_bytes;
   weight_kernels().word_fields_to_f32(words, words + grid_.row_bytes, values_.data(), values_.size(),

@@ -8,7 +8,7 @@
 
 namespace tensorctl {
 
-enum class Packing : std::uint8_t {
+enum class GridPacking : std::uint8_t {
   /// Elements of `dtype`: i8, u8, or a float that an f32 holds exactly.
   elements,
   /// Each row is a little-endian bit stream of unsigned fields.
@@ -27,7 +27,7 @@ struct Grid {
   std::uint64_t columns = 1;
   /// Of a row as it is stored, with any padding.
   std::uint64_t row_bytes = 0;
-  Packing packing = Packing::elements;
+  GridPacking packing = GridPacking::elements;
   DType dtype = DType::f32;
   /// Of a field: 1 to 8.
   unsigned bits = 8;

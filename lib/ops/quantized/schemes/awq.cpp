@@ -29,7 +29,7 @@ LayerFinder open_awq(const Checkpoint& checkpoint, SettingsView settings) {
     expect_shape(scales, {groups, shape[0]});
     expect_shape(zeros, {groups, tensor.shape[1]});
     const auto fields_of = [](const Tensor& part) {
-      return column_grid(swapped(part), Packing::interleaved_down_columns, 4);
+      return column_grid(swapped(part), GridPacking::interleaved_down_columns, 4);
     };
     ScaledMatrix matrix = with_scales(shape, fields_of(tensor), swapped(scales), blocks);
     matrix.zeros = fields_of(zeros);

@@ -43,7 +43,7 @@ StoragePtr decoded(const FlatCodes& flat, DType dtype) {
                             .codes = {.bytes = padded(flat.codes, code_bytes),
                                       .columns = columns,
                                       .row_bytes = code_bytes,
-                                      .packing = flat.bits == 4 ? Packing::high_nibbles_first : Packing::fields,
+                                      .packing = flat.bits == 4 ? GridPacking::high_nibbles_first : GridPacking::fields,
                                       .bits = flat.bits,
                                       .table = flat.table},
                             .scales = {padded(flat.scales, scale_bytes), blocks_in_row, scale_bytes},

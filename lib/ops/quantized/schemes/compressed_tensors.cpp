@@ -108,7 +108,7 @@ Grid zero_points(const Tensor& zeros, const Tensor& scales, const ScaledMatrix& 
   if (group.format == "pack-quantized" && zeros.dtype == DType::i32) {
     const auto rows = static_cast<std::int64_t>(divide_rounding_up(matrix.rows, matrix.block_rows));
     expect_shape(zeros, {words_for(rows, group.bits), static_cast<std::int64_t>(matrix.scales.columns)});
-    return column_grid(zeros, Packing::fields_down_columns, group.bits, offset_of(group));
+    return column_grid(zeros, GridPacking::fields_down_columns, group.bits, offset_of(group));
   }
   expect_dtype(zeros, {DType::i8, DType::f8_e4m3});
   if (zeros.element_count() != 1 || scales.element_count() != 1) expect_shape(zeros, scales.shape);

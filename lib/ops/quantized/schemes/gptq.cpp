@@ -82,7 +82,7 @@ Layer gptq_layer(LayerParts parts, const Tensor& codes, SettingsView settings, b
   const Blocks blocks{1, group_count == 1 ? 0 : group_size};
   ScaledMatrix matrix =
       with_scales({outputs, inputs}, field_grid(swapped(codes), columns, width), swapped(scales), blocks);
-  matrix.zeros = column_grid(swapped(zeros), Packing::fields_down_columns, width);
+  matrix.zeros = column_grid(swapped(zeros), GridPacking::fields_down_columns, width);
   if (groups != nullptr) {
     expect_dtype(*groups, {DType::i32});
     expect_shape(*groups, {inputs});
