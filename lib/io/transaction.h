@@ -47,6 +47,7 @@ class Transaction {
 
   /// Waits for the other writers in the entry's folder and in `folders`, and makes them wait until commit() is done.
   /// A later call first gives up the turns of this one. A store without locks takes no turns.
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): a store with locks adds to the list
   virtual void take_turns(std::vector<Key> /*folders*/) {}
   [[nodiscard]] virtual bool has_turn(const Key& /*folder*/) const { return true; }
 
