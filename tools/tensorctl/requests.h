@@ -10,11 +10,12 @@
 #include "tensorctl/load.h"
 #include "tensorctl/quantized.h"
 #include "tensorctl/selection.h"
+#include "tensorctl/run.h"
 
 namespace tensorctl::cli {
 
 inline constexpr int exit_done = 0;
-/// diff found a difference, verify found damage, or either of them left data unread.
+/// diff found a difference, verify damage or log a bad step, or one of them left data unread.
 inline constexpr int exit_found = 1;
 inline constexpr int exit_failed = 2;
 
@@ -83,12 +84,24 @@ struct VerifyCommand {
   bool allow_unread = false;
 };
 
+struct LogCommand {
+  std::string run;
+  std::string html;
+};
+
+struct PruneCommand {
+  std::string run;
+  PruneOptions options;
+};
+
 int run(const InspectCommand& command, const CommonFlags& flags);
 int run(const ShowCommand& command, const CommonFlags& flags);
 int run(const ConvertCommand& command, const CommonFlags& flags);
 int run(const AverageCommand& command, const CommonFlags& flags);
 int run(const DiffCommand& command, const CommonFlags& flags);
 int run(const VerifyCommand& command, const CommonFlags& flags);
+int run(const LogCommand& command, const CommonFlags& flags);
+int run(const PruneCommand& command, const CommonFlags& flags);
 
 /// Parses the arguments after the program's name, and runs the command. Throws Error.
 int run_command_line(std::vector<std::string> arguments);

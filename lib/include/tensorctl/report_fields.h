@@ -7,6 +7,7 @@
 #include "tensorctl/field_sink.h"
 #include "tensorctl/inspect.h"
 #include "tensorctl/verify.h"
+#include "tensorctl/run.h"
 
 namespace tensorctl {
 
@@ -17,6 +18,8 @@ void write_fields(FieldSink& sink, const DiffReport& report, bool lists_matches)
 void write_fields(FieldSink& sink, const VerifyReport& report);
 void write_fields(FieldSink& sink, const ConvertReport& report, const ConvertOptions& options);
 void write_fields(FieldSink& sink, const SaveReport& report, std::optional<DType> store_as);
+void write_fields(FieldSink& sink, const LogReport& report);
+void write_fields(FieldSink& sink, const PruneReport& report);
 /// `code` is the name of the error's own, unless the failure was no Error at first.
 void write_fields(FieldSink& sink, std::string_view code, const Error& error);
 

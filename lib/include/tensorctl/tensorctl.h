@@ -41,3 +41,5 @@
 #include "tensorctl/verify.h"
 #include "tensorctl/version.h"
 #include "tensorctl/writer.h"
+#include "tensorctl/checkpoint_manager.h"
+#include "tensorctl/run.h"

@@ -24,6 +24,7 @@ class Dependents {
 
   /// The files of a loaded checkpoint.
   void follow(const Origin& origin);
+  void follow(const Location& start);
   /// The files in and around a folder: see visit_files_near().
   void follow_files_near(const Location& folder);
 
@@ -34,7 +35,6 @@ class Dependents {
   }
 
  private:
-  void follow(const Location& start);
   /// Returns the files of its base, if that is a new one.
   std::vector<Location> add(Dependent dependent);
 

@@ -8,6 +8,7 @@
 #include "native/read/reader.h"
 #include "native/write/dependents.h"
 #include "native/write/file_writer.h"
+#include "native/write/standalone.h"
 
 namespace tensorctl::native {
 namespace {
@@ -122,14 +123,8 @@ class CommitSteps {
   }
 
   void rewrite(const Location& file, const Checkpoint& content, const FileStatus& before) const {
-    // Synced even where the output is not, since this file was safe on disk before.
-    const Store& store = *(file.is_in_store_of(folder_) ? folder_ : file).store();
-    const auto rewriting = store.begin({.overwrite = true, .sync = true, .keeps_owner_and_time = true});
-    write_standalone(content, rewriting->create(file.key()), Compression::fast);
-    rewriting->finish_entry();
-    // Writers on other machines do not wait for their turn.
-    if (fresh_stat(file) != before) fail(ErrorCode::io, "it was replaced meanwhile; try again");
-    rewriting->commit();
+    const Location target = file.is_in_store_of(folder_) ? folder_.at(file.key()) : file;
+    rewrite_standalone(target, content, before, options_.opener, options_.threads);
   }
 
   void look_after(const Dependent& dependent) {

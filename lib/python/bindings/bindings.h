@@ -14,6 +14,7 @@
 #include "tensorctl/text.h"
 #include "tensorctl/transfer.h"
 #include "tensorctl/writer.h"
+#include "tensorctl/selection.h"
 
 /// Names and paths are not always UTF-8. Unlike nanobind's own caster, this carries the other bytes as os.fsdecode
 /// does.
@@ -78,6 +79,7 @@ decltype(auto) in_python(const Call& call) {
 [[nodiscard]] Residue residue_of(nb::handle attributes);
 
 [[nodiscard]] DType dtype_named(const std::string& name);
+[[nodiscard]] Selection selection_of(nb::handle options);
 [[nodiscard]] SaveOptions save_options_of(nb::handle options);
 [[nodiscard]] LoadOptions load_options_of(nb::handle options);
 
@@ -97,5 +99,6 @@ void bind_files(nb::module_& module);
 void bind_other_formats(nb::module_& module);
 void bind_operations(nb::module_& module);
 void bind_rank_sets(nb::module_& module);
+void bind_runs(nb::module_& module);
 
 }  // namespace tensorctl::python

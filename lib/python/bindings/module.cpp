@@ -39,4 +39,5 @@ NB_MODULE(_core, module) {  // NOLINT: the macro's expansion is nanobind's
   python::bind_other_formats(module);
   python::bind_operations(module);
   python::bind_rank_sets(module);
+  python::bind_runs(module);
 }

@@ -27,15 +27,6 @@ auto kinds_named(const std::vector<std::string>& names, const Find& find) {
   return kinds;
 }
 
-Selection selection_of(nb::handle options) {
-  Selection selection{option<std::vector<std::string>>(options, "include"),
-                      option<std::vector<std::string>>(options, "exclude"), option<std::string>(options, "select")};
-  for (const auto& pair : option<std::vector<std::vector<std::string>>>(options, "rename")) {
-    selection.renames.push_back({pair.at(0), pair.at(1)});
-  }
-  return selection;
-}
-
 /// Loads inputs, and dequantizes them if that was asked for. It needs no lock once it is made.
 struct Inputs {
   LoadOptions loading;
@@ -184,6 +175,15 @@ nb::object run_verify(const std::string& path, nb::handle given) {
 }
 
 }  // namespace
+
+Selection selection_of(nb::handle options) {
+  Selection selection{option<std::vector<std::string>>(options, "include"),
+                      option<std::vector<std::string>>(options, "exclude"), option<std::string>(options, "select")};
+  for (const auto& pair : option<std::vector<std::vector<std::string>>>(options, "rename")) {
+    selection.renames.push_back({pair.at(0), pair.at(1)});
+  }
+  return selection;
+}
 
 void bind_operations(nb::module_& module) {
   module.def("inspect", run_inspect);

@@ -11,13 +11,16 @@ from ._errors import (
     LimitError,
     LossyError,
     NotFoundError,
+    RunWarning,
     UnreadDataWarning,
     UnstorableError,
     UnsupportedError,
 )
 from ._loading import Checkpoint, LazyTensor, load, open
-from ._operations import average, convert, diff, inspect, show, verify
+from ._manager import CheckpointManager
+from ._operations import average, convert, diff, inspect, log, prune, show, verify
 from ._results import (
+    BadStep,
     Base,
     ConvertResult,
     DiffResult,
@@ -27,11 +30,16 @@ from ._results import (
     Histogram,
     IndexedSlices,
     InspectResult,
+    KeptStep,
+    LayerDrift,
+    LogResult,
+    LoggedStep,
     Loss,
     NonFinite,
     PartInfo,
     PartStatus,
     Problem,
+    PruneResult,
     QuantizationInfo,
     QuantizedGroup,
     Rounding,
@@ -51,11 +59,12 @@ from ._saving import save, save_async
 __version__: str = _core.version
 
 __all__ = [
-    "Base", "Checkpoint", "ConvertResult", "CorruptError", "DiffResult", "DiffTotals", "Error", "ExistsError",
-    "FileInfo", "GraphInfo", "Histogram", "IndexedSlices", "InputOutputError", "InspectResult",
-    "InvalidArgumentError", "LazyTensor", "LimitError", "Loss", "LossyError", "NonFinite", "NotFoundError", "Object",
-    "PartInfo", "PartStatus", "Problem", "QuantizationInfo", "QuantizedGroup", "Rounding", "SaveResult", "ShowResult",
+    "BadStep", "Base", "Checkpoint", "CheckpointManager", "ConvertResult", "CorruptError", "DiffResult", "DiffTotals",
+    "Error", "ExistsError", "FileInfo", "GraphInfo", "Histogram", "IndexedSlices", "InputOutputError",
+    "InspectResult", "InvalidArgumentError", "KeptStep", "LayerDrift", "LazyTensor", "LimitError", "LogResult",
+    "LoggedStep", "Loss", "LossyError", "NonFinite", "NotFoundError", "Object", "PartInfo", "PartStatus", "Problem",
+    "PruneResult", "QuantizationInfo", "QuantizedGroup", "Rounding", "RunWarning", "SaveResult", "ShowResult",
     "Statistics", "TensorDiff", "TensorInfo", "TensorMatch", "TensorType", "Totals", "Unread", "UnreadDataWarning",
-    "UnstorableError", "UnsupportedError", "VerifyResult", "average", "convert", "diff", "inspect", "load", "open",
-    "save", "save_async", "show", "verify",
+    "UnstorableError", "UnsupportedError", "VerifyResult", "average", "convert", "diff", "inspect", "load", "log",
+    "open", "prune", "save", "save_async", "show", "verify",
 ]  # fmt: skip

@@ -77,6 +77,10 @@ class UnstorableError(Error, TypeError):
     path: tuple[object, ...] = ()
 
 
+class RunWarning(UserWarning):
+    """A step of a run is damaged, or old steps could not be removed."""
+
+
 class UnreadDataWarning(UserWarning):
     """A file holds data that tensorctl did not read, and that is missing from the result."""
 

@@ -17,11 +17,12 @@ from ._options import (
     kinds,
     load_options,
     path_text,
+    retention,
     save_options,
     selection,
     strings,
 )
-from ._results import ConvertResult, DiffResult, InspectResult, ShowResult, VerifyResult
+from ._results import ConvertResult, DiffResult, InspectResult, LogResult, PruneResult, ShowResult, VerifyResult
 
 
 def _loading(
@@ -234,3 +235,37 @@ def verify(
     )
     options |= {"finite": finite, "against": path_text(against), "allow": kinds(allow), "threads": threads}
     return _core.verify(path_text(path), options)
+
+
+def log(
+    run: Path,
+    *,
+    select: str | None = None,
+    include: Patterns = (),
+    exclude: Patterns = (),
+    rename: Mapping[str, str] | None = None,
+    limits: Limits = None,
+    threads: int = 0,
+    variant: str | None = None,
+    dequantize: bool = False,
+) -> LogResult:
+    """Compares each checkpoint in a folder with the one before. What is wrong with one is returned, not raised."""
+    options = selection(select, include, exclude, rename) | _loading(None, None, limits, variant, dequantize)
+    return _core.log(path_text(run), options | {"threads": threads})
+
+
+def prune(
+    run: Path,
+    *,
+    keep_last: int | None = None,
+    keep_every: int | None = None,
+    keep_best: int | None = None,
+    metric: str | None = None,
+    mode: Literal["min", "max"] = "min",
+    dry_run: bool = False,
+    limits: Limits = None,
+    threads: int = 0,
+) -> PruneResult:
+    """Deletes the checkpoints of a folder that no rule keeps, after making those that need them stand alone."""
+    options = retention(keep_last, keep_every, keep_best, metric, mode) | load_options(None, None, limits)
+    return _core.prune(path_text(run), options | {"dry_run": dry_run, "threads": threads})

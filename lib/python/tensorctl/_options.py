@@ -92,3 +92,13 @@ def selection(
         "exclude": strings(exclude),
         "rename": list((rename or {}).items()),
     }
+
+
+def retention(
+    keep_last: int | None, keep_every: int | None, keep_best: int | None, metric: str | None, mode: str
+) -> dict[str, Any]:
+    counts = {"keep_last": keep_last, "keep_every": keep_every, "keep_best": keep_best}
+    for name, count in counts.items():
+        if count is not None and count < 0:
+            raise InvalidArgumentError(f"{name} cannot be {count}")
+    return {**counts, "metric": metric or "", "mode": mode}

@@ -369,3 +369,55 @@ class VerifyResult:
 
     def __bool__(self) -> bool:
         return self.ok
+
+
+@dataclass(frozen=True)
+class LayerDrift:
+    name: str
+    relative_l2: float | None
+    nonfinite: int
+
+
+@dataclass(frozen=True)
+class LoggedStep:
+    """The figures cover the weights. They are None where there is no step before, or where `problem` says why."""
+
+    step: int | None
+    path: str
+    bytes: int
+    metrics: dict[str, float]
+    compared_with: str | None
+    relative_l2: float | None
+    nonfinite: int | None
+    problem: str | None
+    unread: list[Unread]
+    layers: list[LayerDrift]
+
+
+@dataclass(frozen=True)
+class BadStep:
+    step: int | None
+    path: str
+    layers: list[str]
+    problem: str | None
+
+
+@dataclass(frozen=True)
+class LogResult:
+    first_bad: BadStep | None
+    steps: list[LoggedStep]
+
+
+@dataclass(frozen=True)
+class KeptStep:
+    path: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class PruneResult:
+    dry_run: bool
+    kept: list[KeptStep]
+    removed: list[str]
+    removed_bytes: int
+    made_standalone: list[str]

@@ -1,51 +1,21 @@
 """save() and save_async()."""
 
-import atexit
-import concurrent.futures
 import logging
 import os
-import sys
-import threading
-import traceback
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from concurrent.futures import Future
 
-from . import _core
+from ._background import start_save, take_snapshot, wait_for_unfinished
 from ._encoder import Encoder
 from ._options import Compression, Path, Patterns, anchored, path_text, save_options
 from ._results import SaveResult
 from ._targets import Target
 
-# Each holds a snapshot, so a loop that saves faster than the disk must wait rather than fill the memory.
-_MOST_UNFINISHED = 2
-
-_unfinished: list[Future[SaveResult]] = []
-os.register_at_fork(after_in_child=_unfinished.clear)
-
-
-def _wait_for_unfinished() -> None:
-    concurrent.futures.wait(_unfinished.copy())
-
-
-# For the saves that a daemon thread starts after the interpreter has joined the other threads.
-atexit.register(_wait_for_unfinished)
-
 
 def _warn_about(target: Target) -> None:
     for warning in target.take_warnings():
         warnings.warn(warning, stacklevel=3)
-
-
-def _start_in_background(work: Callable[[], None]) -> bool:
-    """False where no thread can start, or where the interpreter is exiting and would not wait for it."""
-    if sys.is_finalizing() or not threading.main_thread().is_alive():
-        return False
-    try:
-        threading.Thread(target=work, name="tensorctl.save_async", daemon=False).start()
-    except RuntimeError:
-        return False
-    return True
 
 
 def save(
@@ -81,7 +51,7 @@ def save(
     )
     encoder = Encoder()
     target = Target(path_text(os.fspath(path)), options, encoder.whole(obj, metadata), encoder.attributes())
-    _wait_for_unfinished()
+    wait_for_unfinished()
     target.take(encoder.batches())
     _warn_about(target)
     result = target.write()
@@ -119,38 +89,14 @@ def save_async(
     )
     encoder = Encoder()
     target = Target(anchored(path), options, encoder.whole(obj, metadata), encoder.attributes())
-    concurrent.futures.wait(_unfinished[: -(_MOST_UNFINISHED - 1)])
-    batches = encoder.batches()
-    tensors = _core.snapshot(next(batches), threads)
-    # What came from a device is a copy already.
-    tensors += (tensor for batch in batches for tensor in batch)
+    tensors = take_snapshot(encoder, threads)
     target.take([tensors])
     _warn_about(target)
 
-    future: Future[SaveResult] = Future()
-    future.set_running_or_notify_cancel()
-    earlier = _unfinished.copy()
+    def write() -> SaveResult:
+        result = target.write()
+        for warning in target.take_warnings():
+            logging.getLogger("tensorctl").warning("%s", warning)
+        return result
 
-    def write() -> None:
-        concurrent.futures.wait(earlier)
-        try:
-            result = target.write()
-            tensors.clear()
-            for warning in target.take_warnings():
-                logging.getLogger("tensorctl").warning("%s", warning)
-        except BaseException as error:
-            tensors.clear()
-            traceback.clear_frames(error.__traceback__)
-            logging.getLogger("tensorctl").error("tensorctl.save_async did not write %s: %s", target.path, error)
-            future.set_exception(error)
-        else:
-            future.set_result(result)
-
-    if _start_in_background(write):
-        _unfinished.append(future)
-        future.add_done_callback(_unfinished.remove)
-    else:
-        write()
-        if isinstance(interruption := future.exception(), KeyboardInterrupt | SystemExit):
-            raise interruption
-    return future
+    return start_save(write, tensors, f"tensorctl.save_async did not write {target.path}")

@@ -57,7 +57,7 @@ std::string overall_footer(const std::vector<Command>& commands) {
     if (!command.common_flags.empty()) footer += "  " + command.examples.front() + "\n";
   }
   return footer +
-         "\nExit status: 0 done or equal, 1 diff or verify found a difference, damage or unread data, 2 failed.\n";
+         "\nExit status: 0 done or equal, 1 found a difference, damage, a bad step or unread data, 2 failed.\n";
 }
 
 const Command& command_named(const std::string& word, const std::vector<Command>& commands) {

@@ -15,6 +15,7 @@ using Use = std::function<void(Word)>;
 using Flags = std::vector<Flag>;
 
 constexpr const char* input_help = "A file, a model folder, a shard index, or - for stdin";
+constexpr const char* run_help = "A folder with a checkpoint for each step";
 
 Use store_in(std::string& target) {
   return [&target](Word word) { target = word; };
@@ -279,6 +280,30 @@ Flags define_flags(VerifyCommand& command) {
   };
 }
 
+Flags define_flags(LogCommand& command) {
+  return {
+      {"RUN", "FILE", run_help, store_in(command.run)},
+      {"--html", "FILE", "Write a self-contained page with the drift of each layer over time", store_in(command.html)},
+  };
+}
+
+Flags define_flags(PruneCommand& command) {
+  Retention& rules = command.options.retention;
+  return {
+      {"RUN", "FILE", run_help, store_in(command.run)},
+      {"--keep-last", "N", "Keep the last N steps; the latest is always kept",
+       [&](Word word) { rules.keep_last = parse_count("--keep-last", word); }},
+      {"--keep-every", "N", "Keep the steps that are multiples of N",
+       [&](Word word) { rules.keep_every = parse_count("--keep-every", word); }},
+      {"--keep-best", "N", "Keep the N best steps by --metric",
+       [&](Word word) { rules.keep_best = parse_count("--keep-best", word); }},
+      {"--metric", "NAME", "One of the metrics that log shows", store_in(rules.metric)},
+      {"--mode", "min|max", "Which end of the metric is best (default: min)",
+       [&](Word word) { rules.mode = word == "max" ? BestMetric::max : BestMetric::min; }},
+      {"--dry-run", "", "Say what would go, but change nothing", turn(command.options.dry_run), 'n'},
+  };
+}
+
 template <class Request>
 Command define(std::string name, std::string summary, std::vector<std::string> examples) {
   const auto state = std::make_shared<std::pair<Request, CommonFlags>>();
@@ -288,6 +313,17 @@ Command define(std::string name, std::string summary, std::vector<std::string> e
           define_flags(state->second),
           std::move(examples),
           [state] { return run(state->first, state->second); }};
+}
+
+Command define_prune() {
+  Command command = define<PruneCommand>(
+      "prune", "Delete the old checkpoints of a run, and keep the others readable",
+      {"tensorctl prune run/ --keep-last 3 --dry-run", "tensorctl prune run/ --keep-best 2 --metric eval_loss"});
+  // It takes checkpoints whole, so no flag that chooses among tensors applies.
+  std::erase_if(command.common_flags, [](const Flag& flag) {
+    return flag.name != "--limit" && flag.name != "--json" && flag.name != "--threads" && flag.name != "--quiet";
+  });
+  return command;
 }
 
 Command define_completions() {
@@ -351,6 +387,9 @@ std::vector<Command> define_commands() {
       define<AverageCommand>("average", "Write the mean of several checkpoints",
                              {"tensorctl average epoch-*.pt --select state_dict --output mean.safetensors",
                               "tensorctl average base/ tuned/ --weights 0.3,0.7 --output blend/"}));
+  commands.push_back(define<LogCommand>("log", "Show how a run moved from step to step, and where it went bad",
+                                        {"tensorctl log run/", "tensorctl log run/ --html drift.html"}));
+  commands.push_back(define_prune());
   commands.push_back(define_completions());
   commands.push_back(define_man());
   return commands;

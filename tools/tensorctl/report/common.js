@@ -80,8 +80,19 @@ function addLines(title, remark, lines) {
 }
 
 const roleText = (role) => (role === "optimizer" ? "optimizer state" : role);
-const unreadCards = report.unread.length ? [["Not read", plural(report.unread.length, "part"), "no figure here covers this", "bad"]] : [];
-const addUnread = () => addLines("Not read", "", report.unread.map(({ file, detail }) => `${file}: ${detail}`));
+const unread = report.unread ?? report.steps.flatMap((step) => step.unread);
+const unreadCards = unread.length ? [["Not read", plural(unread.length, "part"), "no figure here covers this", "bad"]] : [];
+const addUnread = () => addLines("Not read", "", unread.map(({ file, detail }) => `${file}: ${detail}`));
+
+const ramp = ["#fdf2c4", "#fbc666", "#f48b45", "#d9483b"];
+const notFiniteColour = "#c77bea";
+
+/** `share` goes from 0 to 1. */
+function rampColour(share) {
+  const place = share * (ramp.length - 1);
+  const below = Math.min(Math.floor(place), ramp.length - 2);
+  return `color-mix(in srgb, ${ramp[below + 1]} ${100 * (place - below)}%, ${ramp[below]})`;
+}
 
 /** Heights follow the square root of the counts, so that thin tails stay visible. */
 function bars(counts, describe) {

@@ -5,17 +5,14 @@ const errors = differing.filter((tensor) => isMeasured(tensor) && tensor.relativ
 const [smallestError, mostError] = [Math.min, Math.max].map((pick) => errors.reduce((a, b) => pick(a, b), errors[0] ?? 0));
 /** The scale spans a factor of 100 at least, so that errors that are much alike get colours that are much alike. */
 const leastError = Math.min(smallestError, mostError - 2);
-const ramp = ["#fdf2c4", "#fbc666", "#f48b45", "#d9483b"];
-const colours = { matching: "var(--quiet)", structure: "#8fb4f2", notFinite: "#c77bea" };
+const colours = { matching: "var(--quiet)", structure: "#8fb4f2", notFinite: notFiniteColour };
 
 function changeColour(tensor) {
   if (tensor.match) return colours.matching;
   if (!("relative_l2" in tensor)) return colours.structure;
   if (!isMeasured(tensor)) return colours.notFinite;
   const share = (Math.log10(tensor.relative_l2) - leastError) / (mostError - leastError);
-  const place = tensor.relative_l2 > 0 ? share * (ramp.length - 1) : 0;
-  const below = Math.min(Math.floor(place), ramp.length - 2);
-  return `color-mix(in srgb, ${ramp[below + 1]} ${100 * (place - below)}%, ${ramp[below]})`;
+  return rampColour(tensor.relative_l2 > 0 ? share : 0);
 }
 
 const severity = (tensor) => (tensor.match ? -1 : isMeasured(tensor) ? tensor.relative_l2 : Infinity);

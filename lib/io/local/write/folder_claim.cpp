@@ -25,6 +25,7 @@ namespace tensorctl {
 namespace {
 
 constexpr std::uint64_t turn_byte = std::uint64_t{1} << 32;
+constexpr std::uint64_t sole_writer_byte = turn_byte + 1;
 constexpr std::size_t token_digits = 8;
 // So that a name stays within the file system's limit.
 constexpr std::size_t longest_stem = 200;
@@ -118,6 +119,7 @@ FolderClaim::FolderClaim(std::filesystem::path folder)
 FolderClaim::~FolderClaim() {
   // Closing would not do, since a child that was forked meanwhile has the descriptor too.
   set_lock(descriptor_, turn_byte, false);
+  set_lock(descriptor_, sole_writer_byte, false);
   set_lock(descriptor_, token_, false);
 }
 
@@ -134,6 +136,13 @@ void FolderClaim::take_turn() {
     set_lock(descriptor_, turn_byte, false);
     std::this_thread::sleep_for(std::chrono::microseconds(random() % 10'000));
   }
+}
+
+bool FolderClaim::become_sole_writer() {
+  set_lock(descriptor_, sole_writer_byte, true);
+  if (!is_locked_by_another(descriptor_, sole_writer_byte).value_or(false)) return true;
+  set_lock(descriptor_, sole_writer_byte, false);
+  return false;
 }
 
 std::vector<std::filesystem::path> FolderClaim::find_leftovers(std::span<const std::string> names) const {

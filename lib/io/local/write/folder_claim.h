@@ -26,6 +26,9 @@ class FolderClaim {
   /// claim is destroyed.
   void take_turn();
 
+  /// False if another claim on this machine has become the folder's sole writer, and still lives.
+  [[nodiscard]] bool become_sole_writer();
+
   /// The temporary files that dead writers made for files of these names, with any shard numbers.
   [[nodiscard]] std::vector<std::filesystem::path> find_leftovers(std::span<const std::string> names) const;
 

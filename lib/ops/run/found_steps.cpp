@@ -1,0 +1,189 @@
+// Reads a step from a name or from the metadata, and metrics from wherever a framework keeps them.
+#include "ops/run/found_steps.h"
+
+#include <re2/re2.h>
+
+#include <algorithm>
+#include <map>
+#include <tuple>
+
+#include "catalog/folder/json_file.h"
+#include "catalog/folder/part_names.h"
+#include "catalog/open.h"
+#include "catalog/weights_names.h"
+#include "core/fail.h"
+#include "io/folder_files.h"
+#include "io/origin_places.h"
+#include "io/read_hints.h"
+#include "ops/run/step_record.h"
+#include "tensorctl/content.h"
+
+namespace tensorctl {
+namespace {
+
+std::optional<std::int64_t> find_number_by(const RE2& pattern, const std::string& name) {
+  std::int64_t number = 0;
+  return RE2::PartialMatch(name, pattern, &number) ? std::optional(number) : std::nullopt;
+}
+
+/// Formats such as safetensors keep numbers as text.
+std::optional<std::int64_t> find_counter(const Value& metadata, std::initializer_list<std::string_view> keys) {
+  static const RE2 digits("^([0-9]+)$");
+  for (const std::string_view key : keys) {
+    const Value* value = metadata.find(key);
+    if (value == nullptr) continue;
+    if (const auto* number = value->get_if<std::int64_t>()) return *number;
+    if (const auto* written = value->get_if<std::string>()) return find_number_by(digits, *written);
+  }
+  return std::nullopt;
+}
+
+/// A counter in the metadata may start again in each epoch, so the name comes before all but the global one.
+void work_out_step(const std::string& name, const Value& metadata, FoundStep& found) {
+  static const RE2 after_step_word("(?i)(?:^|[^a-z])(?:global)?(?:steps?|iter|iteration|updates?)[-_= ]?([0-9]+)");
+  static const RE2 after_other_word("(?i)(?:^|(?:^|[^a-z])(?:checkpoint|ckpt|chkpt|snapshot|epoch|ep)[-_= ]?)([0-9]+)"
+                                    "(?:$|[-_ ]|\\.[a-z])");
+  static const RE2 only_number("^[^0-9]*([0-9]+)[^0-9]*$");
+  static const RE2 numbers("[0-9]+(\\.[0-9]+)?");
+  const std::optional<std::int64_t> by_step_word = find_number_by(after_step_word, name);
+  const std::optional<std::int64_t> by_other_word = find_number_by(after_other_word, name);
+  const std::optional<std::int64_t> bare = find_number_by(only_number, name);
+  const std::optional<std::int64_t> global = find_counter(metadata, {"global_step"});
+  const std::optional<std::int64_t> other = find_counter(metadata, {"step", "iteration", "iter_num", "iter", "epoch"});
+  for (const std::optional<std::int64_t>& step : {global, by_step_word, by_other_word, bare, other}) {
+    if (!found.step) found.step = step;
+  }
+  found.is_named_by_step = by_step_word || by_other_word || (bare && (bare == global || bare == other));
+  found.series = name;
+  RE2::GlobalReplace(&found.series, numbers, "#");
+}
+
+std::optional<double> find_score(const Checkpoint& checkpoint, const Value* value) {
+  const auto* reference = value != nullptr ? value->get_if<TensorRef>() : nullptr;
+  if (reference == nullptr) return find_number(value);
+  const Tensor* tensor = checkpoint.find(reference->name);
+  if (tensor == nullptr || tensor->element_count() != 1 || !is_cast_target(tensor->dtype)) return std::nullopt;
+  return read_values<double>(cast(*tensor, DType::f64)).front();
+}
+
+/// Floats at the top of the tree, and the score that each of Lightning's callbacks watches.
+void add_metrics_of_tree(const Checkpoint& checkpoint, Metrics& metrics) {
+  const Map* top = checkpoint.metadata.get_if<Map>();
+  if (top == nullptr) return;
+  for (const MapEntry& entry : top->entries) {
+    const std::string key = key_text(entry.key);
+    if (entry.value.get_if<double>() == nullptr && !key.ends_with("loss")) continue;
+    if (const std::optional<double> score = find_score(checkpoint, &entry.value)) metrics[key] = *score;
+  }
+  add_numbers(checkpoint.metadata.find("metrics"), metrics);
+  const Value* callbacks = checkpoint.metadata.find("callbacks");
+  if (callbacks == nullptr || callbacks->get_if<Map>() == nullptr) return;
+  for (const MapEntry& callback : callbacks->get_if<Map>()->entries) {
+    const std::string monitor = text_under(&callback.value, "monitor");
+    const std::optional<double> score = find_score(checkpoint, callback.value.find("current_score"));
+    if (score && !monitor.empty()) metrics[monitor] = *score;
+  }
+}
+
+/// What the Trainer logged at the step that it saved, without its timings.
+void add_metrics_of_trainer(const Location& folder, const Limits& limits, Metrics& metrics) {
+  const Location file = folder / "trainer_state.json";
+  if (!file.is_file()) return;
+  const Value state = read_json_file(file, limits);
+  const Value* history = state.find("log_history");
+  if (history == nullptr || history->find_items() == nullptr) return;
+  for (const Value& entry : *history->find_items()) {
+    if (find_counter(entry, {"step"}) == find_counter(state, {"global_step"})) add_numbers(&entry, metrics);
+  }
+  std::erase_if(metrics, [](const auto& metric) {
+    return metric.first == "step" || metric.first.ends_with("runtime") || metric.first.ends_with("_per_second");
+  });
+}
+
+void add_files(const std::vector<SourceFile>& opened, FoundStep& found) {
+  for (const SourceFile& file : opened) {
+    found.files.push_back(location_of(file));
+    found.byte_size += file.byte_size;
+  }
+  if (!found.place.is_folder()) {
+    if (opened.empty()) found.byte_size = found.place.stat().byte_size;
+    return;
+  }
+  found.files.resize(std::min<std::size_t>(found.files.size(), 1));
+  found.byte_size = 0;
+  for (const FolderFile& file : list_files_below(found.place)) {
+    const Location place = found.place / file.name;
+    if (found.files.empty() || place.label() != found.files.front().label()) found.files.push_back(place);
+    found.byte_size += file.byte_size;
+  }
+}
+
+std::optional<StepRecord> examine(const LoadOptions& options, FoundStep& found) {
+  Checkpoint checkpoint;
+  std::optional<StepRecord> record;
+  try {
+    checkpoint = load(found.place, options);
+    record = find_record(checkpoint.metadata);
+    if (record) {
+      found.metrics = record->metrics;
+    } else {
+      add_metrics_of_tree(checkpoint, found.metrics);
+      if (found.place.is_folder()) add_metrics_of_trainer(found.place, options.limits, found.metrics);
+    }
+  } catch (const Error& error) {
+    if (is_network_error(error)) throw;
+    found.problem = error;
+  }
+  work_out_step(found.place.name(), checkpoint.metadata, found);
+  if (record) found.step = record->step;
+  found.bases = checkpoint.origin.bases.size();
+  add_files(checkpoint.origin.files, found);
+  return record;
+}
+
+bool may_be_step(const std::string& name, FileKind kind) {
+  if (name.starts_with('.')) return false;
+  if (kind == FileKind::folder) return true;
+  if (kind != FileKind::file || is_training_state_name(name) || name == "training_args.bin") return false;
+  // A set of shards is found by its index.
+  return is_index_name(name) || (is_weights_name(name) && whole_name(name) == name &&
+                                 kind_of_name(name) != NameKind::side_file);
+}
+
+}  // namespace
+
+std::vector<FoundStep> find_steps(const Location& run, const LoadOptions& options) {
+  std::vector<FoundStep> steps;
+  in_file(run.label(), [&] {
+    if (run.is_missing()) fail(ErrorCode::not_found, "there is no such folder");
+    if (run.is_file()) fail(ErrorCode::invalid_argument, "this is a file; name the folder that holds the run");
+    run.store()->list(run.key(), [&](const std::string& name, FileKind kind) {
+      if (may_be_step(name, kind)) steps.push_back({run / name});
+      return true;
+    });
+  });
+  std::map<std::int64_t, FoundStep*, std::greater<>> by_sequence;
+  for (FoundStep& found : steps) {
+    const std::optional<StepRecord> record = examine(options, found);
+    if (record && found.place.name() == text("step-{}.tckpt", record->step)) by_sequence[record->sequence] = &found;
+  }
+  std::optional<std::int64_t> lowest_since;
+  for (const auto& [sequence, found] : by_sequence) {
+    found->is_superseded = lowest_since && found->step >= lowest_since;
+    if (!found->is_superseded) lowest_since = found->step;
+  }
+  // Folders of logs or samples are not checkpoints that failed to open.
+  std::erase_if(steps, [](const FoundStep& found) {
+    return found.problem && !found.is_named_by_step &&
+           (found.place.is_folder() || found.problem->code() == ErrorCode::unsupported);
+  });
+  if (steps.empty()) in_file(run.label(), [] { fail(ErrorCode::not_found, "there are no checkpoints in this folder"); });
+  const auto order_of = [](const FoundStep& found) {
+    return std::tuple(!found.step, found.step, !found.is_named_by_step, found.place.name());
+  };
+  std::sort(steps.begin(), steps.end(),
+            [&](const FoundStep& left, const FoundStep& right) { return order_of(left) < order_of(right); });
+  return steps;
+}
+
+}  // namespace tensorctl

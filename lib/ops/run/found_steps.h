@@ -1,0 +1,37 @@
+// Finds the checkpoints in the folder of a run, and the step of each, by the conventions of training frameworks.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "io/location.h"
+#include "tensorctl/error.h"
+#include "tensorctl/run.h"
+
+namespace tensorctl {
+
+struct FoundStep {
+  /// A file, a shard index or a folder.
+  Location place;
+  std::optional<std::int64_t> step{};
+  /// False where the name has no number, or one that might be anything, as in "resnet50.pt".
+  bool is_named_by_step = false;
+  /// The name without its numbers. It tells "model-100.pt" from "ema-100.pt".
+  std::string series{};
+  Metrics metrics{};
+  /// All that belongs to it, the file by which it opens first.
+  std::vector<Location> files{};
+  std::uint64_t byte_size = 0;
+  /// The length of the chain behind it.
+  std::size_t bases = 0;
+  /// True if a manager has since saved a step that is not above it.
+  bool is_superseded = false;
+  /// Why it does not open.
+  std::optional<Error> problem{};
+};
+
+/// In the order of their steps. Links are left out. Throws Error: not_found (there are none), invalid_argument, io.
+[[nodiscard]] std::vector<FoundStep> find_steps(const Location& run, const LoadOptions& options);
+
+}  // namespace tensorctl

@@ -1,0 +1,52 @@
+// What a manager knows of the step files in its folder.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "io/location.h"
+#include "ops/run/retention.h"
+#include "ops/run/step_record.h"
+
+namespace tensorctl {
+
+struct ManagedStep {
+  FileStatus status{};
+  /// Nothing for a file that no manager wrote, which is restored but never removed.
+  std::optional<StepRecord> record{};
+  /// The steps of its chain, the nearest first.
+  std::vector<std::int64_t> bases{};
+  /// Empty unless it is known to be damaged.
+  std::string damage{};
+  bool is_superseded = false;
+
+  [[nodiscard]] bool is_usable() const { return damage.empty() && !is_superseded; }
+};
+
+class ManagedSteps {
+ public:
+  /// Lists the folder, and opens the files that are new or changed. Adds a warning for each that is damaged.
+  /// Throws any other Error, since that says nothing about the run.
+  void refresh(const Location& run, std::vector<std::string>& warnings);
+
+  /// It holds until the file changes.
+  void mark_damaged(std::int64_t step, std::string damage) { steps_.at(step).damage = std::move(damage); }
+
+  [[nodiscard]] const std::map<std::int64_t, ManagedStep>& all() const { return steps_; }
+  /// Throws Error (corrupt) if there are damaged steps and no others.
+  [[nodiscard]] MetricsByStep usable() const;
+  [[nodiscard]] std::int64_t last_sequence() const;
+
+ private:
+  void find_superseded();
+
+  std::map<std::int64_t, ManagedStep> steps_;
+};
+
+[[nodiscard]] std::string step_file_name(std::int64_t step);
+/// True if the error means that the file's bytes, or those of a base, are wrong or gone.
+[[nodiscard]] bool is_damage(const Error& error);
+
+}  // namespace tensorctl

@@ -1,0 +1,124 @@
+// Applies the rules to each series of a folder, and spares whatever it is not sure about.
+#include <algorithm>
+#include <set>
+
+#include "catalog/open.h"
+#include "core/fail.h"
+#include "io/file_set.h"
+#include "ops/run/removal.h"
+#include "ops/run/retention.h"
+#include "tensorctl/verify.h"
+
+namespace tensorctl {
+namespace {
+
+class Pruner {
+ public:
+  Pruner(Location run, const PruneOptions& options)
+      : run_(std::move(run)),
+        options_(options),
+        steps_(find_steps(run_, {.limits = options.limits})),
+        reasons_(steps_.size()) {}
+
+  PruneReport run() {
+    std::map<std::string, std::vector<std::size_t>> by_series;
+    for (std::size_t index = 0; index < steps_.size(); ++index) {
+      reasons_[index] = reason_to_stay_out(steps_[index]);
+      if (reasons_[index].empty() && !steps_[index].is_superseded) by_series[steps_[index].series].push_back(index);
+    }
+    require_known_metric();
+    for (auto& series : by_series) apply_rules(series.second);
+    spare_link_targets();
+
+    PruneReport report{.is_dry_run = options_.dry_run};
+    std::vector<FoundStep> kept;
+    std::vector<FoundStep> doomed;
+    for (std::size_t index = 0; index < steps_.size(); ++index) {
+      (reasons_[index].empty() ? doomed : kept).push_back(steps_[index]);
+      if (!reasons_[index].empty()) report.kept.push_back({steps_[index].place.label(), reasons_[index]});
+    }
+    for (std::size_t index = 0; index < steps_.size() && !doomed.empty(); ++index) {
+      if (reasons_[index] == kept_as_latest) require_intact(steps_[index]);
+    }
+    remove_steps(run_, std::move(doomed), kept, options_, report);
+    return report;
+  }
+
+ private:
+  /// Such a checkpoint is kept, and takes no place from another.
+  static std::string reason_to_stay_out(const FoundStep& found) {
+    if (found.problem) return "it does not open: " + found.problem->detail();
+    return found.is_named_by_step ? "" : "its name does not say that it is a step";
+  }
+
+  /// A mistyped name must not cost the best step.
+  void require_known_metric() const {
+    if (!options_.retention.keep_best) return;
+    std::set<std::string_view> known;
+    for (const FoundStep& found : steps_) {
+      for (const auto& metric : found.metrics) known.insert(metric.first);
+    }
+    if (known.contains(options_.retention.metric)) return;
+    const std::vector<std::string> names(known.begin(), known.end());
+    fail(ErrorCode::not_found, "no checkpoint records the metric {}; they have {}", quote(options_.retention.metric),
+         names.empty() ? "none" : name_list(names));
+  }
+
+  void apply_rules(std::vector<std::size_t>& series) {
+    // A framework fills a folder file by file, and may be at it now.
+    if (series.size() > 1 && steps_[series.back()].place.is_folder() &&
+        steps_[series.back()].files.size() < steps_[series.end()[-2]].files.size()) {
+      reasons_[series.back()] = "it has fewer files than the step before, and may be unfinished";
+      series.pop_back();
+    }
+    MetricsByStep metrics;
+    for (const std::size_t index : series)
+      metrics[steps_[index].step.value_or(0)].insert(steps_[index].metrics.begin(), steps_[index].metrics.end());
+    const std::map<std::int64_t, std::string_view> kept = steps_to_keep(metrics, options_.retention);
+    for (const std::size_t index : series) {
+      if (const auto reason = kept.find(steps_[index].step.value_or(0)); reason != kept.end())
+        reasons_[index] = reason->second;
+    }
+  }
+
+  void spare_link_targets() {
+    for (const std::string& name : run_.list()) {
+      const Location link = run_ / name;
+      if (link.stat_entry().kind != FileKind::link) continue;
+      const auto is_target = [&](const Location& place) { return is_same_file(link, place); };
+      for (std::size_t index = 0; index < steps_.size(); ++index) {
+        const FoundStep& found = steps_[index];
+        if (reasons_[index].empty() &&
+            (is_target(found.place) || std::any_of(found.files.begin(), found.files.end(), is_target)))
+          reasons_[index] = text("the link {} leads to it", quote(name));
+      }
+    }
+  }
+
+  void require_intact(const FoundStep& latest) const {
+    const VerifyReport report = verify(std::filesystem::path(latest.place.label()),
+                                       {.load = {.limits = options_.limits}, .threads = options_.threads});
+    if (report.problems.empty()) return;
+    const Error& problem = report.problems.front();
+    throw Error(problem.code(), text("nothing was removed, since the latest step is {}: {}", to_string(report.status), problem.what()),
+                problem.error_number());
+  }
+
+  Location run_;
+  const PruneOptions& options_;
+  std::vector<FoundStep> steps_;
+  /// Why each is kept. Empty for one that goes.
+  std::vector<std::string> reasons_;
+};
+
+}  // namespace
+
+PruneReport prune(const std::filesystem::path& run, const PruneOptions& options) {
+  if (run.empty()) fail(ErrorCode::not_found, "the path is empty");
+  if (!options.retention.has_rule())
+    fail(ErrorCode::invalid_argument, "say which steps to keep: the last, the best, or those on an interval");
+  check_retention(options.retention);
+  return Pruner(locate(run), options).run();
+}
+
+}  // namespace tensorctl

@@ -1,0 +1,107 @@
+// The checkpoint manager, log() and prune() for Python.
+#include "python/bindings/results.h"
+#include "tensorctl/checkpoint_manager.h"
+
+namespace tensorctl::python {
+namespace {
+
+Retention retention_of(nb::handle given) {
+  const auto mode = option<std::string>(given, "mode");
+  if (mode != "min" && mode != "max") refuse("mode is min or max, not " + quote(mode));
+  using Count = std::optional<std::uint64_t>;
+  return {option<Count>(given, "keep_last"), option<Count>(given, "keep_every"), option<Count>(given, "keep_best"),
+          option<std::string>(given, "metric"), mode == "min" ? BestMetric::min : BestMetric::max};
+}
+
+/// Unlike a CheckpointManager, it can be ended at once, whatever still refers to it.
+struct OpenManager {
+  std::optional<CheckpointManager> manager;
+  std::optional<DType> store_as;
+
+  CheckpointManager& get() {
+    if (!manager) refuse("this manager is closed");
+    return *manager;
+  }
+
+  /// Without the GIL, since every call may list a bucket.
+  template <class Work>
+  auto ask(const Work& work) {
+    decltype(work(get())) result{};
+    run_interruptibly([&] { result = work(get()); });
+    return result;
+  }
+};
+
+void open_manager(OpenManager* self, const std::string& run, nb::handle given) {
+  const ManagerOptions options{retention_of(given), option<bool>(given, "incremental"), save_options_of(given)};
+  OpenManager open{{}, options.save.store_as};
+  run_interruptibly([&] { open.manager.emplace(run, options); });
+  new (self) OpenManager(std::move(open));
+}
+
+nb::object save_step(OpenManager& open, std::int64_t step, std::vector<Tensor> tensors, nb::handle given) {
+  Checkpoint state;
+  state.metadata = from_node(given["tree"]);
+  state.residue = residue_of(given["attributes"]);
+  Metrics metrics;
+  for (const auto& [name, number] : nb::cast<nb::dict>(given["metrics"]))
+    metrics[nb::cast<std::string>(name)] = nb::cast<double>(number);
+  for (Tensor& tensor : tensors) state.add(std::move(tensor));
+  const bool rewinds = option<bool>(given, "rewind");
+  const SaveReport report = open.ask([&](CheckpointManager& manager) { return manager.save(step, state, metrics, rewinds); });
+  return make_result("SaveResult", report, open.store_as);
+}
+
+/// `read` returns what it found damaged, or None. It runs Python, so the GIL is kept.
+std::int64_t restore_step(OpenManager& open, std::optional<std::int64_t> step, const nb::callable& read) {
+  return open.get().restore(step, [&](const std::string& path) {
+    const nb::object damage = in_python([&] { return read(path); });
+    if (!damage.is_none()) throw Error(ErrorCode::corrupt, nb::cast<std::string>(damage));
+  });
+}
+
+nb::dict metrics_of_step(OpenManager& open, std::int64_t step) {
+  nb::dict numbers;
+  for (const auto& [name, number] : open.ask([&](CheckpointManager& manager) { return manager.metrics(step); }))
+    numbers[nb::cast(name)] = number;
+  return numbers;
+}
+
+nb::object run_log(const std::string& run, nb::handle given) {
+  const LogOptions options{selection_of(given), load_options_of(given), option<unsigned>(given, "threads"),
+                           option<bool>(given, "dequantize")};
+  LogReport report;
+  run_interruptibly([&] { report = log_run(run, options); });
+  return make_result("LogResult", report);
+}
+
+nb::object run_prune(const std::string& run, nb::handle given) {
+  const PruneOptions options{retention_of(given), option<bool>(given, "dry_run"), option<unsigned>(given, "threads"),
+                             load_options_of(given).limits};
+  PruneReport report;
+  run_interruptibly([&] { report = prune(run, options); });
+  return make_result("PruneResult", report);
+}
+
+}  // namespace
+
+void bind_runs(nb::module_& module) {
+  nb::class_<OpenManager>(module, "Manager")
+      .def("__init__", open_manager)
+      .def("check_can_save",
+           [](OpenManager& open, std::int64_t step, bool rewinds) {
+             run_interruptibly([&] { open.get().check_can_save(step, rewinds); });
+           })
+      .def("save", save_step)
+      .def("restore", restore_step, nb::arg().none(), nb::arg())
+      .def("all_steps", [](OpenManager& open) { return open.ask(std::mem_fn(&CheckpointManager::all_steps)); })
+      .def("best_step", [](OpenManager& open) { return open.ask(std::mem_fn(&CheckpointManager::best_step)); })
+      .def("metrics", metrics_of_step)
+      .def("path_of", [](OpenManager& open, std::int64_t step) { return open.get().path_of(step); })
+      .def("take_warnings", [](OpenManager& open) { return open.get().take_warnings(); })
+      .def("close", [](OpenManager& open) { open.manager.reset(); });
+  module.def("log", run_log);
+  module.def("prune", run_prune);
+}
+
+}  // namespace tensorctl::python

@@ -1,0 +1,179 @@
+"""CheckpointManager: the library's manager, with saves in the background and Python objects as the state."""
+
+import concurrent.futures
+import contextlib
+import operator
+import signal
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Future
+from types import FrameType
+from typing import Any, Literal, SupportsFloat, SupportsIndex
+
+from . import _core
+from ._background import start_save, take_snapshot
+from ._encoder import Encoder
+from ._errors import CorruptError, InvalidArgumentError, NotFoundError, RunWarning
+from ._loading import load
+from ._options import Compression, Path, Patterns, anchored, retention, save_options
+from ._reading import Framework
+from ._results import SaveResult
+
+
+class CheckpointManager:
+    """Saves the steps of a run into a folder or under an S3 prefix, and keeps some of them.
+
+    It keeps the union of the `keep_last` steps, the multiples of `keep_every` and the `keep_best` by `metric`, and
+    always the latest. Without a rule it keeps all. With `incremental`, steps are stored against an earlier one where
+    that pays. Each of `preemption_signals` sets `preempted` instead of ending the process. The other arguments are
+    those of save(). Every method first waits for the save that is under way, and raises its error.
+    """
+
+    def __init__(
+        self,
+        run: Path,
+        *,
+        keep_last: int | None = None,
+        keep_every: int | None = None,
+        keep_best: int | None = None,
+        metric: str | None = None,
+        mode: Literal["min", "max"] = "min",
+        incremental: bool = False,
+        preemption_signals: Iterable[int] = (),
+        compress: Compression = None,
+        store_as: object = None,
+        keep_precision: Patterns = (),
+        sync: bool = True,
+        threads: int = 0,
+    ) -> None:
+        options = save_options(
+            compress=compress, store_as=store_as, keep_precision=keep_precision, sync=sync, threads=threads
+        )
+        options |= retention(keep_last, keep_every, keep_best, metric, mode) | {"incremental": incremental}
+        if not run:
+            raise InvalidArgumentError("the path is empty")
+        self._manager = _core.Manager(anchored(run), options)
+        self._threads = threads
+        self._metric = metric
+        self._saving: Future[SaveResult] | None = None
+        self._is_closed = False
+        self.preempted = False
+        self.restored_step: int | None = None
+        self._earlier_handlers = {number: signal.getsignal(number) for number in preemption_signals}
+        for number in self._earlier_handlers:
+            signal.signal(number, self._note_preemption)
+
+    def __enter__(self) -> "CheckpointManager":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def save(
+        self,
+        step: SupportsIndex,
+        state: object,
+        *,
+        metrics: Mapping[str, SupportsFloat] | None = None,
+        metadata: Mapping[str, object] | None = None,
+        rewind: bool = False,
+    ) -> None:
+        """Returns once it has its own copy of the tensors, and writes them in the background.
+
+        A step that is not above the latest needs `rewind`, and then discards all steps from it on.
+        """
+        number = operator.index(step)
+        scores = {str(name): _score(value) for name, value in (metrics or {}).items()}
+        with self._in_turn():
+            self._manager.check_can_save(number, rewind)
+        if scores and self._metric and self._metric not in scores:
+            warnings.warn(f"the metrics lack {self._metric!r}, so this step cannot be the best", RunWarning, 2)
+        encoder = Encoder()
+        given = {"tree": encoder.whole(state, metadata), "attributes": encoder.attributes()}
+        given |= {"metrics": scores, "rewind": rewind}
+        tensors = take_snapshot(encoder, self._threads)
+        self._saving = start_save(
+            lambda: self._manager.save(number, tensors, given), tensors, f"step {number} was not saved"
+        )
+
+    def restore(self, step: SupportsIndex | None = None, framework: Framework = None) -> Any:
+        """Returns the verified state of a step, and sets `restored_step`.
+
+        Without a step it takes the latest. If that is damaged, it gives a RunWarning and takes the one before.
+        """
+        states: list[Any] = []
+
+        def read(path: str) -> str | None:
+            try:
+                # A mapping would keep the file's room on disk after it has been removed.
+                states.append(load(path, framework, mmap=False, threads=self._threads))
+            except (CorruptError, NotFoundError) as error:
+                return str(error)
+            return None
+
+        with self._in_turn():
+            self.restored_step = self._manager.restore(None if step is None else operator.index(step), read)
+        return states.pop()
+
+    def wait(self) -> SaveResult | None:
+        """Returns once the last save is committed, with its result if no other call has waited for it."""
+        with self._in_turn() as result:
+            return result
+
+    def all_steps(self) -> list[int]:
+        with self._in_turn():
+            return self._manager.all_steps()
+
+    def latest_step(self) -> int | None:
+        with self._in_turn():
+            return max(self._manager.all_steps(), default=None)
+
+    def best_step(self) -> int | None:
+        with self._in_turn():
+            return self._manager.best_step()
+
+    def metrics(self, step: SupportsIndex) -> dict[str, float]:
+        with self._in_turn():
+            return self._manager.metrics(operator.index(step))
+
+    def path(self, step: SupportsIndex) -> str:
+        """The file of a step, for load(), convert() and the other functions."""
+        with self._in_turn():
+            return self._manager.path_of(operator.index(step))
+
+    def close(self) -> None:
+        """Waits, lets another manager save to the run, and puts the signal handlers back."""
+        if self._is_closed:
+            return
+        try:
+            self.wait()
+        finally:
+            # After an interruption the save may still be using the manager.
+            if self._saving is None:
+                self._is_closed = True
+                self._manager.close()
+            for number, handler in self._earlier_handlers.items():
+                signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+    @contextlib.contextmanager
+    def _in_turn(self) -> Iterator[SaveResult | None]:
+        saving = self._saving
+        if saving is not None:
+            concurrent.futures.wait([saving])
+            self._saving = None
+        try:
+            yield saving and saving.result()
+        finally:
+            for warning in () if self._is_closed else self._manager.take_warnings():
+                warnings.warn(warning, RunWarning, stacklevel=4)
+
+    def _note_preemption(self, number: int, frame: FrameType | None) -> None:
+        self.preempted = True
+        earlier = self._earlier_handlers[number]
+        if callable(earlier) and earlier is not signal.default_int_handler:
+            earlier(number, frame)
+
+
+def _score(value: Any) -> float:
+    """float() of a loss that still has its graph would warn."""
+    return float(value.item() if hasattr(value, "item") else value)
