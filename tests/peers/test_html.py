@@ -89,3 +89,16 @@ def test_the_page_stays_small_for_any_number_of_tensors(open_report, count):
         page = open_report(*arguments)
         assert page.locator(".tally").inner_text() == f"{count} of {count}"
         assert page.evaluate("document.querySelectorAll('*').length") < 20_000
+
+
+def test_log_report(open_report):
+    Path("run").mkdir()
+    weights = model() | {MARKUP: np.ones(2)}
+    for step in (9, 10, 11):
+        weights["h.3.q"] = weights["h.3.q"] + (np.nan if step == 11 else 0.5)
+        save_file(weights, f"run/step-{step}.safetensors")
+    page = open_report("log", "run", status=1)
+    assert "began in h.3" in page.locator(".card").first.inner_text()
+    assert page.locator(".heat tr").first.locator("th").all_inner_texts() == ["", "9", "10", "11"]
+    page.locator(".heat tr", has=page.get_by_text("h.3", exact=True)).locator("td").last.hover()
+    assert "1024 not finite" in page.locator("#tooltip").inner_text()

@@ -107,7 +107,7 @@ def test_the_git_recipe_in_the_manual_works():
 def test_the_man_page_completions_and_manual_know_every_flag():
     manual = (ROOT / "docs/command-line.md").read_text()
     man_page = tensorctl("man").stdout.replace("\\-", "-")
-    for command in ("inspect", "show", "convert", "diff", "verify", "average"):
+    for command in ("inspect", "show", "convert", "diff", "verify", "average", "log", "prune"):
         flags = set(re.findall(r"^  (?:-\w,)?(--[\w-]+)", tensorctl(command, "--help").stdout, re.M))
         assert set(complete_in_bash(command, "--")) == flags
         assert [flag for flag in flags - {"--help"} if flag not in manual or flag not in man_page] == []

@@ -9,8 +9,8 @@
 #include "tensorctl/error.h"
 #include "tensorctl/load.h"
 #include "tensorctl/quantized.h"
-#include "tensorctl/selection.h"
 #include "tensorctl/run.h"
+#include "tensorctl/selection.h"
 
 namespace tensorctl::cli {
 

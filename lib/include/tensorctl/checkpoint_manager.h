@@ -32,15 +32,16 @@ class CheckpointManager {
   CheckpointManager& operator=(CheckpointManager&& other) noexcept;
   ~CheckpointManager();
 
-  /// Commits the step, and then removes those that have expired. A step that is not above the latest needs `rewind`, and
-  /// then supersedes all steps from it on. Throws Error: invalid_argument, exists (another writer), and as save() does.
+  /// Commits the step, and then removes those that have expired. A step that is not above the latest needs `rewind`,
+  /// and then supersedes all steps from it on. Throws Error: invalid_argument, exists (another writer), and as save()
+  /// does.
   SaveReport save(std::int64_t step, Checkpoint state, const Metrics& metrics = {}, bool rewind = false);
   /// Throws what save() would for these arguments, without writing.
   void check_can_save(std::int64_t step, bool rewind);
 
   /// Calls `read` with the path of the step, and returns the step. Without a step it takes the latest, and where `read`
-  /// throws Error (corrupt), it adds a warning and tries the one before. So `read` should read all that it will use, and
-  /// change nothing until it has. Throws Error: not_found, corrupt, and what `read` throws.
+  /// throws Error (corrupt), it adds a warning and tries the one before. So `read` should read all that it will use,
+  /// and change nothing until it has. Throws Error: not_found, corrupt, and what `read` throws.
   std::int64_t restore(std::optional<std::int64_t> step, const std::function<void(const std::string& path)>& read);
 
   /// Rising. Throws Error (corrupt) if the run has steps and all of them are damaged, as the next two do.

@@ -6,8 +6,8 @@
 #include "tensorctl/excerpt.h"
 #include "tensorctl/field_sink.h"
 #include "tensorctl/inspect.h"
-#include "tensorctl/verify.h"
 #include "tensorctl/run.h"
+#include "tensorctl/verify.h"
 
 namespace tensorctl {
 

@@ -60,7 +60,8 @@ struct LoggedStep {
   std::optional<double> relative_l2{};
   /// NaNs and infinities. Nothing where the step could not be read.
   std::optional<std::uint64_t> non_finite{};
-  /// The layers with NaNs or infinities that the step before did not have. A first step may have infinities, as in masks.
+  /// The layers with NaNs or infinities that the step before did not have. A first step may have infinities, as in
+  /// masks.
   std::vector<std::string> bad_layers{};
   std::vector<LayerDrift> layers{};
   /// Why it could not be read. One printable line, or empty.
@@ -79,8 +80,8 @@ struct LogReport {
   [[nodiscard]] const LoggedStep* first_bad() const;
 };
 
-/// Compares each checkpoint in a folder with the one before, in bounded memory. What is wrong with one goes into its row.
-/// Throws Error: not_found (no checkpoints), invalid_argument, io (listing, or the network).
+/// Compares each checkpoint in a folder with the one before, in bounded memory. What is wrong with one goes into its
+/// row. Throws Error: not_found (no checkpoints), invalid_argument, io (listing, or the network).
 [[nodiscard]] LogReport log_run(const std::filesystem::path& run, const LogOptions& options = {});
 
 struct PruneOptions {
@@ -106,9 +107,9 @@ struct PruneReport {
   bool is_dry_run = false;
 };
 
-/// Removes the checkpoints of a folder that the rules do not keep, after verifying the latest. It leaves whatever does not
-/// open, and whatever is not clearly a step of the run.
-/// Throws Error: invalid_argument, not_found, corrupt (nothing was removed), unsupported, io.
+/// Removes the checkpoints of a folder that the rules do not keep, after verifying the latest. It leaves whatever does
+/// not open, and whatever is not clearly a step of the run. Throws Error: invalid_argument, not_found, corrupt (nothing
+/// was removed), unsupported, io.
 PruneReport prune(const std::filesystem::path& run, const PruneOptions& options);
 
 }  // namespace tensorctl

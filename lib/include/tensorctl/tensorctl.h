@@ -3,6 +3,7 @@
 
 #include "tensorctl/average.h"
 #include "tensorctl/checkpoint.h"
+#include "tensorctl/checkpoint_manager.h"
 #include "tensorctl/combine.h"
 #include "tensorctl/content.h"
 #include "tensorctl/convert.h"
@@ -27,6 +28,7 @@
 #include "tensorctl/residue.h"
 #include "tensorctl/roles.h"
 #include "tensorctl/rounding_mode.h"
+#include "tensorctl/run.h"
 #include "tensorctl/selection.h"
 #include "tensorctl/sink.h"
 #include "tensorctl/split16.h"
@@ -41,5 +43,3 @@
 #include "tensorctl/verify.h"
 #include "tensorctl/version.h"
 #include "tensorctl/writer.h"
-#include "tensorctl/checkpoint_manager.h"
-#include "tensorctl/run.h"

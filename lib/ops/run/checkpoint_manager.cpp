@@ -134,8 +134,9 @@ class CheckpointManager::State {
     return steps_.usable();
   }
 
-  /// Every step of a chain is stored against its first, so that any of them can go and a restore reads two files. Deltas
-  /// grow with the distance. Once one is larger than the chain's mean file, starting afresh writes less in the long run.
+  /// Every step of a chain is stored against its first, so that any of them can go and a restore reads two files.
+  /// Deltas grow with the distance. Once one is larger than the chain's mean file, starting afresh writes less in the
+  /// long run.
   std::optional<std::int64_t> choose_base(StepRecord& record) const {
     const auto before = std::find_if(steps_.all().rbegin(), steps_.all().rend(), [&](const auto& entry) {
       return entry.first < record.step && entry.second.is_usable();
@@ -169,7 +170,8 @@ class CheckpointManager::State {
       return write(in_chain, state, base);
     } catch (const Error& error) {
       if (!base || !is_damage(error) || error.file() != path_of(*base)) throw;
-      warnings_.push_back(text("step {} is damaged, and so may be the steps that are stored against it: {}", *base, error.what()));
+      warnings_.push_back(
+          text("step {} is damaged, and so may be the steps that are stored against it: {}", *base, error.what()));
       return write(record, state, std::nullopt);
     }
   }
@@ -211,7 +213,8 @@ class CheckpointManager::State {
     for (const auto& [number, step] : steps_.all()) {
       if (!step.record || kept.contains(number) || bases.contains(number) || !step.damage.empty()) continue;
       const Location file = run / step_file_name(number);
-      (step.is_superseded ? superseded : expired).push_back({.place = file, .files = {file}, .bases = step.bases.size()});
+      (step.is_superseded ? superseded : expired)
+          .push_back({.place = file, .files = {file}, .bases = step.bases.size()});
     }
     PruneReport report;
     remove_steps(run, std::move(superseded), {}, {.threads = options_.save.threads}, report);

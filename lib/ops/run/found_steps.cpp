@@ -15,6 +15,7 @@
 #include "io/folder_files.h"
 #include "io/origin_places.h"
 #include "io/read_hints.h"
+#include "numeric/numbers.h"
 #include "ops/run/step_record.h"
 #include "tensorctl/content.h"
 
@@ -41,8 +42,9 @@ std::optional<std::int64_t> find_counter(const Value& metadata, std::initializer
 /// A counter in the metadata may start again in each epoch, so the name comes before all but the global one.
 void work_out_step(const std::string& name, const Value& metadata, FoundStep& found) {
   static const RE2 after_step_word("(?i)(?:^|[^a-z])(?:global)?(?:steps?|iter|iteration|updates?)[-_= ]?([0-9]+)");
-  static const RE2 after_other_word("(?i)(?:^|(?:^|[^a-z])(?:checkpoint|ckpt|chkpt|snapshot|epoch|ep)[-_= ]?)([0-9]+)"
-                                    "(?:$|[-_ ]|\\.[a-z])");
+  static const RE2 after_other_word(
+      "(?i)(?:^|(?:^|[^a-z])(?:checkpoint|ckpt|chkpt|snapshot|epoch|ep)[-_= ]?)([0-9]+)"
+      "(?:$|[-_ ]|\\.[a-z])");
   static const RE2 only_number("^[^0-9]*([0-9]+)[^0-9]*$");
   static const RE2 numbers("[0-9]+(\\.[0-9]+)?");
   const std::optional<std::int64_t> by_step_word = find_number_by(after_step_word, name);
@@ -146,8 +148,8 @@ bool may_be_step(const std::string& name, FileKind kind) {
   if (kind == FileKind::folder) return true;
   if (kind != FileKind::file || is_training_state_name(name) || name == "training_args.bin") return false;
   // A set of shards is found by its index.
-  return is_index_name(name) || (is_weights_name(name) && whole_name(name) == name &&
-                                 kind_of_name(name) != NameKind::side_file);
+  return is_index_name(name) ||
+         (is_weights_name(name) && whole_name(name) == name && kind_of_name(name) != NameKind::side_file);
 }
 
 }  // namespace
@@ -177,7 +179,8 @@ std::vector<FoundStep> find_steps(const Location& run, const LoadOptions& option
     return found.problem && !found.is_named_by_step &&
            (found.place.is_folder() || found.problem->code() == ErrorCode::unsupported);
   });
-  if (steps.empty()) in_file(run.label(), [] { fail(ErrorCode::not_found, "there are no checkpoints in this folder"); });
+  if (steps.empty())
+    in_file(run.label(), [] { fail(ErrorCode::not_found, "there are no checkpoints in this folder"); });
   const auto order_of = [](const FoundStep& found) {
     return std::tuple(!found.step, found.step, !found.is_named_by_step, found.place.name());
   };

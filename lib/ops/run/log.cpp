@@ -132,8 +132,8 @@ class RunLogger {
     LogReport report;
     for (const FoundStep& found : find_steps(folder, options_.load)) {
       if (found.is_superseded) continue;
-      LoggedStep& step = report.steps.emplace_back(
-          LoggedStep{.step = found.step, .path = found.place.label(), .byte_size = found.byte_size, .metrics = found.metrics});
+      LoggedStep& step = report.steps.emplace_back(LoggedStep{
+          .step = found.step, .path = found.place.label(), .byte_size = found.byte_size, .metrics = found.metrics});
       try {
         if (found.problem) throw Error(*found.problem);
         measure(found, step);

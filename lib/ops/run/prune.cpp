@@ -100,7 +100,8 @@ class Pruner {
                                        {.load = {.limits = options_.limits}, .threads = options_.threads});
     if (report.problems.empty()) return;
     const Error& problem = report.problems.front();
-    throw Error(problem.code(), text("nothing was removed, since the latest step is {}: {}", to_string(report.status), problem.what()),
+    throw Error(problem.code(),
+                text("nothing was removed, since the latest step is {}: {}", to_string(report.status), problem.what()),
                 problem.error_number());
   }
 

@@ -26,8 +26,9 @@ std::vector<Location> find_files_that_need(const Location& run, std::span<const 
   std::vector<Location> needy;
   for (const native::Dependent& dependent : dependents.all()) {
     const std::vector<Location>& needed = dependents.files_of(dependent.base);
-    if (!doomed_files.contains(dependent.file) &&
-        std::any_of(needed.begin(), needed.end(), [&](const Location& file) { return doomed_files.is_reached_by(file); }))
+    if (!doomed_files.contains(dependent.file) && std::any_of(needed.begin(), needed.end(), [&](const Location& file) {
+          return doomed_files.is_reached_by(file);
+        }))
       needy.push_back(dependent.file);
   }
   return needy;

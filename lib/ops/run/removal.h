@@ -7,9 +7,9 @@
 
 namespace tensorctl {
 
-/// First rewrites the incremental files in and around `run` that need one of `doomed`, and then removes those, dependents
-/// before their bases. `kept` may lie beyond that search. It adds to the report as it goes, and touches nothing if that is
-/// of a dry run. Throws Error.
+/// First rewrites the incremental files in and around `run` that need one of `doomed`, and then removes those,
+/// dependents before their bases. `kept` may lie beyond that search. It adds to the report as it goes, and touches
+/// nothing if that is of a dry run. Throws Error.
 void remove_steps(const Location& run, std::vector<FoundStep> doomed, std::span<const FoundStep> kept,
                   const PruneOptions& options, PruneReport& report);
 

@@ -11,10 +11,10 @@
 
 #include "tensorctl/error.h"
 #include "tensorctl/load.h"
+#include "tensorctl/selection.h"
 #include "tensorctl/text.h"
 #include "tensorctl/transfer.h"
 #include "tensorctl/writer.h"
-#include "tensorctl/selection.h"
 
 /// Names and paths are not always UTF-8. Unlike nanobind's own caster, this carries the other bytes as os.fsdecode
 /// does.

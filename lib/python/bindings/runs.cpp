@@ -48,7 +48,8 @@ nb::object save_step(OpenManager& open, std::int64_t step, std::vector<Tensor> t
     metrics[nb::cast<std::string>(name)] = nb::cast<double>(number);
   for (Tensor& tensor : tensors) state.add(std::move(tensor));
   const bool rewinds = option<bool>(given, "rewind");
-  const SaveReport report = open.ask([&](CheckpointManager& manager) { return manager.save(step, state, metrics, rewinds); });
+  const SaveReport report =
+      open.ask([&](CheckpointManager& manager) { return manager.save(step, state, metrics, rewinds); });
   return make_result("SaveResult", report, open.store_as);
 }
 
@@ -88,10 +89,8 @@ nb::object run_prune(const std::string& run, nb::handle given) {
 void bind_runs(nb::module_& module) {
   nb::class_<OpenManager>(module, "Manager")
       .def("__init__", open_manager)
-      .def("check_can_save",
-           [](OpenManager& open, std::int64_t step, bool rewinds) {
-             run_interruptibly([&] { open.get().check_can_save(step, rewinds); });
-           })
+      .def("check_can_save", [](OpenManager& open, std::int64_t step,
+                                bool rewinds) { run_interruptibly([&] { open.get().check_can_save(step, rewinds); }); })
       .def("save", save_step)
       .def("restore", restore_step, nb::arg().none(), nb::arg())
       .def("all_steps", [](OpenManager& open) { return open.ask(std::mem_fn(&CheckpointManager::all_steps)); })

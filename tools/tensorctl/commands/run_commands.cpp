@@ -41,14 +41,16 @@ std::vector<Unread> unread_in(const LogReport& report) {
 
 std::string log_headline(const LogReport& report) {
   if (const LoggedStep* bad = report.first_bad()) {
-    const std::string name = bad->step ? std::to_string(*bad->step) + " (" + last_name_in(bad->path) + ")" : last_name_in(bad->path);
+    const std::string name =
+        bad->step ? std::to_string(*bad->step) + " (" + last_name_in(bad->path) + ")" : last_name_in(bad->path);
     return styled("first bad step", Style::bad) + ": " + name + ": " +
            (bad->problem.empty() ? "NaNs or infinities began in " + name_list(bad->bad_layers) : bad->problem) + "\n";
   }
   const bool has_infinities = std::any_of(report.steps.begin(), report.steps.end(),
                                           [](const LoggedStep& step) { return step.non_finite.value_or(0) != 0; });
-  return count_text(report.steps.size(), "checkpoint") + "; no " + (has_infinities ? "NaN and no new infinity" : "NaN or infinity") +
-         " in the weights" + (unread_in(report).empty() ? "\n" : " that were read\n");
+  return count_text(report.steps.size(), "checkpoint") + "; no " +
+         (has_infinities ? "NaN and no new infinity" : "NaN or infinity") + " in the weights" +
+         (unread_in(report).empty() ? "\n" : " that were read\n");
 }
 
 std::string log_table(const LogReport& report) {
@@ -109,7 +111,8 @@ int run(const PruneCommand& command, const CommonFlags& flags) {
     return report.is_dry_run ? std::string("would ") + verb : past;
   };
   std::string lines;
-  for (const KeptStep& step : report.kept) lines += done("kept ", "keep ") + printable(step.path) + ": " + step.reason + "\n";
+  for (const KeptStep& step : report.kept)
+    lines += done("kept ", "keep ") + printable(step.path) + ": " + step.reason + "\n";
   for (const std::string& path : report.made_standalone)
     lines += done("rewrote ", "rewrite ") + printable(path) + " to stand alone\n";
   for (const std::string& path : report.removed) lines += done("removed ", "remove ") + printable(path) + "\n";

@@ -56,7 +56,9 @@ void write_html(const std::string& path, std::string_view kind, const std::vecto
   json.finish();
   page.append("</script>\n<body>\n<script type=\"module\">\n");
   for (const std::string_view script : {report_files::common_js, report_files::table_js, report_files::treemap_js,
-                                        kind == "diff" ? report_files::diff_js : kind == "log" ? report_files::log_js : report_files::inspect_js}) {
+                                        kind == "diff"  ? report_files::diff_js
+                                        : kind == "log" ? report_files::log_js
+                                                        : report_files::inspect_js}) {
     page.append(script);
   }
   page.append("</script>\n<noscript>This report is drawn by JavaScript.</noscript>\n");
