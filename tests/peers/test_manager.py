@@ -101,7 +101,9 @@ def test_any_state_comes_back_without_the_record(state):
         assert manager.metrics(0) == {"loss": 2.0}
 
 
-@pytest.mark.parametrize("damage", [flip_a_weight, lambda path: os.truncate(path, 0), lambda path: os.truncate(path, 999)])
+@pytest.mark.parametrize(
+    "damage", [flip_a_weight, lambda path: os.truncate(path, 0), lambda path: os.truncate(path, 999)]
+)
 def test_a_damaged_step_is_passed_over_loudly_and_set_aside(damage):
     fill("run", [1, 2, 3])
     damage("run/step-3.tckpt")

@@ -76,7 +76,12 @@ def test_log_gives_no_figures_for_a_damaged_step_and_goes_on():
     flip_a_weight("run/step1.tckpt")
     os.truncate("run/step2.tckpt", 100)
     found = tc.log("run")
-    assert [(step.nonfinite, bool(step.problem)) for step in found.steps] == [(0, False), (None, True), (None, True), (0, False)]
+    assert [(step.nonfinite, bool(step.problem)) for step in found.steps] == [
+        (0, False),
+        (None, True),
+        (None, True),
+        (0, False),
+    ]
     assert (found.first_bad.step, found.steps[3].compared_with) == (1, "run/step0.tckpt")
 
 

@@ -3,7 +3,16 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from ._results import ConvertResult, DiffResult, InspectResult, LogResult, PruneResult, SaveResult, ShowResult, VerifyResult
+from ._results import (
+    ConvertResult,
+    DiffResult,
+    InspectResult,
+    LogResult,
+    PruneResult,
+    SaveResult,
+    ShowResult,
+    VerifyResult,
+)
 
 # A value of a metadata tree: None, bool, int, float, str or bytes, or else (kind, exact type, content). The kinds are
 # "scalar" (one of those), "integer" (decimal text), "tensor" (a name), "list" and "tuple" (nodes), "map" (pairs of
