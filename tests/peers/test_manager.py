@@ -207,7 +207,8 @@ LOOP = """
 import sys, tensorctl, torch
 torch.manual_seed(0)
 torch.set_num_threads(1)
-model = torch.nn.Sequential(torch.nn.Linear(8, 4096).requires_grad_(False), torch.nn.Dropout(), torch.nn.Linear(4096, 1))
+frozen = torch.nn.Linear(8, 4096).requires_grad_(False)
+model = torch.nn.Sequential(frozen, torch.nn.Dropout(), torch.nn.Linear(4096, 1))
 optimizer = torch.optim.Adam(model[2].parameters())
 with tensorctl.CheckpointManager(sys.argv[1], keep_last=2, keep_best=1, metric="loss", incremental=True) as run:
     start = 0

@@ -53,12 +53,19 @@ nb::object save_step(OpenManager& open, std::int64_t step, std::vector<Tensor> t
   return make_result("SaveResult", report, open.store_as);
 }
 
-/// `read` returns what it found damaged, or None. It runs Python, so the GIL is kept.
+/// `read` returns what it found damaged, or None.
 std::int64_t restore_step(OpenManager& open, std::optional<std::int64_t> step, const nb::callable& read) {
-  return open.get().restore(step, [&](const std::string& path) {
-    const nb::object damage = in_python([&] { return read(path); });
-    if (!damage.is_none()) throw Error(ErrorCode::corrupt, nb::cast<std::string>(damage));
-  });
+  const auto read_in_python = [&](const std::string& path) {
+    const auto damage = in_python([&] {
+      const nb::gil_scoped_acquire gil;
+      return nb::cast<std::optional<std::string>>(read(path));
+    });
+    if (damage) throw Error(ErrorCode::corrupt, *damage);
+  };
+  std::int64_t restored = 0;
+  // As work on no bytes it stays on this thread, where the loading in `read` looks for signals.
+  run_interruptibly([&] { restored = open.get().restore(step, read_in_python); }, 0);
+  return restored;
 }
 
 nb::dict metrics_of_step(OpenManager& open, std::int64_t step) {

@@ -162,7 +162,7 @@ class CheckpointManager:
             concurrent.futures.wait([saving])
             self._saving = None
         try:
-            yield saving and saving.result()
+            yield None if saving is None else saving.result()
         finally:
             for warning in () if self._is_closed else self._manager.take_warnings():
                 warnings.warn(warning, RunWarning, stacklevel=4)
