@@ -106,12 +106,22 @@ def test_prune_keeps_the_union_of_its_rules():
 
 def test_prune_spares_what_is_not_clearly_an_old_step():
     Path("run").mkdir()
-    spared = ["best.pt", "resnet18.pt", "resnet50.pt", "ema-step-1.pt", "step-1.pt", "step-3.pt"]
-    for name in [*spared, "step-2.pt"]:
+    spared = [
+        "best.pt",
+        "resnet18.pt",
+        "resnet50.pt",
+        "2_Dense.pt",
+        "3_Dense.pt",
+        "9.pt",
+        "ema-step-1.pt",
+        "step-1.pt",
+        "step-3.pt",
+    ]
+    for name in [*spared, "8.pt", "step-2.pt"]:
         torch.save(weights_at(1), f"run/{name}")
     Path("run/step-4.pt").write_bytes(Path("run/step-3.pt").read_bytes()[:500])
     os.symlink("step-1.pt", "run/favourite.pt")
-    assert tc.prune("run", keep_last=0).removed == ["run/step-2.pt"]
+    assert tc.prune("run", keep_last=0).removed == ["run/step-2.pt", "run/8.pt"]
     assert names() == sorted([*spared, "favourite.pt", "step-4.pt"])
 
 

@@ -43,8 +43,8 @@ std::optional<std::int64_t> find_counter(const Value& metadata, std::initializer
 void work_out_step(const std::string& name, const Value& metadata, FoundStep& found) {
   static const RE2 after_step_word("(?i)(?:^|[^a-z])(?:global)?(?:steps?|iter|iteration|updates?)[-_= ]?([0-9]+)");
   static const RE2 after_other_word(
-      "(?i)(?:^|(?:^|[^a-z])(?:checkpoint|ckpt|chkpt|snapshot|epoch|ep)[-_= ]?)([0-9]+)"
-      "(?:$|[-_ ]|\\.[a-z])");
+      "(?i)(?:^|[^a-z])(?:checkpoint|ckpt|chkpt|snapshot|epoch)[-_= ]?([0-9]+)(?:$|[-_ ]|\\.[a-z])");
+  static const RE2 whole_stem("^([0-9]+)(?:\\.[a-z]+)?$");
   static const RE2 only_number("^[^0-9]*([0-9]+)[^0-9]*$");
   static const RE2 numbers("[0-9]+(\\.[0-9]+)?");
   const std::optional<std::int64_t> by_step_word = find_number_by(after_step_word, name);
@@ -55,7 +55,8 @@ void work_out_step(const std::string& name, const Value& metadata, FoundStep& fo
   for (const std::optional<std::int64_t>& step : {global, by_step_word, by_other_word, bare, other}) {
     if (!found.step) found.step = step;
   }
-  found.is_named_by_step = by_step_word || by_other_word || (bare && (bare == global || bare == other));
+  found.is_named_by_step =
+      by_step_word || by_other_word || RE2::FullMatch(name, whole_stem) || (bare && (bare == global || bare == other));
   found.series = name;
   RE2::GlobalReplace(&found.series, numbers, "#");
 }
