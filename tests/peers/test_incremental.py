@@ -40,7 +40,8 @@ def test_the_recipe_deletes_what_nothing_needs():
 
 
 def test_the_recipe_keeps_what_a_branch_needs():
-    save_steps(3)
+    save_steps(4)
     tensorctl("convert", "now.pt", "branch.tckpt", "--base", "step-100.tckpt", "--check")
-    assert "step-100.tckpt" in run_recipe().stdout
-    tensorctl("diff", "now.pt", "branch.tckpt", "--moved-base", "old")
+    assert "branch.tckpt to stand alone" in run_recipe().stdout
+    assert not os.path.exists("step-100.tckpt")
+    tensorctl("diff", "now.pt", "branch.tckpt")

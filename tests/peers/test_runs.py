@@ -113,7 +113,7 @@ def test_prune_spares_what_is_not_clearly_an_old_step():
         "2_Dense.pt",
         "3_Dense.pt",
         "9.pt",
-        "ema-step-1.pt",
+        "ema-step-3.pt",
         "step-1.pt",
         "step-3.pt",
     ]
@@ -123,6 +123,32 @@ def test_prune_spares_what_is_not_clearly_an_old_step():
     os.symlink("step-1.pt", "run/favourite.pt")
     assert tc.prune("run", keep_last=0).removed == ["run/step-2.pt", "run/8.pt"]
     assert names() == sorted([*spared, "favourite.pt", "step-4.pt"])
+
+
+@pytest.mark.parametrize(
+    ("removed", "kept"),
+    [
+        ("step_1_rank_0.pt step_1_rank_1.pt", "step_2_rank_0.pt step_2_rank_1.pt step_3_rank_0.pt"),
+        ("lr0.1_step1.pt lr0.2_step8.pt", "lr0.1_step2.pt lr0.2_step9.pt"),
+        ("epoch=1-step=5-val_loss=0.25.ckpt", "epoch=2-step=10-val_loss=0.31.ckpt"),
+        ("checkpoint_9.pth.tar", "checkpoint_10.pth.tar"),
+        ("", "epoch_1_step_900.pt epoch_2_step_100.pt"),
+        ("", "model_fold1.pt model_fold2.pt"),
+    ],
+)
+def test_prune_tells_steps_from_ranks_settings_and_folds(removed, kept):
+    Path("run").mkdir()
+    for position, name in enumerate(f"{removed} {kept}".split(), 1):
+        torch.save({"w": torch.ones(2), "epoch": position}, f"run/{name}")
+    tc.prune("run", keep_last=1)
+    assert names() == kept.split()
+
+
+def test_prune_keeps_the_best_of_the_trainer():
+    for step in (1, 2, 3):
+        write_trainer_step(step, 1.0)
+    Path("run/checkpoint-3/trainer_state.json").write_text('{"best_model_checkpoint": "/moved/run/checkpoint-1"}')
+    assert tc.prune("run", keep_last=1).removed == ["run/checkpoint-2"]
 
 
 def test_prune_does_not_trust_an_unfinished_or_damaged_latest_step():

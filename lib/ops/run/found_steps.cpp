@@ -39,6 +39,17 @@ std::optional<std::int64_t> find_counter(const Value& metadata, std::initializer
   return std::nullopt;
 }
 
+/// Counters and scores change from step to step. Any other number may be a rank, a seed or a setting.
+std::string series_of(std::string name, bool has_one_number) {
+  static const RE2 any_number("()[0-9]+");
+  static const RE2 changing_number(
+      "(?i)((?:steps?|iter|iteration|updates?|checkpoint|ckpt|chkpt|snapshot|epoch|loss|acc|accuracy|score|f1|auc|bleu|"
+      "wer|"
+      "ppl|iou|dice|error)[-_= ]*)(?:[0-9]+(?:\\.[0-9]+)?|nan)");
+  RE2::GlobalReplace(&name, has_one_number ? any_number : changing_number, "\\1#");
+  return name;
+}
+
 /// A counter in the metadata may start again in each epoch, so the name comes before all but the global one.
 void work_out_step(const std::string& name, const Value& metadata, FoundStep& found) {
   static const RE2 after_step_word("(?i)(?:^|[^a-z])(?:global)?(?:steps?|iter|iteration|updates?)[-_= ]?([0-9]+)");
@@ -46,7 +57,7 @@ void work_out_step(const std::string& name, const Value& metadata, FoundStep& fo
       "(?i)(?:^|[^a-z])(?:checkpoint|ckpt|chkpt|snapshot|epoch)[-_= ]?([0-9]+)(?:$|[-_ ]|\\.[a-z])");
   static const RE2 whole_stem("^([0-9]+)(?:\\.[a-z]+)?$");
   static const RE2 only_number("^[^0-9]*([0-9]+)[^0-9]*$");
-  static const RE2 numbers("[0-9]+(\\.[0-9]+)?");
+  static const RE2 after_epoch_word("(?i)epoch[-_= ]?([0-9]+)");
   const std::optional<std::int64_t> by_step_word = find_number_by(after_step_word, name);
   const std::optional<std::int64_t> by_other_word = find_number_by(after_other_word, name);
   const std::optional<std::int64_t> bare = find_number_by(only_number, name);
@@ -56,9 +67,9 @@ void work_out_step(const std::string& name, const Value& metadata, FoundStep& fo
     if (!found.step) found.step = step;
   }
   found.is_named_by_step =
-      by_step_word || by_other_word || RE2::FullMatch(name, whole_stem) || (bare && (bare == global || bare == other));
-  found.series = name;
-  RE2::GlobalReplace(&found.series, numbers, "#");
+      by_step_word || by_other_word || RE2::FullMatch(name, whole_stem) || (bare && bare == global);
+  found.epoch = find_number_by(after_epoch_word, name);
+  found.series = series_of(name, bare.has_value());
 }
 
 std::optional<double> find_score(const Checkpoint& checkpoint, const Value* value) {
@@ -89,10 +100,12 @@ void add_metrics_of_tree(const Checkpoint& checkpoint, Metrics& metrics) {
 }
 
 /// What the Trainer logged at the step that it saved, without its timings.
-void add_metrics_of_trainer(const Location& folder, const Limits& limits, Metrics& metrics) {
-  const Location file = folder / "trainer_state.json";
+void read_trainer_state(const Limits& limits, FoundStep& found) {
+  Metrics& metrics = found.metrics;
+  const Location file = found.place / "trainer_state.json";
   if (!file.is_file()) return;
   const Value state = read_json_file(file, limits);
+  found.name_of_best = Key(text_under(&state, "best_model_checkpoint")).filename().string();
   const Value* history = state.find("log_history");
   if (history == nullptr || history->find_items() == nullptr) return;
   for (const Value& entry : *history->find_items()) {
@@ -131,7 +144,7 @@ std::optional<StepRecord> examine(const LoadOptions& options, FoundStep& found) 
       found.metrics = record->metrics;
     } else {
       add_metrics_of_tree(checkpoint, found.metrics);
-      if (found.place.is_folder()) add_metrics_of_trainer(found.place, options.limits, found.metrics);
+      if (found.place.is_folder()) read_trainer_state(options.limits, found);
     }
   } catch (const Error& error) {
     if (is_network_error(error)) throw;
@@ -149,7 +162,7 @@ bool may_be_step(const std::string& name, FileKind kind) {
   if (kind == FileKind::folder) return true;
   if (kind != FileKind::file || is_training_state_name(name) || name == "training_args.bin") return false;
   // A set of shards is found by its index.
-  return is_index_name(name) ||
+  return is_index_name(name) || name.ends_with(".tar") ||
          (is_weights_name(name) && whole_name(name) == name && kind_of_name(name) != NameKind::side_file);
 }
 

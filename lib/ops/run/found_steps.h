@@ -17,8 +17,12 @@ struct FoundStep {
   std::optional<std::int64_t> step{};
   /// False where the name has no number, or one that might be anything, as in "resnet50.pt".
   bool is_named_by_step = false;
-  /// The name without its numbers. It tells "model-100.pt" from "ema-100.pt".
+  /// Where the name has one.
+  std::optional<std::int64_t> epoch{};
+  /// The name without its counters and scores. It tells "step-9-rank-0.pt" from "step-9-rank-1.pt".
   std::string series{};
+  /// The folder that the Trainer held to be the best when it saved this one. May be empty.
+  std::string name_of_best{};
   Metrics metrics{};
   /// All that belongs to it, the file by which it opens first.
   std::vector<Location> files{};

@@ -28,6 +28,7 @@ class Pruner {
     }
     require_known_metric();
     for (auto& series : by_series) apply_rules(series.second);
+    spare_what_the_latest_need();
     spare_link_targets();
 
     PruneReport report{.is_dry_run = options_.dry_run};
@@ -65,6 +66,13 @@ class Pruner {
   }
 
   void apply_rules(std::vector<std::size_t>& series) {
+    const auto is_earlier_epoch = [&](std::size_t left, std::size_t right) {
+      return steps_[left].epoch < steps_[right].epoch;
+    };
+    if (!std::is_sorted(series.begin(), series.end(), is_earlier_epoch)) {
+      for (const std::size_t index : series) reasons_[index] = "its series' steps and epochs are in different orders";
+      return;
+    }
     // A framework fills a folder file by file, and may be at it now.
     if (series.size() > 1 && steps_[series.back()].place.is_folder() &&
         steps_[series.back()].files.size() < steps_[series.end()[-2]].files.size()) {
@@ -78,6 +86,18 @@ class Pruner {
     for (const std::size_t index : series) {
       if (const auto reason = kept.find(steps_[index].step.value_or(0)); reason != kept.end())
         reasons_[index] = reason->second;
+    }
+  }
+
+  /// Several series may be the ranks of one run, whose last whole step is that of the rank that is furthest behind.
+  void spare_what_the_latest_need() {
+    for (std::size_t latest = 0; latest < steps_.size(); ++latest) {
+      for (std::size_t index = 0; index < steps_.size() && reasons_[latest] == kept_as_latest; ++index) {
+        if (!reasons_[index].empty() || steps_[index].is_superseded) continue;
+        if (steps_[index].step == steps_[latest].step) reasons_[index] = "it is the latest step of another series";
+        if (steps_[index].place.name() == steps_[latest].name_of_best)
+          reasons_[index] = "the Trainer names it as its best";
+      }
     }
   }
 
