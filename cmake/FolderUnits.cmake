@@ -11,7 +11,7 @@ function(tensorctl_compile_by_folder target)
   foreach(source IN LISTS sources)
     cmake_path(ABSOLUTE_PATH source OUTPUT_VARIABLE path)
     # A file that sets macros for a library, or that has a heavy one to itself, stays alone.
-    file(STRINGS ${path} marks REGEX "^#define |^#include <(CLI/|hwy/)")
+    file(STRINGS ${path} marks REGEX "^#define |^#include <(CLI/|hwy/)|^#include .*this_variant")
     if(marks)
       continue()
     endif()

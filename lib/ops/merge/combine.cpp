@@ -17,7 +17,8 @@ Checkpoint combine(Checkpoint checkpoint, Checkpoint other, bool replaces) {
                   [] { fail(ErrorCode::invalid_argument, Remedy::replace_tensors, "both inputs have it"); });
       });
     }
-    checkpoint.add(theirs != nullptr ? *theirs : std::move(tensor), no_limits);
+    if (theirs != nullptr) tensor = *theirs;
+    checkpoint.add(std::move(tensor), no_limits);
   }
   for (const Tensor& tensor : other.tensors()) {
     if (checkpoint.find(tensor.name) == nullptr) checkpoint.add(tensor, no_limits);
