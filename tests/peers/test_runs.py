@@ -85,6 +85,14 @@ def test_log_gives_no_figures_for_a_damaged_step_and_goes_on():
     assert (found.first_bad.step, found.steps[3].compared_with) == (1, "run/step0.tckpt")
 
 
+def test_log_does_not_pass_over_weights_in_silence():
+    write_trainer_step(1, 1.0)
+    assert "weights that were read" in tensorctl("log", "run", "--include", "h.0.*").stdout
+    Path("run/final").mkdir()
+    Path("run/final/model.safetensors").write_bytes(Path("run/checkpoint-1/model.safetensors").read_bytes()[:500])
+    assert report("log", "run", status=1)["first_bad"]["path"] == "run/final"
+
+
 def test_what_is_no_run_is_named():
     Path("run").mkdir()
     Path("file").touch()

@@ -157,6 +157,8 @@ std::optional<StepRecord> examine(const LoadOptions& options, FoundStep& found) 
   return record;
 }
 
+bool has_weights_name(const Location& place) { return is_weights_name(place.name()); }
+
 bool may_be_step(const std::string& name, FileKind kind) {
   if (name.starts_with('.')) return false;
   if (kind == FileKind::folder) return true;
@@ -191,7 +193,7 @@ std::vector<FoundStep> find_steps(const Location& run, const LoadOptions& option
   // Folders of logs or samples are not checkpoints that failed to open.
   std::erase_if(steps, [](const FoundStep& found) {
     return found.problem && !found.is_named_by_step &&
-           (found.place.is_folder() || found.problem->code() == ErrorCode::unsupported);
+           std::none_of(found.files.begin(), found.files.end(), has_weights_name) && !has_weights_name(found.place);
   });
   if (steps.empty())
     in_file(run.label(), [] { fail(ErrorCode::not_found, "there are no checkpoints in this folder"); });

@@ -39,7 +39,7 @@ std::vector<Unread> unread_in(const LogReport& report) {
   return unread;
 }
 
-std::string log_headline(const LogReport& report) {
+std::string log_headline(const LogReport& report, bool covers_all) {
   if (const LoggedStep* bad = report.first_bad()) {
     const std::string name =
         bad->step ? std::to_string(*bad->step) + " (" + last_name_in(bad->path) + ")" : last_name_in(bad->path);
@@ -50,7 +50,7 @@ std::string log_headline(const LogReport& report) {
                                           [](const LoggedStep& step) { return step.non_finite.value_or(0) != 0; });
   return count_text(report.steps.size(), "checkpoint") + "; no " +
          (has_infinities ? "NaN and no new infinity" : "NaN or infinity") + " in the weights" +
-         (unread_in(report).empty() ? "\n" : " that were read\n");
+         (covers_all ? "\n" : " that were read\n");
 }
 
 std::string log_table(const LogReport& report) {
@@ -93,7 +93,8 @@ int run(const LogCommand& command, const CommonFlags& flags) {
   if (flags.json) {
     print_as_json(report);
   } else if (command.html != "-") {
-    print(log_headline(report) + unread_lines(unread) + (flags.quiet ? "" : "\n" + log_table(report)));
+    print(log_headline(report, unread.empty() && flags.selection.selects_all()) + unread_lines(unread) +
+          (flags.quiet ? "" : "\n" + log_table(report)));
   }
   return report.first_bad() != nullptr || !unread.empty() ? exit_found : exit_done;
 }
