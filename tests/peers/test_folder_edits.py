@@ -222,3 +222,11 @@ def test_modules_of_other_classes_differ_in_their_metadata():
     (change,) = report("diff", "tanh.pt", "sigmoid.pt", "--metadata", status=1)["metadata"]
     assert "the class of 1" in change
     assert "Sigmoid" in change
+
+
+@pytest.mark.skipif(not os.path.isdir("/dev/shm"), reason="there is no /dev/shm")
+def test_a_new_folder_in_shared_memory_is_no_device():
+    make_model("in")
+    target = f"/dev/shm/model-{os.getpid()}"
+    assert report("convert", "in", target, "--dry-run")["output_format"] == "safetensors"
+    assert "cannot tell the format" in tensorctl("convert", "in", "/dev/null", status=2).stderr

@@ -11,6 +11,7 @@
 #include "core/ascii.h"
 #include "core/fail.h"
 #include "io/origin_places.h"
+#include "io/transaction.h"
 
 namespace tensorctl {
 namespace {
@@ -53,8 +54,7 @@ Destination choose_destination(const Origin& origin, const Location& output, con
   const OutputFormat* by_extension = find_output_by_extension(output.key().extension().string());
   // Model names have dots in them ("Qwen2.5"), so any ending that is not a format's may be a folder's.
   const bool is_meant_as_folder =
-      by_extension == nullptr && !is_stream && !is_weights_name(output.name()) &&
-      !output.label().starts_with("/dev/") &&
+      by_extension == nullptr && !tensorctl::is_stream(output) && !is_weights_name(output.name()) &&
       (options.shard_bytes || ((!origin.folder.empty() || !options.like.empty()) && !output.exists()));
   Destination destination{.format = options.format.empty() ? by_extension : &format_named(options.format),
                           .file = output};
