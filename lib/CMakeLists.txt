@@ -6,12 +6,20 @@ set(reader_part_of_io io/location.cpp io/store.cpp io/local/read/file_range.cpp 
 set(reader_part_of_containers containers/json/*.cpp)
 set(reader_part_of_native native/*.cpp native/read/*.cpp)
 set(reader_part_of_formats formats/kit/diagnose.cpp formats/kit/file_names.cpp formats/kit/input.cpp
-  formats/safetensors/safetensors_header.cpp formats/safetensors/safetensors_reader.cpp
-  formats/safetensors/saved_offsets.cpp)
+  formats/kit/shard_set.cpp formats/safetensors/safetensors_header.cpp formats/safetensors/safetensors_reader.cpp
+  formats/safetensors/saved_offsets.cpp
+  # An app links these only if it asks for GGUF.
+  formats/gguf/gguf_header.cpp formats/gguf/gguf_keys.cpp formats/gguf/gguf_reader.cpp formats/kit/claimed_ranges.cpp)
+if(WIN32)
+  set(sources_for_other_systems os/posix.cpp core/globs.cpp)
+else()
+  set(sources_for_other_systems os/win32.cpp)
+endif()
 # Apps count the reader's bytes, so only the layers that loop over values are optimised fully.
 set(layers_with_hot_loops numeric codec)
 set(layers_without_loops os io reader c_api)
-set(seldom_run_sources core/format.cpp formats/kit/diagnose.cpp formats/safetensors/saved_offsets.cpp
+set(seldom_run_sources core/format.cpp formats/kit/claimed_ranges.cpp formats/kit/diagnose.cpp formats/kit/shard_set.cpp
+  formats/gguf/gguf_keys.cpp formats/gguf/gguf_reader.cpp formats/safetensors/saved_offsets.cpp
   native/read/base_finder.cpp native/read/base_reader.cpp native/read/reader.cpp)
 
 if(NOT TENSORCTL_READER_ONLY)
@@ -24,6 +32,7 @@ tensorctl_read_layers(layers)
 list(REMOVE_ITEM layers python)
 foreach(layer IN LISTS layers)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${layer}/*.cpp)
+  list(REMOVE_ITEM sources ${sources_for_other_systems})
   set(reader_sources "")
   if(layer IN_LIST reader_layers)
     set(reader_target ${layer})
@@ -82,6 +91,10 @@ add_library(tensorctl::c ALIAS tensorctl_c)
 set_target_properties(tensorctl_c PROPERTIES EXPORT_NAME c LINKER_LANGUAGE CXX VERSION ${PROJECT_VERSION} SOVERSION 0)
 target_include_directories(tensorctl_c INTERFACE ${public_headers})
 target_link_libraries(tensorctl_c PRIVATE tensorctl_reader)
+if(WIN32)
+  # Windows has none of GCC's own libraries.
+  target_link_options(tensorctl_c PRIVATE -static)
+endif()
 if(APPLE)
   target_link_options(tensorctl_c PRIVATE LINKER:-exported_symbol,_tensorctl_*)
 else()

@@ -2,6 +2,7 @@
 #include <system_error>
 
 #include "c_api/boundary.h"
+#include "os/paths.h"
 
 namespace tensorctl::c_api {
 namespace {
@@ -27,7 +28,8 @@ ReaderOptions reader_options(const tensorctl_open_options* given) {
   take(result.limits.max_values, options.max_values);
   take(result.limits.max_chunk_bytes, options.max_chunk_bytes);
   take(result.limits.max_bases, options.max_bases);
-  if (options.moved_base != nullptr) result.moved_base = options.moved_base;
+  if (options.moved_base != nullptr) result.moved_base = os::path_from_utf8(options.moved_base);
+  result.extra_format = reinterpret_cast<const ReaderFormat*>(options.extra_format);
   return result;
 }
 
@@ -43,10 +45,13 @@ tensorctl_status open_reader(const tensorctl_open_options* options, tensorctl_re
 using namespace tensorctl;
 using namespace tensorctl::c_api;
 
+const tensorctl_format* tensorctl_gguf_format() { return reinterpret_cast<const tensorctl_format*>(gguf_format()); }
+
 tensorctl_status tensorctl_open(const char* path, const tensorctl_open_options* options, tensorctl_reader** reader,
                                 tensorctl_error* error) {
-  return open_reader(options, reader, error,
-                     [&](const ReaderOptions& chosen) { return Reader::open(required(path, "path"), chosen); });
+  return open_reader(options, reader, error, [&](const ReaderOptions& chosen) {
+    return Reader::open(os::path_from_utf8(required(path, "path")), chosen);
+  });
 }
 
 tensorctl_status tensorctl_open_memory(const void* file, size_t byte_size, const tensorctl_open_options* options,

@@ -1,5 +1,5 @@
 // The C functions that get a tensor's values, as memory or as DLPack.
-#include "c_api/boundary.h"
+#include "c_api/requests.h"
 #include "storage/converted.h"
 #include "tensorctl/dlpack.h"
 
@@ -9,25 +9,6 @@ struct tensorctl_tensor {  // NOLINT(readability-identifier-naming)
 
 namespace tensorctl::c_api {
 namespace {
-
-const Reader& reader_of(const tensorctl_reader* handle) { return required(handle, "reader")->reader; }
-
-ReadOptions read_options(const tensorctl_read_options* given) {
-  const auto options = options_or_defaults(given, offsetof(tensorctl_read_options, row_end) + sizeof(uint64_t));
-  ReadOptions result;
-  switch (options.read_as) {
-    case TENSORCTL_AS_DECLARED: break;
-    case TENSORCTL_AS_STORED: result.as = ReadAs::stored; break;
-    case TENSORCTL_AS_F32: result.as = ReadAs::f32; break;
-    default: fail(ErrorCode::invalid_argument, "read_as is {}, which is no TENSORCTL_AS_ value", options.read_as);
-  }
-  if (options.by_rows != 0) {
-    result.rows = RowRange{options.row_begin, options.row_end};
-  } else if (options.row_begin != 0 || options.row_end != 0) {
-    fail(ErrorCode::invalid_argument, "rows are given, but by_rows is 0");
-  }
-  return result;
-}
 
 void describe(const Tensor& tensor, tensorctl_tensor_info* result) {
   const std::size_t struct_size = required(result, "info")->struct_size;
@@ -117,8 +98,7 @@ tensorctl_status tensorctl_read_into(const tensorctl_reader* reader, const char*
                                      const tensorctl_read_options* options, void* into, size_t byte_size,
                                      tensorctl_error* error) {
   return guarded(error, [&] {
-    const MutableBytes bytes(static_cast<std::byte*>(byte_size == 0 ? into : required(into, "into")), byte_size);
-    reader_of(reader).read_into(required(name, "name"), bytes, read_options(options));
+    reader_of(reader).read_into(required(name, "name"), buffer_from_c(into, byte_size), read_options(options));
   });
 }
 

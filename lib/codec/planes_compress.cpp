@@ -12,6 +12,7 @@
 #include "codec/planes.h"
 #include "core/buffer.h"
 #include "core/checked.h"
+#include "os/per_thread.h"
 
 namespace tensorctl {
 namespace {
@@ -127,10 +128,7 @@ class PlaneAppender {
   PlaneEncoding encoding;
 
  private:
-  static Compressor& compressor() {
-    thread_local Compressor own;
-    return own;
-  }
+  static Compressor& compressor() { return os::per_thread<Compressor>(); }
 
   MutableBytes room_for(Bytes plane) { return scratch_.resize(ZSTD_compressBound(plane.size())); }
   Method method_for(Bytes plane) { return choose_method(compressor(), plane, room_for(plane)); }

@@ -8,12 +8,17 @@
 #include "codec/planes.h"
 #include "core/buffer.h"
 #include "core/fail.h"
+#include "os/per_thread.h"
 
 namespace tensorctl {
 namespace {
 
+struct FreeDecoder {
+  void operator()(ZSTD_DCtx* context) const { ZSTD_freeDCtx(context); }
+};
+
 void decompress_frame(Bytes frame, MutableBytes output) {
-  thread_local std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> context{nullptr, ZSTD_freeDCtx};
+  auto& context = os::per_thread<std::unique_ptr<ZSTD_DCtx, FreeDecoder>>();
   if (!context) context.reset(ZSTD_createDCtx());
   if (!context) throw std::bad_alloc();
   const std::size_t size = ZSTD_decompressDCtx(context.get(), output.data(), output.size(), frame.data(), frame.size());

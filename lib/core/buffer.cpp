@@ -8,6 +8,7 @@
 
 #include "core/checked.h"
 #include "os/pages.h"
+#include "os/per_thread.h"
 
 namespace tensorctl {
 namespace {
@@ -21,8 +22,6 @@ struct Spares {
   std::array<Buffer, 6> buffers;
   std::size_t count = 0;
 };
-
-thread_local Spares spares;
 
 }  // namespace
 
@@ -65,10 +64,12 @@ MutableBytes Buffer::resize_in_pages(std::size_t byte_size) {
 }
 
 Scratch::Scratch() {
+  auto& spares = os::per_thread<Spares>();
   if (spares.count > 0) buffer_ = std::exchange(spares.buffers[--spares.count], Buffer());
 }
 
 Scratch::~Scratch() {
+  auto& spares = os::per_thread<Spares>();
   if (spares.count < spares.buffers.size() && buffer_.capacity() <= largest_spare_bytes) {
     spares.buffers[spares.count++] = std::move(buffer_);
   }

@@ -13,13 +13,14 @@ namespace tensorctl {
 /// Text that came from a file must go through quote() or printable() first.
 template <class... Arguments>
 [[noreturn]] void fail(ErrorCode code, fmt::format_string<const Arguments&...> pattern, const Arguments&... arguments) {
-  throw Error(code, format_arguments(pattern, fmt::make_format_args(arguments...)));
+  throw Error(code, format_arguments(pattern_text(pattern), fmt::make_format_args(arguments...)));
 }
 
 template <class... Arguments>
 [[noreturn]] void fail(ErrorCode code, Remedy remedy, fmt::format_string<const Arguments&...> pattern,
                        const Arguments&... arguments) {
-  throw std::move(Error(code, format_arguments(pattern, fmt::make_format_args(arguments...))).set_remedy(remedy));
+  throw std::move(
+      Error(code, format_arguments(pattern_text(pattern), fmt::make_format_args(arguments...))).set_remedy(remedy));
 }
 
 /// Reports errno: "cannot <action>: <reason>".

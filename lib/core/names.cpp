@@ -1,10 +1,7 @@
-// Globs, paths and other questions about names.
+// Paths, and other questions about names.
 #include "core/names.h"
 
 #include <algorithm>
-
-#include "core/values/typed_text.h"
-#include "os/process.h"
 
 namespace tensorctl {
 
@@ -20,17 +17,6 @@ std::string path_below(const std::string& parent, const std::string& rest) {
 std::optional<std::string> path_from(const std::string& parent, const std::string& path) {
   if (parent.empty() || path == parent) return path.substr(parent.size());
   return path.starts_with(parent + ".") ? std::optional(path.substr(parent.size() + 1)) : std::nullopt;
-}
-
-bool matches_glob(const std::string& glob, const std::string& name) {
-  if (glob == name || os::matches_shell_pattern(glob.c_str(), name.c_str())) return true;
-  // A list that was typed with spaces leaves them around its patterns.
-  const std::string_view bare = without_outer_spaces(glob);
-  return bare.size() != glob.size() && !bare.empty() && matches_glob(std::string(bare), name);
-}
-
-bool matches_any_glob(std::span<const std::string> globs, const std::string& name) {
-  return std::any_of(globs.begin(), globs.end(), [&](const std::string& glob) { return matches_glob(glob, name); });
 }
 
 void ScaleFinder::notice(const Tensor& tensor) {

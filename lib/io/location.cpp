@@ -4,16 +4,21 @@
 #include <algorithm>
 
 #include "core/fail.h"
+#include "os/paths.h"
 
 namespace tensorctl {
 
+std::string Location::name() const { return os::utf8_of(key_.filename()); }
+
 std::string Location::label() const {
-  if (!store_) return key_.string();
-  return store_->prefix().empty() && key_.empty() ? "." : store_->prefix() + key_.string();
+  if (!store_) return os::utf8_of(key_);
+  return store_->prefix().empty() && key_.empty() ? "." : store_->prefix() + os::utf8_of(key_);
 }
 
 bool Location::is_standard_stream() const {
-  return store_ && store_->prefix().empty() && key_.native() == standard_stream_path;
+  const Key::string_type& name = key_.native();
+  return store_ && store_->prefix().empty() &&
+         std::equal(name.begin(), name.end(), standard_stream_path.begin(), standard_stream_path.end());
 }
 
 bool Location::is_in_store_of(const Location& other) const {
@@ -28,14 +33,15 @@ Location Location::operator/(const Key& name) const {
 
 Location Location::labelled(std::string_view label) const {
   if (store_ && label.starts_with(store_->prefix())) label.remove_prefix(store_->prefix().size());
-  return at(label);
+  return at(os::path_from_utf8(label));
 }
 
 Location Location::inside(const std::string& untrusted) const {
-  Key relative(untrusted);
+  Key relative = os::path_from_utf8(untrusted);
   const auto climbs = [&] { return std::find(relative.begin(), relative.end(), "..") != relative.end(); };
   if (climbs()) relative = relative.lexically_normal();
-  if (untrusted.empty() || untrusted.find('\0') != std::string::npos || relative.is_absolute() || climbs()) {
+  // On Windows, "C:name" and "/name" are not absolute, and still start elsewhere.
+  if (untrusted.empty() || untrusted.find('\0') != std::string::npos || relative.has_root_path() || climbs()) {
     fail(ErrorCode::corrupt, "the path {} leads outside the model's folder", quote(untrusted));
   }
   Location file = *this / relative;

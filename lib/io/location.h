@@ -24,7 +24,7 @@ class Location {
   [[nodiscard]] const StorePtr& store() const { return store_; }
   [[nodiscard]] const Key& key() const { return key_; }
   /// The last step of the key.
-  [[nodiscard]] std::string name() const { return key_.filename().string(); }
+  [[nodiscard]] std::string name() const;
   /// What messages and reports call it.
   [[nodiscard]] std::string label() const;
   [[nodiscard]] bool is_standard_stream() const;

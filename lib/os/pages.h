@@ -9,6 +9,9 @@ namespace tensorctl::os {
 
 [[nodiscard]] std::size_t page_bytes();
 
+/// What the offset of a mapping in its file must be a multiple of: a page, or 64 KiB on Windows.
+[[nodiscard]] std::size_t mapping_step_bytes();
+
 /// How far an address lies into its page.
 [[nodiscard]] inline std::size_t offset_in_page(const void* address) {
   return reinterpret_cast<std::uintptr_t>(address) % page_bytes();
@@ -16,11 +19,11 @@ namespace tensorctl::os {
 
 /// Writable zeros. Null where the system refuses.
 [[nodiscard]] std::byte* map_zeros(std::size_t byte_size);
-/// A part of a file, from an offset that is a whole number of pages. Writing copies a page, and never reaches the file.
+/// A part of a file, from a multiple of mapping_step_bytes(). Writing copies a page, and never reaches the file.
 /// Null where the system refuses, and errno says why.
 [[nodiscard]] std::byte* map_file(int descriptor, std::uint64_t offset, std::size_t byte_size, bool is_writable);
 void unmap(void* start, std::size_t byte_size);
-/// For pages of a mapping. False where the system refuses.
+/// For pages of a mapping. False where the system refuses. Not on Windows.
 [[nodiscard]] bool make_writable(void* start, std::size_t byte_size);
 
 /// A hint that large pages would suit this memory, which starts at a page.

@@ -1,12 +1,22 @@
 // The calls of os/ on Linux and macOS.
+#include <dirent.h>
+#include <fcntl.h>
 #include <fnmatch.h>
 #include <sched.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+#include <memory>
 #include <thread>
 
+#include "os/file_stamp.h"
+#include "os/files.h"
 #include "os/pages.h"
+#include "os/paths.h"
 #include "os/process.h"
 
 namespace tensorctl::os {
@@ -16,9 +26,86 @@ std::byte* pages_or_null(void* mapped) {
   return mapped == MAP_FAILED ? nullptr : static_cast<std::byte*>(mapped);  // NOLINT(performance-no-int-to-ptr)
 }
 
+FileType type_of(mode_t mode) {
+  if (S_ISREG(mode)) return FileType::file;
+  if (S_ISDIR(mode)) return FileType::folder;
+  if (S_ISLNK(mode)) return FileType::link;
+  return S_ISFIFO(mode) ? FileType::pipe : FileType::device;
+}
+
+FileFacts facts_from(const struct stat& status) {
+  const FileStamp stamp(status);
+  return {.type = type_of(status.st_mode),
+          .device = stamp.device,
+          .inode = stamp.inode,
+          .byte_size = static_cast<std::uint64_t>(stamp.byte_size),
+          .seconds = stamp.seconds,
+          .nanoseconds = stamp.nanoseconds,
+          .is_public = (status.st_mode & S_ISVTX) != 0};
+}
+
 }  // namespace
 
+std::filesystem::path path_from_utf8(std::string_view text) { return text; }
+
+std::string utf8_of(const std::filesystem::path& path) { return path.native(); }
+
+std::optional<FileFacts> find_facts(int descriptor) {
+  struct stat status {};
+  return ::fstat(descriptor, &status) == 0 ? std::optional(facts_from(status)) : std::nullopt;
+}
+
+std::optional<FileFacts> find_facts(const std::filesystem::path& path, bool follows_links) {
+  struct stat status {};
+  while ((follows_links ? ::stat(path.c_str(), &status) : ::lstat(path.c_str(), &status)) != 0) {
+    if (errno != EINTR) return std::nullopt;
+  }
+  return facts_from(status);
+}
+
+Descriptor open_for_reading(const std::filesystem::path& path) {
+  return Descriptor(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+}
+
+Descriptor duplicate(int descriptor) { return Descriptor(::fcntl(descriptor, F_DUPFD_CLOEXEC, 0)); }
+
+std::int64_t read_at(int descriptor, std::uint64_t offset, std::span<std::byte> into) {
+  // macOS refuses to read 2 GiB at once.
+  constexpr std::size_t most_bytes = std::size_t{1} << 30;
+  for (;;) {
+    const ssize_t count =
+        ::pread(descriptor, into.data(), std::min(into.size(), most_bytes), static_cast<off_t>(offset));
+    if (count >= 0 || errno != EINTR) return count;
+  }
+}
+
+std::optional<std::vector<std::string>> find_names_in(const std::filesystem::path& folder) {
+  const auto close = [](DIR* open) { ::closedir(open); };
+  const std::unique_ptr<DIR, decltype(close)> listing(::opendir(folder.c_str()), close);
+  if (!listing) return std::nullopt;
+  std::vector<std::string> names;
+  for (;;) {
+    errno = 0;
+    const dirent* entry = ::readdir(listing.get());  // NOLINT(concurrency-mt-unsafe): the listing is ours alone
+    if (entry == nullptr) return errno == 0 ? std::optional(std::move(names)) : std::nullopt;
+    if (const std::string_view name = entry->d_name; name != "." && name != "..") names.emplace_back(name);
+  }
+}
+
+std::optional<std::filesystem::path> find_real_path(const std::filesystem::path& path) {
+  const auto free = [](char* text) { std::free(text); };
+  const std::unique_ptr<char, decltype(free)> real(::realpath(path.c_str(), nullptr), free);
+  return real ? std::optional(path_from_utf8(real.get())) : std::nullopt;
+}
+
+std::uint64_t descriptor_limit() {
+  rlimit files{};
+  return ::getrlimit(RLIMIT_NOFILE, &files) == 0 ? files.rlim_cur : UINT64_MAX;
+}
+
 std::size_t page_bytes() { return static_cast<std::size_t>(::sysconf(_SC_PAGESIZE)); }
+
+std::size_t mapping_step_bytes() { return page_bytes(); }
 
 std::byte* map_zeros(std::size_t byte_size) {
   return pages_or_null(::mmap(nullptr, byte_size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));

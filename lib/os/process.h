@@ -11,7 +11,7 @@ namespace tensorctl::os {
 /// The CPUs that the process may run on. See also cpu_quota().
 [[nodiscard]] unsigned allowed_cpus();
 
-/// As the shell matches a file name, except that `*` also crosses "/" and a leading dot.
+/// As the shell matches a file name, except that `*` also crosses "/" and a leading dot. Not on Windows.
 [[nodiscard]] bool matches_shell_pattern(const char* pattern, const char* name);
 
 }  // namespace tensorctl::os

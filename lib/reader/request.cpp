@@ -6,30 +6,30 @@
 #include "core/checked.h"
 #include "numeric/numbers.h"
 #include "pipeline/scan.h"
+#include "reader/slices.h"
 #include "storage/converted.h"
 #include "tensorctl/content.h"
 
 namespace tensorctl::embedded {
 namespace {
 
-Tensor in_form(const Tensor& tensor, ReadAs as) {
-  if (as == ReadAs::declared) return tensor;
-  if (as == ReadAs::stored) return as_stored(tensor);
-  if (tensor.dtype == DType::f32) return tensor;
-  const Tensor stored = as_stored(tensor);
-  if (!decodes_to_f32(stored.dtype)) {
+DType dtype_to_read(const Tensor& tensor, DType stored, const ReadOptions& options) {
+  if (options.cast) {
+    if (options.as != ReadAs::declared) fail(ErrorCode::invalid_argument, "a cast cannot be combined with \"as\"");
+    const bool is_castable = is_cast_target(*options.cast) && (decodes_to_f32(stored) || stored == DType::f64);
+    if (*options.cast != tensor.dtype && !is_castable)
+      fail(ErrorCode::unsupported, "cannot cast {} to {}", to_string(tensor.dtype), to_string(*options.cast));
+    return *options.cast;
+  }
+  if (options.as != ReadAs::f32) return options.as == ReadAs::stored ? stored : tensor.dtype;
+  if (!decodes_to_f32(stored)) {
     fail(ErrorCode::unsupported, "{} cannot be widened to f32; read it in its own dtype", to_string(tensor.dtype));
   }
-  return cast(stored, DType::f32);
+  return DType::f32;
 }
 
 void take_rows(Request& request, RowRange rows) {
-  if (request.shape.empty()) fail(ErrorCode::invalid_argument, "a scalar has no rows");
   const auto row_count = static_cast<std::uint64_t>(request.shape.front());
-  if (rows.begin > rows.end || rows.end > row_count) {
-    fail(ErrorCode::invalid_argument, "the rows {} to {} are outside the shape {}", rows.begin, rows.end,
-         shape_text(request.shape));
-  }
   if (rows.end - rows.begin == row_count) return;
   const DTypeInfo& type = info(request.dtype);
   if (type.kind == DTypeKind::string) fail(ErrorCode::unsupported, "strings cannot be read by rows");
@@ -47,30 +47,49 @@ void take_rows(Request& request, RowRange rows) {
 }
 
 /// One chunk of the file, after any widening.
-std::uint64_t step_of(const Request& request) {
-  const DType stored = request.content->encoding().stored_dtype.value_or(request.dtype);
-  return chunk_bytes * (stored == request.dtype ? 1U : std::max(1U, info(request.dtype).block_bytes / 2U));
+std::uint64_t piece_bytes_of(DType stored, DType dtype) {
+  static_assert(chunk_bytes * sizeof(double) / 2 <= Reader::most_piece_bytes);
+  return chunk_bytes * (stored == dtype ? 1U : std::max(1U, info(dtype).block_bytes / 2U));
 }
 
 /// Calls `work` on parts of the range, on several threads where that is allowed and worth it.
 void in_steps(const Request& request, const Workers& workers, const std::function<void(ByteRange)>& work) {
-  const ByteRange range = request.range;
-  if (range.size() <= chunk_bytes || !workers.can_help()) return work(range);
-  const std::uint64_t step = step_of(request);
-  const std::uint64_t first = range.begin / step;
-  workers.for_each((range.end - 1) / step + 1 - first, [&](std::size_t index) {
-    work({std::max(range.begin, (first + index) * step), std::min(range.end, (first + index + 1) * step)});
-  });
+  if (request.range.size() <= chunk_bytes || !workers.can_help()) return work(request.range);
+  workers.for_each(request.piece_count(), [&](std::size_t index) { work(request.piece(index)); });
 }
 
 }  // namespace
 
+std::size_t Request::piece_count() const {
+  return range.size() == 0 ? 0 : (range.end - 1) / piece_bytes + 1 - range.begin / piece_bytes;
+}
+
+ByteRange Request::piece(std::size_t index) const {
+  const std::uint64_t start = (range.begin / piece_bytes + index) * piece_bytes;
+  return {std::max(range.begin, start), std::min(range.end, start + piece_bytes)};
+}
+
+void Request::require_size(std::size_t buffer_bytes) const {
+  if (buffer_bytes == range.size()) return;
+  fail(ErrorCode::invalid_argument, "{} {} has {} bytes, but the buffer has {}", to_string(dtype), shape_text(shape),
+       range.size(), buffer_bytes);
+}
+
 Request plan_request(const Tensor& tensor, const ReadOptions& options) {
-  Tensor form = in_form(tensor, options.as);
-  Request request{.dtype = form.dtype, .content = content_of(form)};
-  request.shape = std::move(form.shape);
+  const Tensor stored = as_stored(tensor);
+  const DType dtype = dtype_to_read(tensor, stored.dtype, options);
+  const std::vector<RowRange> box = box_to_read(tensor.shape, options);
+  Request request{.dtype = dtype,
+                  .shape = box.size() > 1 ? shape_of(box) : tensor.shape,
+                  .is_cut_out = box.size() > 1,
+                  .piece_bytes = piece_bytes_of(stored.dtype, dtype)};
+  if (request.is_cut_out) {
+    request.content = content_in_box(stored, box, dtype);
+  } else {
+    request.content = dtype == tensor.dtype ? content_of(tensor) : content_of(cast(stored, dtype));
+  }
   request.range = {0, request.content->size()};
-  if (options.rows) take_rows(request, *options.rows);
+  if (box.size() == 1) take_rows(request, box.front());
   return request;
 }
 

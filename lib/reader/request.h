@@ -9,14 +9,25 @@ namespace tensorctl::embedded {
 /// What a caller's ReadOptions come to for one tensor.
 struct Request {
   DType dtype = DType::f32;
-  /// The shape of the rows that were asked for.
+  /// The shape of what was asked for.
   Shape shape{};
-  /// All of the tensor, row-major and in `dtype`.
+  /// Row-major and in `dtype`: all of the tensor, unless `is_cut_out`.
   StoragePtr content{};
-  /// Where those rows lie in `content`.
+  /// Where the values lie in `content`.
   ByteRange range{};
+  /// The slice is more than a range of rows, so `content` has nothing else.
+  bool is_cut_out = false;
+  /// The size of a piece that neither end of the range cuts short.
+  std::uint64_t piece_bytes = 0;
 
-  [[nodiscard]] bool is_whole() const { return range.size() == content->size(); }
+  [[nodiscard]] bool is_whole() const { return !is_cut_out && range.size() == content->size(); }
+
+  /// The range in pieces for threads. Each starts at a chunk of the file where it can, so that none is decoded twice.
+  [[nodiscard]] std::size_t piece_count() const;
+  [[nodiscard]] ByteRange piece(std::size_t index) const;
+
+  /// Throws Error (invalid_argument) unless a buffer of this size is the right one.
+  void require_size(std::size_t buffer_bytes) const;
 };
 
 /// Reads no values. Throws Error: invalid_argument, unsupported.

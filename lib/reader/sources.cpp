@@ -1,4 +1,4 @@
-// Makes an input of each kind of source, and opens bases as regular files.
+// Makes an input of each kind of source, and opens shards and bases as regular files.
 #include "reader/sources.h"
 
 #include <algorithm>
@@ -7,9 +7,11 @@
 #include "core/ascii.h"
 #include "core/checked.h"
 #include "formats/kit/diagnose.h"
+#include "formats/kit/shard_set.h"
 #include "formats/safetensors/safetensors_reader.h"
 #include "io/local/read/regular_files.h"
 #include "native/read/reader.h"
+#include "reader/folder_entry.h"
 
 namespace tensorctl::embedded {
 namespace {
@@ -42,7 +44,11 @@ bool is_named_as_weights(std::string_view label) {
 [[noreturn]] void fail_other_format(const Input& input) {
   constexpr std::string_view advice =
       "the embedded reader opens .tckpt and safetensors files, which \"tensorctl convert\" makes";
-  for (const std::string_view start : {"PK\x03\x04", "\x80\x02", "\x80\x04", "\x93NUMPY", "GGUF", "{"}) {
+  if (input.head.starts_with("GGUF")) {
+    fail(ErrorCode::unsupported,
+         "this is a GGUF file, which the embedded reader opens only if the app asks for it with extra_format");
+  }
+  for (const std::string_view start : {"PK\x03\x04", "\x80\x02", "\x80\x04", "\x93NUMPY", "{"}) {
     if (input.head.starts_with(start)) fail(ErrorCode::unsupported, "this is another format; {}", advice);
   }
   try {
@@ -53,22 +59,49 @@ bool is_named_as_weights(std::string_view label) {
   }
 }
 
-Location regular_file_at(const std::filesystem::path& path) { return {std::make_shared<RegularFiles>(), path}; }
-
-Input input_at(const Location& place, const LoadOptions& options) {
-  Input input = make_input(place.open(open_options(options)), place.key().string(), options);
+Input file_input(const Location& place, const LoadOptions& options) {
+  Input input = make_input(place.open(open_options(options)), place.label(), options);
   input.place = place;
   return input;
 }
 
 constexpr Opener reader_opener{regular_file_at, [](const Location& place, const LoadOptions& options) {
-                                 return read_index(input_at(place, options));
+                                 return read_index(input_at(place, options), nullptr);
                                }};
+
+Checkpoint read_as(const InputFormat& format, const Input& input) {
+  Checkpoint checkpoint = format.open(input);
+  checkpoint.origin.format = format.name;
+  return checkpoint;
+}
+
+Checkpoint read_file(const Input& input, const ReaderFormat* extra) {
+  return in_file(input.label, [&] {
+    if (!native::starts_as_native(as_bytes(input.head))) {
+      if (extra != nullptr && extra->input.probe(input)) return read_as(extra->input, input);
+      if (safetensors::input_format.probe(input)) return read_as(safetensors::input_format, input);
+      if (!native::ends_as_native(*input.file)) fail_other_format(input);
+    }
+    return native::read_checkpoint(input.file, input.label, input.options,
+                                   {input.place, extra != nullptr ? extra->opener : reader_opener});
+  });
+}
+
+Checkpoint read_shards(const Input& index, const ReaderFormat* extra) {
+  ShardSet set(index);
+  set.require_all_shards();
+  for (const auto& [name, tensors] : set.shards())
+    set.add(name, read_file(file_input(index.place.folder().inside(name), index.options), extra));
+  return set.take_whole();
+}
 
 }  // namespace
 
-Input path_input(const std::filesystem::path& path, const LoadOptions& options) {
-  return input_at(regular_file_at(path), options);
+Location regular_file_at(const std::filesystem::path& path) { return {std::make_shared<RegularFiles>(), path}; }
+
+Input input_at(const Location& place, const LoadOptions& options) {
+  if (!place.is_folder()) return file_input(place, options);
+  return file_input(in_file(place.label(), [&] { return entry_of_folder(place); }), options);
 }
 
 Input descriptor_input(int descriptor, std::uint64_t offset, std::uint64_t byte_size, const std::string& label,
@@ -82,17 +115,10 @@ Input callback_input(std::uint64_t byte_size, ReadFunction read, const std::stri
   return make_input(std::make_shared<CallbackStorage>(byte_size, std::move(read), label), label, options);
 }
 
-Checkpoint read_index(const Input& input) {
-  return in_file(input.label, [&] {
-    const bool starts_as_native = native::starts_as_native(as_bytes(input.head));
-    const bool is_safetensors = !starts_as_native && safetensors::input_format.probe(input);
-    if (!starts_as_native && !is_safetensors && !native::ends_as_native(*input.file)) fail_other_format(input);
-    Checkpoint checkpoint =
-        is_safetensors ? safetensors::input_format.open(input)
-                       : native::read_checkpoint(input.file, input.label, input.options, {input.place, reader_opener});
-    if (is_safetensors) checkpoint.origin.format = safetensors::input_format.name;
-    return checkpoint;
-  });
+Checkpoint read_index(const Input& input, const ReaderFormat* extra) {
+  // The length that starts a safetensors file may happen to read as "{".
+  if (safetensors::input_format.probe(input) || !looks_like_shard_index(input)) return read_file(input, extra);
+  return in_file(input.label, [&] { return read_shards(input, extra); });
 }
 
 }  // namespace tensorctl::embedded

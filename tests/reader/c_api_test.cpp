@@ -16,7 +16,7 @@ using ReaderHandle = std::unique_ptr<tensorctl_reader, decltype(&tensorctl_close
 
 ReaderHandle open_handle(const std::string& name, const tensorctl_open_options* options = nullptr) {
   tensorctl_reader* reader = nullptr;
-  REQUIRE(tensorctl_open(model_path(name).c_str(), options, &reader, nullptr) == TENSORCTL_OK);
+  REQUIRE(tensorctl_open(model_path(name).string().c_str(), options, &reader, nullptr) == TENSORCTL_OK);
   return {reader, tensorctl_close};
 }
 
@@ -65,6 +65,91 @@ TEST_CASE("c api: tensors are listed, read, and outlive the reader and their han
   exported->deleter(exported);
 }
 
+TEST_CASE("c api: many tensors at once from a sharded folder, with a slice and a cast") {
+  const tensorctl_open_options threads = {.struct_size = sizeof threads, .threads = 3};
+  tensorctl_reader* opened = nullptr;
+  REQUIRE(tensorctl_open(sharded_path().string().c_str(), &threads, &opened, nullptr) == TENSORCTL_OK);
+  const ReaderHandle reader(opened, tensorctl_close);
+  const tensorctl_slice column = {.axis = -1, .begin = 5, .end = 6};
+  const tensorctl_read_options sliced = {.struct_size = sizeof sliced, .slices = &column, .slice_count = 1};
+  const tensorctl_read_options narrowed = {.struct_size = sizeof narrowed, .cast = TENSORCTL_BF16};
+  std::vector<float> values(embedding_rows);
+  std::vector<std::uint16_t> bias(4);
+  std::array<tensorctl_request, 2> requests = {
+      {{"embedding", &sliced, values.data(), values.size() * sizeof(float)}, {"bias", &narrowed, bias.data(), 8}}};
+  REQUIRE(tensorctl_read_many(reader.get(), requests.data(), requests.size(), nullptr) == TENSORCTL_OK);
+  const std::string whole = bytes_of(model().at("embedding"));
+  std::string expected;
+  for (std::size_t start = 5 * sizeof(float); start < whole.size(); start += row_bytes)
+    expected += whole.substr(start, sizeof(float));
+  CHECK((raw(values) == expected));
+  CHECK(bias == std::vector<std::uint16_t>{0x3f80, 0x4000, 0x4040, 0x4080});
+
+  tensorctl_error error;
+  requests[1].byte_size = 6;
+  CHECK(tensorctl_read_many(reader.get(), requests.data(), requests.size(), &error) == TENSORCTL_INVALID_ARGUMENT);
+  CHECK(contains(error.message, "tensor \"bias\": bf16 [4] has 8 bytes, but the buffer has 6"));
+  CHECK(tensorctl_read_many(reader.get(), nullptr, 1, nullptr) == TENSORCTL_INVALID_ARGUMENT);
+  CHECK(tensorctl_read_many(reader.get(), nullptr, 0, nullptr) == TENSORCTL_OK);
+}
+
+TEST_CASE("c api: a target takes the pieces, and may end the reading") {
+  struct Device {
+    std::string staging = std::string(TENSORCTL_MOST_PIECE_BYTES, '\0');
+    std::string memory = std::string(embedding_rows * row_bytes, '\0');
+    int answer = 0;
+  } device;
+  tensorctl_target target = {
+      .struct_size = sizeof target,
+      .context = &device,
+      .buffer_for = [](void* context, size_t /*request*/, std::uint64_t /*offset*/, size_t /*byte_size*/) -> void* {
+        return static_cast<Device*>(context)->staging.data();
+      },
+      .take =
+          [](void* context, size_t /*request*/, std::uint64_t offset, const void* piece, size_t byte_size) {
+            std::memcpy(static_cast<Device*>(context)->memory.data() + offset, piece, byte_size);
+            return static_cast<Device*>(context)->answer;
+          }};
+  const ReaderHandle reader = open_handle("f16_compressed");
+  const tensorctl_request request = {.name = "embedding"};
+  REQUIRE(tensorctl_read_many_to(reader.get(), &request, 1, &target, nullptr) == TENSORCTL_OK);
+  CHECK((device.memory == bytes_of(model().at("embedding"))));
+  device.answer = EIO;
+  CHECK(tensorctl_read_many_to(reader.get(), &request, 1, &target, nullptr) == TENSORCTL_IO);
+  target.buffer_for = [](void* /*context*/, size_t /*request*/, std::uint64_t /*offset*/, size_t /*byte_size*/) {
+    return static_cast<void*>(nullptr);
+  };
+  CHECK(tensorctl_read_many_to(reader.get(), &request, 1, &target, nullptr) == TENSORCTL_OUT_OF_MEMORY);
+}
+
+TEST_CASE("c api: GGUF opens when it is asked for") {
+  const std::string path = testdata("gguf/plain.gguf").string();
+  tensorctl_reader* opened = nullptr;
+  CHECK(tensorctl_open(path.c_str(), nullptr, &opened, nullptr) == TENSORCTL_UNSUPPORTED);
+  const tensorctl_open_options options = {.struct_size = sizeof options, .extra_format = tensorctl_gguf_format()};
+  REQUIRE(tensorctl_open(path.c_str(), &options, &opened, nullptr) == TENSORCTL_OK);
+  const ReaderHandle reader(opened, tensorctl_close);
+  std::vector<float> values(6);
+  CHECK(tensorctl_read_into(reader.get(), "f32", nullptr, values.data(), 24, nullptr) == TENSORCTL_OK);
+  CHECK(values == counting(6));
+}
+
+TEST_CASE("c api: a path is UTF-8, and may be long") {
+  const TemporaryFolder folder;
+  const std::u8string name = u8"mod\u00e8le \u6a21\u578b \U0001F600";
+  fs::create_directory(folder.path() / name);
+  fs::copy_file(model_path("features"), folder.path() / name / (name + u8".tckpt"));
+  const std::string spelled(name.begin(), name.end());
+  std::string path = (folder / "").string() + spelled;
+  while (path.size() < 300) path += "/../" + spelled;
+  tensorctl_reader* opened = nullptr;
+  REQUIRE(tensorctl_open(path.c_str(), nullptr, &opened, nullptr) == TENSORCTL_OK);
+  const ReaderHandle reader(opened, tensorctl_close);
+  tensorctl_error error;
+  CHECK(tensorctl_prefetch(reader.get(), "absent", nullptr, &error) == TENSORCTL_NOT_FOUND);
+  CHECK(contains(error.message, spelled + ".tckpt: there is no tensor"));
+}
+
 TEST_CASE("c api: metadata, the graph and quantization") {
   const ReaderHandle reader = open_handle("features");
   const tensorctl_value* metadata = tensorctl_metadata(reader.get());
@@ -104,7 +189,7 @@ TEST_CASE("c api: options from a newer header work until a new one is set") {
         TENSORCTL_UNSUPPORTED);
   const auto status_with = [](const tensorctl_open_options& options) {
     tensorctl_reader* reader = nullptr;
-    return tensorctl_open(model_path("plain").c_str(), &options, &reader, nullptr);
+    return tensorctl_open(model_path("plain").string().c_str(), &options, &reader, nullptr);
   };
   newer.added = 1;
   CHECK(status_with(newer.known) == TENSORCTL_UNSUPPORTED);
@@ -132,7 +217,7 @@ TEST_CASE("c api: a failure is a status with a message") {
 
 TEST_CASE("c api: wherever memory runs out, that is the status, and the reader works afterwards") {
   const std::string expected = bytes_of(model().at("other"));
-  const std::string path = model_path("f16_compressed");
+  const std::string path = model_path("f16_compressed").string();
   tensorctl_status status = TENSORCTL_OUT_OF_MEMORY;
   std::uint64_t allowed = 0;
   for (; status == TENSORCTL_OUT_OF_MEMORY; ++allowed) {

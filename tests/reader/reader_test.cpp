@@ -1,7 +1,9 @@
 #include "tensorctl/reader.h"
 
 #include <fcntl.h>
+#ifndef _WIN32
 #include <sys/wait.h>
+#endif
 
 #include <atomic>
 #include <cstring>
@@ -65,7 +67,7 @@ TEST_CASE("reader: every source gives every kind of tensor, the metadata and the
     WatchedFile file(name);
     write_file(folder / "package", std::string(5001, 'x') + file.bytes + "more");
     const auto open_asset = [&](bool map) {
-      const Descriptor package(::open((folder / "package").c_str(), O_RDONLY));
+      const Descriptor package(::open((folder / "package").string().c_str(), O_RDONLY));
       return Reader::open_descriptor(package.get(), 5001, file.bytes.size(), {.map = map});
     };
     for (const Reader& reader :
@@ -253,6 +255,7 @@ TEST_CASE("reader: the same threads serve every tensor") {
   CHECK(threads_seen <= 3);
 }
 
+#ifndef _WIN32
 TEST_CASE("reader: the child of a fork reads and closes without the parent's threads") {
   std::optional<Reader> reader = Reader::open(model_path("compressed"), {.threads = 3});
   CHECK(holds(reader->get("other"), bytes_of(model().at("other"))));
@@ -267,6 +270,7 @@ TEST_CASE("reader: the child of a fork reads and closes without the parent's thr
   REQUIRE(::waitpid(child, &status, 0) == child);
   CHECK(status == 0);
 }
+#endif
 
 TEST_CASE("reader: of several damaged chunks the first is named, on any number of threads") {
   for (const std::string name : {"plain", "compressed"}) {
@@ -302,12 +306,12 @@ TEST_CASE("reader: wrong arguments and wrong files say what is wrong") {
   const std::string file = read_file(model_path("features"));
   const auto open_text = [](std::string_view bytes) { (void)Reader::open_memory(bytes_in(bytes), {.label = "a"}); };
   check_error(ErrorCode::not_found, "absent", [&] { (void)Reader::open(folder / "absent"); });
-  check_error(ErrorCode::unsupported, "this is a folder", [&] { (void)Reader::open(folder.path()); });
+  check_error(ErrorCode::not_found, "this folder has no .tckpt", [&] { (void)Reader::open(folder.path()); });
   check_error(ErrorCode::invalid_argument, "power of two", [] { (void)Reader::open_memory({}, {.alignment = 3}); });
   check_error(ErrorCode::corrupt, "a: the file is empty", [&] { open_text(""); });
   check_error(ErrorCode::corrupt, "incomplete download", [&] { open_text(file.substr(0, 200)); });
   check_error(ErrorCode::unsupported, "tensorctl convert", [&] { open_text("PK\x03\x04 and so on"); });
-  const Descriptor descriptor(::open(model_path("features").c_str(), O_RDONLY));
+  const Descriptor descriptor(::open(model_path("features").string().c_str(), O_RDONLY));
   check_error(ErrorCode::invalid_argument, "outside a file",
               [&] { (void)Reader::open_descriptor(descriptor.get(), 1, file.size()); });
 }

@@ -1,7 +1,5 @@
 #include "support/support.h"
 
-#include <sys/wait.h>
-
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
@@ -54,9 +52,11 @@ void check_error(ErrorCode code, std::string_view words, const std::function<voi
 }
 
 TemporaryFolder::TemporaryFolder() {
-  std::string pattern = fs::temp_directory_path() / "tensorctl-test-XXXXXX";
-  REQUIRE(::mkdtemp(pattern.data()) != nullptr);
-  path_ = pattern;
+  std::random_device random;
+  do {
+    path_ = fs::temp_directory_path() / ("tensorctl-test-" + std::to_string(random()));
+  } while (!fs::create_directory(path_));
+  fs::permissions(path_, fs::perms::owner_all);
 }
 
 TemporaryFolder::~TemporaryFolder() {
@@ -67,7 +67,7 @@ TemporaryFolder::~TemporaryFolder() {
 std::vector<std::string> TemporaryFolder::names(const std::string& subfolder) const {
   std::vector<std::string> found;
   for (const fs::directory_entry& entry : fs::directory_iterator(path_ / subfolder))
-    found.push_back(entry.path().filename());
+    found.push_back(entry.path().filename().string());
   std::sort(found.begin(), found.end());
   return found;
 }
@@ -90,16 +90,6 @@ StoragePtr unmapped(std::string bytes) { return std::make_shared<UnmappedStorage
 StoragePtr mapped(std::string bytes) {
   const auto owner = std::make_shared<std::string>(std::move(bytes));
   return borrow_storage(std::as_bytes(std::span(*owner)), owner);
-}
-
-std::string saved(const Checkpoint& checkpoint, const SaveOptions& options) {
-  StringSink sink;
-  save(checkpoint, sink, options);
-  return std::move(sink.text);
-}
-
-Checkpoint loaded(std::string file, const LoadOptions& options) {
-  return load(options.map ? mapped(std::move(file)) : unmapped(std::move(file)), "test", options);
 }
 
 Checkpoint checkpoint_of(const std::vector<Tensor>& tensors) {
@@ -151,15 +141,6 @@ Tensor view_of(Tensor base, std::string name, Shape shape, Shape strides, std::u
 
 std::string safetensors_file(std::string_view header, std::string_view data) {
   return raw<std::uint64_t>({header.size()}).append(header).append(data);
-}
-
-Outcome run_shell(const TemporaryFolder& folder, const std::string& command) {
-  const TemporaryFolder capture;
-  const std::string script = "cd '" + folder.path().string() + "' && PATH='" TENSORCTL_BIN_DIR "':\"$PATH\" && { " +
-                             command + "\n} </dev/null >'" + (capture / "out").string() + "' 2>'" +
-                             (capture / "err").string() + "'";
-  const int status = std::system(script.c_str());  // NOLINT(concurrency-mt-unsafe): tests run one at a time
-  return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, read_file(capture / "out"), read_file(capture / "err")};
 }
 
 }  // namespace tensorctl::testing

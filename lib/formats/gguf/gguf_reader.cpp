@@ -11,12 +11,11 @@
 #include "formats/kit/claimed_ranges.h"
 #include "formats/kit/file_names.h"
 #include "io/read_hints.h"
+#include "os/paths.h"
 #include "storage/views.h"
 
 namespace tensorctl::gguf {
 namespace {
-
-bool probe(const Input& input) { return input.head.starts_with(magic); }
 
 std::optional<std::uint64_t> find_count(const Header& header, std::string_view key) {
   const Value* value = header.metadata.find(key);
@@ -155,7 +154,8 @@ Input open_part(const Input& given, std::uint64_t number, std::uint64_t count) {
     fail(ErrorCode::not_found, "it is one of {} parts, and the others are missing: they are found by names like {}",
          count, quote(shard_name("model.gguf", 1, count)));
   }
-  const Location part = given.place.beside(shard_name(*whole, number + 1, count));
+  const Location part =
+      given.place.beside(os::path_from_utf8(shard_name(os::path_from_utf8(*whole), number + 1, count)));
   if (!part.exists()) {
     fail(ErrorCode::not_found, "part {} of {}, {}, is missing (incomplete download?)", number + 1, count,
          quote(part.name()));
@@ -163,24 +163,25 @@ Input open_part(const Input& given, std::uint64_t number, std::uint64_t count) {
   return given.open_other(part);
 }
 
-/// Any part stands for the whole model.
-Checkpoint open_split(const Input& given, Header given_header, std::uint64_t count) {
+Checkpoint open_split(const Input& given, Header given_header, std::uint64_t count, OpenAhead open_ahead) {
   const std::optional<std::uint64_t> given_number = find_count(given_header, part_number_key);
   const std::optional<std::uint64_t> tensor_count = find_count(given_header, tensor_count_key);
   refuse_joined_parts(given,
                       claims_of(given_header, alignment_of(given_header, given.file->size(), default_alignment)));
-  std::vector<std::string> names;
-  if (const std::optional<std::string> whole = find_unsharded_name(given.place.name())) {
+  std::vector<StoragePtr> ahead;
+  if (const std::optional<std::string> whole = find_unsharded_name(given.place.name());
+      whole && open_ahead != nullptr) {
+    std::vector<std::string> names;
     while (names.size() < std::min<std::uint64_t>(count, most_opened_ahead))
       names.push_back(shard_name(*whole, names.size() + 1, count));
+    ahead = open_ahead(given.place.folder(), names);
   }
-  const std::vector<StoragePtr> ahead = open_ahead(given.place.folder(), names);
   Checkpoint checkpoint;
   std::uint64_t alignment = default_alignment;
   for (std::uint64_t number = 0; number < count; ++number) {
     const Input part = number == given_number ? given : open_part(given, number, count);
     in_file(part.label, [&] {
-      if (!probe(part)) fail(ErrorCode::corrupt, "it is not a GGUF file (incomplete download?)");
+      if (!starts_as_gguf(part)) fail(ErrorCode::corrupt, "it is not a GGUF file (incomplete download?)");
       Header header = number == given_number ? std::exchange(given_header, {}) : read_header(part);
       if (find_count(header, part_number_key) != number || find_count(header, part_count_key) != count ||
           find_count(header, tensor_count_key) != tensor_count) {
@@ -202,10 +203,14 @@ Checkpoint open_split(const Input& given, Header given_header, std::uint64_t cou
   return checkpoint;
 }
 
-Checkpoint open(const Input& input) {
+}  // namespace
+
+bool starts_as_gguf(const Input& input) { return input.head.starts_with(magic); }
+
+Checkpoint read_model(const Input& input, OpenAhead open_ahead) {
   Header header = read_header(input);
   if (const std::uint64_t count = find_count(header, part_count_key).value_or(1); count > 1) {
-    return open_split(input, std::move(header), count);
+    return open_split(input, std::move(header), count, open_ahead);
   }
   Checkpoint checkpoint;
   checkpoint.reserve(header.tensors.size());
@@ -213,9 +218,5 @@ Checkpoint open(const Input& input) {
   checkpoint.metadata = std::move(header.metadata);
   return checkpoint;
 }
-
-}  // namespace
-
-const InputFormat input_format{.name = format_name, .evidence = Evidence::magic_number, .probe = probe, .open = open};
 
 }  // namespace tensorctl::gguf

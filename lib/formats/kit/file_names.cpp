@@ -5,6 +5,7 @@
 #include <charconv>
 
 #include "core/format.h"
+#include "os/paths.h"
 
 namespace tensorctl {
 
@@ -32,7 +33,7 @@ std::optional<std::uint32_t> find_number_between(std::string_view name, std::str
 }
 
 std::string shard_name(const std::filesystem::path& whole, std::size_t number, std::size_t count) {
-  return text("{}-{:05}-of-{:05}{}", whole.stem().string(), number, count, whole.extension().string());
+  return text("{}-{:05}-of-{:05}{}", os::utf8_of(whole.stem()), number, count, os::utf8_of(whole.extension()));
 }
 
 std::optional<std::string> find_unsharded_name(std::string_view name) {

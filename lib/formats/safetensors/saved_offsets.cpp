@@ -6,6 +6,7 @@
 #include "containers/json/json_events.h"
 #include "core/checked.h"
 #include "formats/kit/file_names.h"
+#include "os/paths.h"
 
 namespace tensorctl::safetensors {
 namespace {
@@ -78,7 +79,7 @@ void require_whole_tensors(const Input& input, Checkpoint& checkpoint) {
   if (inner != offsets->end()) {
     checkpoint.origin.unread.push_back(refuse_lone_piece(
         input, text("{} starts at {} of a larger tensor", quote(inner->first), shape_text(inner->second))));
-  } else if (parse_piece_name(std::string_view(input.label).substr(input.label.rfind('/') + 1))) {
+  } else if (parse_piece_name(os::utf8_of(os::path_from_utf8(input.label).filename()))) {
     checkpoint.origin.unread.push_back(refuse_lone_piece(input, "its tensors may go on in the files of other ranks"));
   } else {
     checkpoint.metadata = std::move(rest);

@@ -5,6 +5,7 @@
 // - Options may be null, and a member that is zero has its default. A struct that starts with `struct_size` may grow:
 //   write `tensorctl_open_options options = {.struct_size = sizeof options};`.
 // - The functions that cannot fail take a null handle or an index out of range, and give zero, null or "".
+// - Paths are UTF-8 on Windows.
 // - A reader and whatever comes from it are safe to use from many threads.
 #ifndef TENSORCTL_C_API_H
 #define TENSORCTL_C_API_H
@@ -17,7 +18,9 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
+#if defined(__clang__) || (defined(__GNUC__) && !defined(_WIN32))
 #pragma GCC visibility push(default)
+#endif
 
 struct DLManagedTensor;
 struct DLManagedTensorVersioned;
@@ -25,7 +28,7 @@ struct DLManagedTensorVersioned;
 // ---- Version, errors and dtypes ----
 
 /// Counts additions to this header. Nothing is ever removed or renumbered.
-#define TENSORCTL_API_VERSION 1
+#define TENSORCTL_API_VERSION 2
 /// The TENSORCTL_API_VERSION of the library that is linked.
 uint32_t tensorctl_api_version(void);
 /// Its release, such as "0.1.0".
@@ -82,9 +85,14 @@ typedef struct tensorctl_view {
   size_t byte_size;
 } tensorctl_view;
 
-// ---- Opening a .tckpt or safetensors file ----
+// ---- Opening a model ----
 
 typedef struct tensorctl_reader tensorctl_reader;
+
+/// A format that the reader opens only when asked, so that an app that does not ask links none of its code.
+typedef struct tensorctl_format tensorctl_format;
+/// For `extra_format`: GGUF files, and split models by any of their parts.
+const tensorctl_format* tensorctl_gguf_format(void);
 
 enum {
   /// Do not check the checksums of the values. The index is always checked.
@@ -101,7 +109,8 @@ typedef struct tensorctl_open_options {
   uint64_t flags;
   /// What tensorctl_get() aligns to, by a copy if need be: a power of two up to 64.
   uint32_t alignment;
-  /// The threads that verify or decode one large tensor, the caller's among them. By default none is started.
+  /// The threads of tensorctl_read_many(), and of verifying or decoding one large tensor, the caller's among them.
+  /// By default none is started.
   uint32_t threads;
   /// What messages call a file that has no path.
   const char* label;
@@ -109,12 +118,14 @@ typedef struct tensorctl_open_options {
   uint64_t max_index_bytes, max_tensors, max_rank, max_name_bytes, max_nesting, max_values, max_chunk_bytes, max_bases;
   /// Where the base of an incremental checkpoint is, if it was moved or the file has no path.
   const char* moved_base;
+  /// Opened besides .tckpt and safetensors, also as a shard or a base.
+  const tensorctl_format* extra_format;
 } tensorctl_open_options;
 
 /// Fills all of `into` and returns 0, or returns an errno value. It is called from each thread that reads.
 typedef int (*tensorctl_read_function)(void* context, uint64_t offset, void* into, size_t byte_size);
 
-/// Opening reads and checks the index only.
+/// `path` is a file, a shard index, or a folder that holds a model as either. Opening reads and checks the index only.
 tensorctl_status tensorctl_open(const char* path, const tensorctl_open_options* options, tensorctl_reader** reader,
                                 tensorctl_error* error);
 /// `file` is not copied. It must stay as it is until the reader is closed and its tensors are freed.
@@ -167,16 +178,28 @@ enum {
   TENSORCTL_AS_F32 = 2,       ///< Narrower floats are widened, which is exact. What would be rounded is refused.
 };
 
+/// The indices from `begin` up to `end` along one axis. -1 is the last.
+typedef struct tensorctl_slice {
+  int32_t axis;
+  uint64_t begin, end;
+} tensorctl_slice;
+
 typedef struct tensorctl_read_options {
   size_t struct_size;
   int32_t read_as;
   /// If not 0, only the indices from `row_begin` up to `row_end` of the first dimension, and only their chunks.
   int32_t by_rows;
   uint64_t row_begin, row_end;
+  /// At most one for each axis, the rows included. Blocks, such as those of q4_k, can be cut only if they are widened.
+  const tensorctl_slice* slices;
+  uint32_t slice_count;
+  /// Instead of `read_as`: the float dtype to convert floats or blocks to. It rounds to nearest even, and turns what
+  /// is too large into infinity, or into NaN where the dtype has none.
+  tensorctl_dtype cast;
 } tensorctl_read_options;
 
 /// Verified values. A raw tensor comes as a pointer into the mapping. Any other is decoded once and kept until
-/// tensorctl_release(); rows of one are decoded each time. Tied tensors give one pointer.
+/// tensorctl_release(); slices of one are decoded each time. Tied tensors give one pointer.
 tensorctl_status tensorctl_get(const tensorctl_reader* reader, const char* name, const tensorctl_read_options* options,
                                tensorctl_tensor** tensor, tensorctl_error* error);
 /// Valid until the tensor is freed.
@@ -198,6 +221,37 @@ tensorctl_status tensorctl_byte_size(const tensorctl_reader* reader, const char*
 tensorctl_status tensorctl_read_into(const tensorctl_reader* reader, const char* name,
                                      const tensorctl_read_options* options, void* into, size_t byte_size,
                                      tensorctl_error* error);
+
+typedef struct tensorctl_request {
+  const char* name;
+  const tensorctl_read_options* options;
+  /// As for tensorctl_read_into(). A target needs neither.
+  void* into;
+  size_t byte_size;
+} tensorctl_request;
+
+/// tensorctl_read_into() for each request, with the reader's threads shared among all of them. Every name, option and
+/// size is checked before anything is read. After an error, no buffer holds anything of use.
+tensorctl_status tensorctl_read_many(const tensorctl_reader* reader, const tensorctl_request* requests, size_t count,
+                                     tensorctl_error* error);
+
+#define TENSORCTL_MOST_PIECE_BYTES (4 * 1024 * 1024)
+
+/// Takes values piece by piece, as for a device behind staging buffers. It is called from all of the reader's threads,
+/// in no particular order. `request` is an index, and `offset` counts the bytes of that request.
+typedef struct tensorctl_target {
+  size_t struct_size;
+  void* context;
+  /// The memory to read a piece into. Null ends the reading with TENSORCTL_OUT_OF_MEMORY.
+  void* (*buffer_for)(void* context, size_t request, uint64_t offset, size_t byte_size);
+  /// That memory, once it is filled. Returns 0, or an errno value that ends the reading. May be null.
+  int (*take)(void* context, size_t request, uint64_t offset, const void* piece, size_t byte_size);
+} tensorctl_target;
+
+/// The same into a target, which is not called any more once this returns. A buffer whose filling fails is not taken.
+tensorctl_status tensorctl_read_many_to(const tensorctl_reader* reader, const tensorctl_request* requests, size_t count,
+                                        const tensorctl_target* target, tensorctl_error* error);
+
 /// Does the work of tensorctl_get() now, and asks the system to read mapped pages ahead.
 tensorctl_status tensorctl_prefetch(const tensorctl_reader* reader, const char* name,
                                     const tensorctl_read_options* options, tensorctl_error* error);
@@ -296,7 +350,9 @@ void tensorctl_resources_trim(tensorctl_resources* resources);
 uint64_t tensorctl_resources_live_bytes(const tensorctl_resources* resources);
 uint64_t tensorctl_resources_reserved_bytes(const tensorctl_resources* resources);
 
+#if defined(__clang__) || (defined(__GNUC__) && !defined(_WIN32))
 #pragma GCC visibility pop
+#endif
 #ifdef __cplusplus
 }
 #endif

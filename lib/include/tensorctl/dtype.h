@@ -8,6 +8,8 @@
 #include <string_view>
 #include <type_traits>
 
+#include "tensorctl/needs_cxx20.h"
+
 namespace tensorctl {
 
 /// Element types. The numbers are those of the file format and never change.

@@ -7,6 +7,8 @@
 #include <string>
 #include <string_view>
 
+#include "tensorctl/needs_cxx20.h"
+
 namespace tensorctl {
 
 /// What went wrong, for programs to branch on. The numbers never change.

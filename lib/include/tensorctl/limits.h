@@ -6,6 +6,8 @@
 #include <string_view>
 #include <utility>
 
+#include "tensorctl/needs_cxx20.h"
+
 namespace tensorctl {
 
 /// Caps on what a file may make us do. Each is far above what real models need, and the caller can raise it.

@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "tensorctl/needs_cxx20.h"
+
 namespace tensorctl {
 
 enum class LossKind : std::uint8_t {

@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "tensorctl/needs_cxx20.h"
+
 namespace tensorctl {
 
 /// Writes a small file, such as a report, as atomically as a checkpoint. "-" is standard output.

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "tensorctl/needs_cxx20.h"
+
 namespace tensorctl {
 
 enum class PartRole : std::uint8_t {

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <functional>
 
+#include "tensorctl/needs_cxx20.h"
+
 namespace tensorctl {
 
 /// How far one pass over the data is. An operation may make several, and each starts with no bytes done.

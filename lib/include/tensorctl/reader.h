@@ -1,4 +1,5 @@
-// The embedded reader: weights for an inference app, from a .tckpt or safetensors file. Link tensorctl::reader.
+// The embedded reader: weights for an inference app, from a .tckpt, safetensors or GGUF file, or from a folder of
+// shards. Link tensorctl::reader.
 #pragma once
 
 #include <cstdint>
@@ -9,12 +10,20 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "tensorctl/checkpoint.h"
 #include "tensorctl/error.h"
 #include "tensorctl/tensor_view.h"
+#include "tensorctl/transfer.h"
 
 namespace tensorctl {
+
+/// A format that the reader opens only when asked, so that an app that does not ask links none of its code.
+struct ReaderFormat;
+
+/// For ReaderOptions::extra_format: GGUF files, and split models by any of their parts.
+[[nodiscard]] const ReaderFormat* gguf_format();
 
 struct ReaderOptions {
   /// Check each checksum when the bytes that it covers are first used. The index is always checked.
@@ -26,14 +35,16 @@ struct ReaderOptions {
   bool require_zero_copy = false;
   /// What Reader::get() aligns to, by a copy if need be: a power of two up to 64. Elements are always aligned.
   std::uint32_t alignment = 1;
-  /// The threads that verify or decode one large tensor, the caller's among them. 0 means all cores.
-  /// They stay until the reader closes.
+  /// The threads of read_many(), and of verifying or decoding one large tensor, the caller's among them. 0 means all
+  /// cores, and 16 is the most. They stay until the reader closes.
   unsigned threads = 1;
   Limits limits{};
   /// As in LoadOptions. A file that has no path finds its base only through this.
   std::filesystem::path moved_base{};
   /// What messages call a file that has no path.
   std::string label{};
+  /// Opened besides .tckpt and safetensors, also as a shard or a base.
+  const ReaderFormat* extra_format = nullptr;
 };
 
 enum class ReadAs : std::uint8_t {
@@ -48,10 +59,28 @@ struct RowRange {
   std::uint64_t end = 0;
 };
 
+/// The same along any axis. -1 is the last.
+struct AxisRange {
+  std::int32_t axis = 0;
+  std::uint64_t begin = 0;
+  std::uint64_t end = 0;
+};
+
 struct ReadOptions {
   ReadAs as = ReadAs::declared;
   /// Only the chunks under these rows are read, verified and decoded.
   std::optional<RowRange> rows{};
+  /// At most one for each axis, `rows` included. Blocks, such as those of q4_k, can be cut only if they are widened.
+  std::vector<AxisRange> slices{};
+  /// Instead of `as`: the float dtype to convert floats or blocks to. It rounds to nearest even, and turns what is too
+  /// large into infinity, or into NaN where the dtype has none.
+  std::optional<DType> cast{};
+};
+
+/// One tensor of Reader::read_many().
+struct ReadRequest {
+  std::string name{};
+  ReadOptions options{};
 };
 
 /// Verified row-major values. Copies share them, and keep them valid after Reader::release() and after the reader.
@@ -89,11 +118,12 @@ class TensorData {
 /// Fills all of `into` with the file's bytes from `offset` on, or throws. It is called from each thread that reads.
 using ReadFunction = std::function<void(std::uint64_t offset, MutableBytes into)>;
 
-/// One open file. Opening reads and checks the index only. Copies share the file and the decoded tensors, and every
+/// One open model. Opening reads and checks the index only. Copies share the file and the decoded tensors, and every
 /// method is safe to call from many threads. Running out of memory throws std::bad_alloc and leaves it usable.
 class Reader {
  public:
   /// All four throw Error: invalid_argument, not_found, corrupt, unsupported, limit, io.
+  /// `path` is a file, a shard index, or a folder that holds a model as either.
   [[nodiscard]] static Reader open(const std::filesystem::path& path, const ReaderOptions& options = {});
   /// `file` is not copied and must not change. `owner` is kept alive; without one, the memory must outlive every use.
   [[nodiscard]] static Reader open_memory(Bytes file, const ReaderOptions& options = {},
@@ -107,8 +137,8 @@ class Reader {
   /// The index: tensors() and find(), metadata, graph and origin.
   [[nodiscard]] const Checkpoint& checkpoint() const;
 
-  /// A raw tensor comes as a pointer into the mapping. Any other is decoded once and kept until release(); rows of one
-  /// are decoded each time. Tied tensors give one pointer.
+  /// A raw tensor comes as a pointer into the mapping. Any other is decoded once and kept until release(); slices of
+  /// one are decoded each time. Tied tensors give one pointer.
   /// Throws Error: not_found, invalid_argument, unsupported (also for require_zero_copy), corrupt, io.
   [[nodiscard]] TensorData get(std::string_view name, const ReadOptions& options = {}) const;
 
@@ -116,6 +146,16 @@ class Reader {
   /// Throws as get() does, and then `into` holds nothing of use.
   void read_into(std::string_view name, MutableBytes into, const ReadOptions& options = {}) const;
   [[nodiscard]] std::uint64_t byte_size(std::string_view name, const ReadOptions& options = {}) const;
+
+  /// read_into() for each request and the buffer at its index, with the reader's threads shared among all of them.
+  /// Every name, option and size is checked before anything is read. Of several errors in reading, it throws that of
+  /// the first request, and then no buffer holds anything of use.
+  void read_many(std::span<const ReadRequest> requests, std::span<const MutableBytes> buffers) const;
+  /// The same into any target, whose `tensor` is the index of the request. A piece is never empty, and has at most
+  /// most_piece_bytes. A thread takes one buffer at a time, and does not give it to take() if filling it fails. What
+  /// the target throws is passed on, once no thread uses the target any more.
+  void read_many(std::span<const ReadRequest> requests, TransferTarget& target) const;
+  static constexpr std::size_t most_piece_bytes = std::size_t{4} << 20;
 
   /// Does the work of get() now, and asks the system to read mapped pages ahead. Call it on a thread of yours to
   /// overlap loading with other work. Throws as get() does.

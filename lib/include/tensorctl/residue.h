@@ -3,6 +3,8 @@
 
 #include <string>
 
+#include "tensorctl/needs_cxx20.h"
+
 namespace tensorctl {
 
 /// What only one format understands, carried along so that going back to that format loses nothing.

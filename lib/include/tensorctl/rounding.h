@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <string>
 
+#include "tensorctl/needs_cxx20.h"
+
 namespace tensorctl {
 
 /// The error that storing or casting floats in fewer bits caused.

@@ -3,6 +3,8 @@
 
 #include <cstdint>
 
+#include "tensorctl/needs_cxx20.h"
+
 namespace tensorctl {
 
 /// How a float gets into fewer bits. In both, a value beyond the range of the target overflows; it is never clamped.

@@ -8,6 +8,8 @@
 #include <string>
 #include <string_view>
 
+#include "tensorctl/needs_cxx20.h"
+
 namespace tensorctl {
 
 /// Decodes the UTF-8 sequence that `text` starts with and removes it. For an invalid one, removes one byte and

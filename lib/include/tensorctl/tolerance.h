@@ -3,6 +3,8 @@
 
 #include <cstdint>
 
+#include "tensorctl/needs_cxx20.h"
+
 namespace tensorctl {
 
 /// Values match where |a - b| <= atol + rtol * |b|. NaN matches only NaN, an infinity only itself, and an integer

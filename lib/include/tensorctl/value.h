@@ -11,6 +11,8 @@
 #include <variant>
 #include <vector>
 
+#include "tensorctl/needs_cxx20.h"
+
 namespace tensorctl {
 
 struct Value;

@@ -3,6 +3,8 @@
 
 #include <string_view>
 
+#include "tensorctl/needs_cxx20.h"
+
 namespace tensorctl {
 
 /// The version of the library, such as "0.1.0".

@@ -5,6 +5,7 @@
 
 #include "core/fail.h"
 #include "io/read_hints.h"
+#include "os/paths.h"
 
 namespace tensorctl::native {
 namespace {
@@ -29,7 +30,7 @@ OpenedBase open_at(const Location& place, const BaseFinder& finder, LoadOptions 
   }
 }
 
-OpenedBase open_recorded(const std::string& relative, const BaseFinder& finder, const LoadOptions& options) {
+OpenedBase open_recorded(const Key& relative, const BaseFinder& finder, const LoadOptions& options) {
   if (finder.place.is_nowhere()) return absent_base({nullptr, relative}, "and has no folder to look in");
   if (!is_within_reach(relative))
     return absent_base({nullptr, relative}, "which lies outside the folders that a checkpoint may name");
@@ -40,7 +41,7 @@ bool has_broken_chain(const Checkpoint& base) {
   return !base.origin.bases.empty() && base.origin.bases.back().format.empty();
 }
 
-OpenedBase find_base(const std::string& relative, const BaseFinder& finder, const LoadOptions& options) {
+OpenedBase find_base(const Key& relative, const BaseFinder& finder, const LoadOptions& options) {
   if (finder.open_already != nullptr) return {{nullptr, relative}, *finder.open_already};
   LoadOptions plain = options;
   plain.moved_base.clear();
@@ -48,7 +49,7 @@ OpenedBase find_base(const std::string& relative, const BaseFinder& finder, cons
   if (options.moved_base.empty()) return base;
   if (!base.problem && has_broken_chain(base.checkpoint)) return open_recorded(relative, finder, options);
   const Location moved = finder.opener.locate(options.moved_base);
-  const Key name = Key(relative).filename();
+  const Key name = relative.filename();
   const bool is_inside = name != ".." && is_file_or_folder(moved / name);
   return open_at(is_inside ? moved / name : moved, finder, plain);
 }
@@ -56,7 +57,9 @@ OpenedBase find_base(const std::string& relative, const BaseFinder& finder, cons
 }  // namespace
 
 bool is_within_reach(const Key& relative) {
-  if (relative.empty() || relative.is_absolute() || relative.native().find('\0') != std::string::npos) return false;
+  // On Windows, "C:name" and "/name" are not absolute, and still start elsewhere.
+  if (relative.empty() || relative.has_root_path()) return false;
+  if (relative.native().find(Key::value_type{}) != std::string::npos) return false;
   return std::find(std::next(relative.begin()), relative.end(), "..") == relative.end();
 }
 
@@ -99,7 +102,7 @@ OpenedBase open_base(const std::string& relative, const BaseFinder& finder, cons
   if (options.limits.max_bases == 0) {
     fail(ErrorCode::limit, "the chain of bases is longer than the limit max_bases, or goes in a circle");
   }
-  OpenedBase base = find_base(relative, finder, options);
+  OpenedBase base = find_base(os::path_from_utf8(relative), finder, options);
   const Origin& theirs = base.checkpoint.origin;
   BaseLink& link = origin.bases.emplace_back(BaseLink{base.place.label(), theirs.format});
   link.store = base.place.store();

@@ -14,6 +14,8 @@ void write_both(const Checkpoint& checkpoint, const std::string& name, const std
 
 TEST_CASE("write the files") {
   fs::create_directories(model_path("plain").parent_path());
+  fs::remove_all(sharded_path());
+  convert(model(), sharded_path() / "", {.save = {.sync = false}, .shard_bytes = 7 << 20});
   write_both(every_feature(), "features", "features_compressed");
   write_both(model(), "f16", "f16_compressed", {.store_as = DType::f16});
   write_both(model(), "plain", "compressed");

@@ -1,12 +1,10 @@
 // Bytes of an open file, mapped or read.
 #pragma once
 
-#include <sys/stat.h>
-
 #include <string>
 
 #include "io/store.h"
-#include "os/descriptor.h"
+#include "os/files.h"
 
 namespace tensorctl {
 
@@ -15,7 +13,7 @@ namespace tensorctl {
 
 /// Throws Error (io) if the descriptor is not open.
 [[nodiscard]] FileStatus status_of(const Descriptor& file, const std::string& label);
-[[nodiscard]] FileStatus status_from(const struct stat& status);
+[[nodiscard]] FileStatus status_from(const os::FileFacts& facts);
 
 /// A range of a regular file, at any offset. The caller has checked that it lies inside. Throws Error: io.
 [[nodiscard]] StoragePtr open_file_range(Descriptor file, std::uint64_t offset, std::uint64_t byte_size,

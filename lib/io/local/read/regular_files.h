@@ -1,4 +1,4 @@
-// As much of the local disk as the embedded reader needs: regular files, by their names.
+// As much of the local disk as the embedded reader needs: regular files, and the names in a folder.
 #pragma once
 
 #include "io/store.h"
@@ -13,6 +13,7 @@ class RegularFiles : public Store {
   [[nodiscard]] FileStatus stat(const Key& key, bool follows_links) const final;
   /// Throws Error (unsupported) for a folder, a pipe or a device.
   [[nodiscard]] StoragePtr open(const Key& key, const OpenOptions& options) const override;
+  void list(const Key& folder, const Visit& visit) const override;
   /// Leaves a key at which there is nothing as it is.
   [[nodiscard]] Key real_key(const Key& key) const override;
 };
