@@ -58,7 +58,7 @@ def test_the_example_runs_distilgpt2():
 
 
 @pytest.mark.parametrize("runtime", [[], ["-static-libstdc++"]])
-def test_all_of_the_reader_adds_under_a_mebibyte(runtime):
+def test_the_default_reader_adds_under_a_mebibyte(runtime):
     flags = ["-Wl,--gc-sections", *runtime]
     Path("empty.cpp").write_text('#include <cstdio>\nint main() try { throw 1; } catch (int) { std::puts(""); }')
     exported = [
@@ -67,10 +67,12 @@ def test_all_of_the_reader_adds_under_a_mebibyte(runtime):
         if " T " in line
     ]
     assert len(exported) > 50 and all(name.startswith("tensorctl_") for name in exported)
-    keep_all = [f"-Wl,-u,{name}" for name in exported]
+    keep_all = [f"-Wl,-u,{name}" for name in exported if name != "tensorctl_gguf_format"]
     run("c++", "-s", "empty.cpp", *flags, "-o", "without")
     run("c++", "-s", "empty.cpp", *flags, *keep_all, LIB / "libtensorctl_reader.a", "-l:libzstd.a", "-o", "with")
     assert Path("with").stat().st_size - Path("without").stat().st_size < MIB
+    assert b"split.tensors.count" not in Path("with").read_bytes(), "the code for GGUF was linked"
+    assert b"split.tensors.count" in (LIB / "libtensorctl_c.so").read_bytes()
 
 
 def test_the_shared_library_is_small_and_needs_only_the_runtimes():
