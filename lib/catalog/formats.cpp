@@ -5,6 +5,7 @@
 
 #include "core/ascii.h"
 #include "formats/bigdl/format.h"
+#include "formats/deepspeed/format.h"
 #include "formats/gguf/format.h"
 #include "formats/numpy/format.h"
 #include "formats/onnx/format.h"
@@ -53,6 +54,7 @@ std::span<const Format> all_formats() {
       gguf::describe_format(),
       tensorflow::describe_format(),
       bigdl::describe_format(),
+      deepspeed::describe_format(),
   };
   // clang-format on
   return *formats;

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "catalog/folder/open_folder.h"
+#include "catalog/folder/part_names.h"
 #include "catalog/formats.h"
 #include "catalog/layouts/layout.h"
 #include "catalog/layouts/model_folder.h"
@@ -69,10 +70,13 @@ void add_digest_checks(Origin& origin) {
 
 /// A writer removes a set's entry before it touches the parts. If the entry outlasts our opening them, they are its
 /// own.
-Checkpoint open_entry(const Location& entry, const LoadOptions& options, bool stands_for_folder) {
+Checkpoint open_entry(const Location& entry, const LoadOptions& options, const Location& named_folder = {},
+                      bool is_folder_part = false) {
   const FileStatus before = entry.stat();
   Input input = open_input(entry, options, &catalog_opener);
-  input.stands_for_folder = stands_for_folder;
+  input.stands_for_folder = !named_folder.is_nowhere();
+  input.named_folder = named_folder;
+  input.is_folder_part = is_folder_part;
   Checkpoint checkpoint = open_unless_cut(input);
   if (checkpoint.origin.files.size() > 1 && before.kind == FileKind::file && fresh_stat(entry) != before) {
     in_file(input.label,
@@ -82,14 +86,14 @@ Checkpoint open_entry(const Location& entry, const LoadOptions& options, bool st
   return checkpoint;
 }
 
-Checkpoint open_place(const Location& place, const LoadOptions& options) {
+Checkpoint open_place(const Location& place, const LoadOptions& options, bool is_folder_part = false) {
   const FileKind kind = place.is_standard_stream() ? FileKind::pipe : place.stat().kind;
   const Folder folder = kind == FileKind::folder ? list_folder(place) : Folder{place};
   std::optional<Location> entry;
   if (folder.exists || kind == FileKind::missing)
     entry = in_file(place.label(), [&] { return find_whole_entry(folder); });
   if (folder.exists && !entry) return open_model_folder(folder, options);
-  Checkpoint checkpoint = open_entry(entry.value_or(place), options, entry.has_value());
+  Checkpoint checkpoint = entry ? open_entry(*entry, options, place) : open_entry(place, options, {}, is_folder_part);
   attach_model_folder(checkpoint, place, folder.exists, options);
   return checkpoint;
 }
@@ -97,7 +101,11 @@ Checkpoint open_place(const Location& place, const LoadOptions& options) {
 }  // namespace
 
 Checkpoint open_file_entry(const Location& entry, const LoadOptions& options) {
-  return open_entry(entry, options, false);
+  return open_entry(entry, options);
+}
+
+Checkpoint open_folder_part(const Location& part, const LoadOptions& options) {
+  return part.is_file() ? open_place(part, options, true) : load(part, options);
 }
 
 Folder list_folder(const Location& place) {
@@ -108,6 +116,7 @@ Folder list_folder(const Location& place) {
     folder.has_weights |= is_weights;
     folder.has_conventional_weights |= is_weights && is_conventional_name(whole);
     folder.has_index |= is_index_name(name);
+    folder.has_model = folder.has_model || (is_weights_name(name) && !is_training_state_name(name));
   }
   return folder;
 }
@@ -116,6 +125,14 @@ std::optional<Location> find_whole_entry(const Folder& folder) {
   for (const InputFormat* format : all_input_formats()) {
     if (format->find_entry == nullptr) continue;
     if (std::optional<Location> entry = format->find_entry(folder)) return entry;
+  }
+  return std::nullopt;
+}
+
+std::optional<SubfolderKinds> find_subfolders_of_whole(const Folder& folder) {
+  for (const InputFormat* format : all_input_formats()) {
+    if (format->find_entry == nullptr || !format->find_entry(folder)) continue;
+    return format->sort_subfolders != nullptr ? format->sort_subfolders(folder) : SubfolderKinds();
   }
   return std::nullopt;
 }

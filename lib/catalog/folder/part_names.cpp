@@ -5,6 +5,7 @@
 #include <array>
 
 #include "catalog/folder/json_file.h"
+#include "catalog/formats.h"
 #include "catalog/layouts/model_folder.h"
 #include "catalog/weights_names.h"
 #include "core/ascii.h"
@@ -45,6 +46,9 @@ bool is_training_state_name(std::string_view name) {
   constexpr auto stems = std::to_array<std::string_view>({"optimizer", "optim", "optimizer_state", "scheduler",
                                                           "lr_scheduler", "rng_state", "random_states", "scaler",
                                                           "sampler", "dl_state_dict", "custom_checkpoint"});
+  for (const Format& format : all_formats()) {
+    if (format.is_training_state != nullptr && format.is_training_state(name)) return true;
+  }
   return is_one_of(bare_stem(name), stems) && kind_of_ending(whole_name(name)) == NameKind::weights;
 }
 

@@ -72,6 +72,18 @@ class PartLister {
     for (const FolderFile& file : main.files) taken_.insert(file.name);
     main_name_ = whole_name(main.name);
     parts_.push_back(std::move(main));
+    add_training_state_in_main();
+  }
+
+  /// The weights of a DeepSpeed checkpoint are read from the files that also hold the optimizer's moments.
+  void add_training_state_in_main() {
+    const std::vector<FolderFile> files = parts_.front().files;
+    const auto is_state = [](const FolderFile& file) {
+      return is_training_state_name(Key(file.name).filename().string());
+    };
+    const auto first = std::find_if(files.begin(), files.end(), is_state);
+    if (first == files.begin() || first == files.end()) return;
+    parts_.push_back({.name = first->name, .role = PartRole::training_state, .shares_main_files = true});
   }
 
   /// An origin lists the shards, and not their index.
@@ -170,14 +182,22 @@ class PartLister {
     return chosen;
   }
 
-  [[nodiscard]] static bool is_one_checkpoint(const Folder& folder) {
+  /// Nothing unless the whole folder is one checkpoint.
+  [[nodiscard]] static std::optional<SubfolderKinds> find_subfolders(const Folder& folder) {
     try {
-      return find_whole_entry(folder).has_value();
+      return find_subfolders_of_whole(folder);
     } catch (const Error& error) {
       if (is_network_error(error)) throw;
       // It is one that is incomplete, and opening it says so.
-      return true;
+      return SubfolderKinds();
     }
+  }
+
+  void add_unfinished_save(const Location& place, const std::string& relative) {
+    Part part{.name = relative, .role = PartRole::training_state, .is_folder = true};
+    for (const FolderFile& file : list_files_below(place))
+      part.files.push_back({path_in(relative, file.name), file.byte_size});
+    parts_.push_back(std::move(part));
   }
 
   void walk(const Folder& folder, const std::string& relative, std::optional<PartRole> role, std::uint64_t depth) {
@@ -185,7 +205,8 @@ class PartLister {
     const FileId id = folder.place.stat().id;
     open_ids_.insert(id);
     Entries entries = sort_entries(folder, relative);
-    const bool is_whole = is_one_checkpoint(folder);
+    const std::optional<SubfolderKinds> found = find_subfolders(folder);
+    const bool is_whole = found.has_value();
     const std::string chosen =
         relative.empty() ? main_name_ : add_folder_part(folder, relative, role, is_whole, entries);
     // The single files beside a pipeline are the whole of it once more.
@@ -201,7 +222,17 @@ class PartLister {
     }
     for (const FolderFile& file : entries.others)
       parts_.push_back({.name = file.name, .role = role.value_or(PartRole::companion), .files = {file}});
-    for (const std::string& name : entries.folders) enter(folder.place / name, path_in(relative, name), role, depth);
+    const SubfolderKinds known = found.value_or(SubfolderKinds());
+    for (const std::string& name : entries.folders) {
+      const std::string path = path_in(relative, name);
+      if (const auto kind = known.find(name); kind == known.end()) {
+        enter(folder.place / name, path, role, depth);
+      } else if (kind->second == SubfolderKind::other_save) {
+        enter(folder.place / name, path, PartRole::training_state, depth);
+      } else if (kind->second == SubfolderKind::unfinished_save) {
+        add_unfinished_save(folder.place / name, path);
+      }
+    }
     open_ids_.erase(id);
   }
 
@@ -244,7 +275,7 @@ class PartLister {
     options.moved_base.clear();
     if (!part.is_asked_variant) options.variant.clear();
     try {
-      if (!part.checkpoint) part.checkpoint = load(model_.place / part.name, options);
+      if (!part.checkpoint) part.checkpoint = open_folder_part(model_.place / part.name, options);
       std::vector<FolderFile> files = files_of(part.checkpoint->origin);
       const bool has_shards = std::none_of(files.begin(), files.end(),
                                            [](const FolderFile& file) { return whole_name(file.name) == file.name; });

@@ -19,6 +19,8 @@ struct Part {
   bool is_checkpoint = false;
   /// True if it is in the variant that LoadOptions::variant names.
   bool is_asked_variant = false;
+  /// True for training state that lies in the main part's files, and is verified with those.
+  bool shares_main_files = false;
   /// By their paths from the model's folder.
   std::vector<FolderFile> files{};
   /// Set once it is open. The main part's is the caller's own.

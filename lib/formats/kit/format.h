@@ -36,6 +36,8 @@ struct Format {
   /// For the names of its parts that no ending tells. It is asked first, and may be null.
   std::optional<NameKind> (*kind_of_part)(std::string_view name) = nullptr;
   const TreeHooks* tree_hooks = nullptr;
+  /// For its own names of files that hold an optimizer's state and the like. May be null.
+  bool (*is_training_state)(std::string_view name) = nullptr;
 };
 
 }  // namespace tensorctl

@@ -24,10 +24,11 @@ Input Input::open_other(const Location& other) const { return open_input(other, 
 
 bool Folder::has(std::string_view name) const { return std::binary_search(names.begin(), names.end(), name); }
 
-Unread refuse_lone_piece(const Input& input, std::string_view why) {
+Unread refuse_lone_piece(const Input& input, std::string_view why, const Location& whole) {
   if (!input.options.salvage) {
     fail(ErrorCode::invalid_argument,
-         "this is one rank's piece of a distributed checkpoint: {}; name the folder that has all ranks", why);
+         "this is one rank's piece of a distributed checkpoint: {}; name the folder that has all ranks{}", why,
+         whole.is_nowhere() ? "" : ": " + printable(whole.label()));
   }
   return input.unread(text("the pieces of the other ranks; this is only one rank's piece, as {}", why), 0);
 }

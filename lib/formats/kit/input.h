@@ -22,6 +22,10 @@ struct Input {
   const Opener* opener = nullptr;
   /// The user named a folder or a prefix, and this is the file that stands for it.
   bool stands_for_folder = false;
+  /// That folder, which need not be the one that the file lies in.
+  Location named_folder{};
+  /// The user named a folder, and this is one of the files that lie beside its main part.
+  bool is_folder_part = false;
 
   [[nodiscard]] SourceFile source_file(bool has_checksums) const {
     return {.path = label, .byte_size = file->size(), .has_checksums = has_checksums, .store = place.store()};
@@ -40,7 +44,8 @@ struct Input {
 
 /// For a file that holds one rank's pieces of larger tensors, which must never pass for whole ones. Throws Error
 /// (invalid_argument) with `why`. When salvaging it returns instead, with the entry for Origin::unread.
-[[nodiscard]] Unread refuse_lone_piece(const Input& input, std::string_view why);
+/// `whole` is what the user should name instead, where that is known.
+[[nodiscard]] Unread refuse_lone_piece(const Input& input, std::string_view why, const Location& whole = {});
 
 /// What the user named where there is no file: a folder, or a prefix of file names. It is listed once for all formats.
 struct Folder {
@@ -54,6 +59,8 @@ struct Folder {
   bool has_weights = false;
   bool has_conventional_weights = false;
   bool has_index = false;
+  /// One is the name of weights of any kind, other than those of an optimizer and the like.
+  bool has_model = false;
 
   [[nodiscard]] bool has(std::string_view name) const;
   [[nodiscard]] bool has_file(std::string_view name) const { return has(name) && (place / name).is_file(); }

@@ -1,6 +1,7 @@
 // What a format must provide to be read.
 #pragma once
 
+#include <map>
 #include <optional>
 
 #include "formats/kit/input.h"
@@ -28,6 +29,18 @@ enum class Evidence : std::uint8_t {
   last_bytes,
 };
 
+/// What lies in a subfolder, to the format that has claimed the folder around it.
+enum class SubfolderKind : std::uint8_t {
+  /// A part of what the folder opens as. The reader accounts for all that is in it.
+  own,
+  /// Another step of the same run.
+  other_save,
+  /// A save that was never committed, and is nothing to read or to verify.
+  unfinished_save,
+};
+
+using SubfolderKinds = std::map<std::string, SubfolderKind>;
+
 struct InputFormat {
   std::string_view name;
   Evidence evidence;
@@ -38,6 +51,8 @@ struct InputFormat {
   Checkpoint (*open)(const Input& input);
   /// For formats that users name by a folder or a prefix: the file to open, if this is one of theirs. May be null.
   std::optional<Location> (*find_entry)(const Folder& folder) = nullptr;
+  /// For a folder in which `find_entry` has found one: those of its subfolders that the format knows. May be null.
+  SubfolderKinds (*sort_subfolders)(const Folder& folder) = nullptr;
 };
 
 }  // namespace tensorctl

@@ -17,7 +17,8 @@ class ZippedRecords final : public Records {
   [[nodiscard]] std::size_t count() const override { return archive_->members().size(); }
 
   [[nodiscard]] Record at(std::size_t index) const override {
-    return {archive_->members()[index].name, archive_->members()[index].byte_size};
+    const zip::Member& member = archive_->members()[index];
+    return {member.name, member.byte_size, archive_->has_checksums() ? std::optional(member.crc) : std::nullopt};
   }
 
   [[nodiscard]] StoragePtr open(std::size_t index) override {

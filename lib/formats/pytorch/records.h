@@ -13,6 +13,7 @@ inline constexpr std::string_view main_pickle = "data.pkl";
 struct Record {
   std::string_view name;
   std::uint64_t byte_size = 0;
+  std::optional<std::uint32_t> crc{};
 };
 
 class Records {

@@ -67,7 +67,7 @@ class TorchArchive {
     bytes->confirm_reads();
     if (auto rest = find_trailing_data(*bytes, parsed->byte_size, input_.label, "the pickle in " + quote(record)))
       into.checkpoint.origin.unread.push_back(std::move(*rest));
-    const StorageSource source{.open = [&](const StorageName& name) { return open_storage(stem, name); },
+    const StorageSource source{.open = [&](const StorageName& name) { return open_storage(stem, name, into); },
                                .is_big_endian = is_big_endian_,
                                .find_script_state = [&](std::string_view name) { return find_script_state(name); },
                                .file_label = input_.label,
@@ -156,7 +156,7 @@ class TorchArchive {
     return found == code->second.end() ? nullptr : &found->second;
   }
 
-  StoragePtr open_storage(std::string_view stem, const StorageName& name) {
+  StoragePtr open_storage(std::string_view stem, const StorageName& name, Unpickled& into) {
     const std::string record = text("{}/{}", stem, name.key);
     const auto found = index_of_.find(record);
     if (found == index_of_.end())
@@ -165,7 +165,9 @@ class TorchArchive {
       fail(ErrorCode::corrupt, "its storage record {} has {} bytes instead of {}", quote(record), byte_size,
            name.byte_size);
     }
-    return open(found->second);
+    StoragePtr bytes = open(found->second);
+    if (const std::optional<std::uint32_t> crc = records_.at(found->second).crc) into.storage_crcs[bytes.get()] = *crc;
+    return bytes;
   }
 
   Records& records_;

@@ -133,6 +133,15 @@ TorchFile read_torch_file(const Input& input, const std::string& path, Unpickled
   return {read_pickle(input.file, input, path, into), input.source_file(false)};
 }
 
+Unpickled read_whole_file(const Input& input) {
+  Unpickled result;
+  TorchFile file = read_torch_file(input, "", result);
+  result.checkpoint.metadata = std::move(file.tree);
+  std::vector<SourceFile>& files = result.checkpoint.origin.files;
+  files.insert(files.begin(), std::move(file.source));
+  return result;
+}
+
 Value read_pickle(const StoragePtr& bytes, const Input& input, const std::string& path, Unpickled& into) {
   return read_pickles(bytes, input, path, false, into);
 }

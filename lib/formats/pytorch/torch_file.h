@@ -20,4 +20,10 @@ struct TorchFile {
 /// The same for a plain pickle that is a part of a file in another format.
 [[nodiscard]] Value read_pickle(const StoragePtr& bytes, const Input& input, const std::string& path, Unpickled& into);
 
+/// The same where the file is all there is: its tree becomes the metadata, and it the first of the files.
+[[nodiscard]] Unpickled read_whole_file(const Input& input);
+
+/// All of one file as a checkpoint. Throws as above, and invalid_argument for a file that holds only one rank's pieces.
+[[nodiscard]] Checkpoint open_torch_file(const Input& input);
+
 }  // namespace tensorctl::pytorch

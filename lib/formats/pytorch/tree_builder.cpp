@@ -163,6 +163,7 @@ class TreeBuilder {
       default: break;
     }
     const std::string_view name = at_root_ ? lone_tensor_name : path_;
+    if (is_distributed_tensor(node) && !source_.as_first_release) return add_distributed(node, std::string(name));
     if (auto rebuilt = in_tensor(name, [&] { return rebuilder_.find(node); }))
       return add_tensor(std::move(*rebuilt), std::string(name));
     if (node.kind == Kind::persistent_id) {
@@ -222,6 +223,14 @@ class TreeBuilder {
     }
     keep_attributes(rebuilt.attributes, reference.name);
     return with_exact_type(reference, place_ == Place::module_attribute ? exact::module_attribute : "");
+  }
+
+  Value add_distributed(const Item& node, std::string name) {
+    RankPieces found = in_tensor(name, [&] { return read_rank_pieces(node, rebuilder_, limits_, seen_in_meshes_); });
+    charge(found.pieces.size() * (sizeof(Tensor) + 48 * found.whole.shape.size()));
+    Value reference = add_tensor({found.whole}, std::move(name));
+    into_.pieces.emplace(reference.get_if<TensorRef>()->name, std::move(found));
+    return reference;
   }
 
   void keep_attributes(const Item* attributes, const std::string& owner) {
@@ -395,6 +404,7 @@ class TreeBuilder {
   UnreadGroup outside_objects_;
   bool has_noted_meta_ = false;
   std::unordered_set<std::string_view> subclasses_;
+  SeenNodes seen_in_meshes_;
 };
 
 }  // namespace

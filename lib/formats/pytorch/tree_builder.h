@@ -1,9 +1,12 @@
 // From a parsed pickle to named tensors and a metadata tree.
 #pragma once
 
+#include <map>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
+#include "formats/pytorch/ranks/rank_pieces.h"
 #include "formats/pytorch/tensor_rebuilder.h"
 #include "tensorctl/checkpoint.h"
 
@@ -14,6 +17,10 @@ struct Unpickled {
   Checkpoint checkpoint;
   /// The Python attributes of dicts and of tensors, by their path. A state dict's `_metadata` is one.
   Map attributes;
+  /// By name: what the file has of its distributed tensors. In the checkpoint those are whole, and cannot be read.
+  std::map<std::string, RankPieces> pieces;
+  /// The CRC that an archive gives for each storage.
+  std::unordered_map<const Storage*, std::uint32_t> storage_crcs;
 
   /// Puts the attributes into the residue.
   [[nodiscard]] Checkpoint finish() &&;

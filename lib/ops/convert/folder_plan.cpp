@@ -202,6 +202,8 @@ class FolderPlanner {
   }
 
   void plan_copy(const Part& part, std::vector<std::string>& copies) {
+    for (const FolderFile& file : part.shares_main_files ? parts_.front().files : std::vector<FolderFile>())
+      copies.push_back(file.name);
     if (part.problem && !part.is_of_unknown_format()) {
       // A component that is missing was never there to be carried.
       if (part.is_checkpoint && !options_.salvage) throw Error(*part.problem);
