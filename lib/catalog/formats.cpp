@@ -6,9 +6,11 @@
 #include "core/ascii.h"
 #include "formats/bigdl/format.h"
 #include "formats/deepspeed/format.h"
+#include "formats/flax/format.h"
 #include "formats/gguf/format.h"
 #include "formats/numpy/format.h"
 #include "formats/onnx/format.h"
+#include "formats/orbax/format.h"
 #include "formats/pytorch/format.h"
 #include "formats/safetensors/format.h"
 #include "formats/tckpt/format.h"
@@ -55,6 +57,8 @@ std::span<const Format> all_formats() {
       tensorflow::describe_format(),
       bigdl::describe_format(),
       deepspeed::describe_format(),
+      orbax::describe_format(),
+      flax::describe_format(),
   };
   // clang-format on
   return *formats;

@@ -100,9 +100,7 @@ Checkpoint open_place(const Location& place, const LoadOptions& options, bool is
 
 }  // namespace
 
-Checkpoint open_file_entry(const Location& entry, const LoadOptions& options) {
-  return open_entry(entry, options);
-}
+Checkpoint open_file_entry(const Location& entry, const LoadOptions& options) { return open_entry(entry, options); }
 
 Checkpoint open_folder_part(const Location& part, const LoadOptions& options) {
   return part.is_file() ? open_place(part, options, true) : load(part, options);

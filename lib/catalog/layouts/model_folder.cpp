@@ -163,6 +163,9 @@ FolderEntry find_model_entry(const Folder& folder, const std::string& variant, c
     fail(ErrorCode::not_found, "the folder has shards, but their index {} is missing (incomplete download?)",
          quote(index_name_of(shards.front())));
   }
+  std::erase_if(others, [&](const std::string& name) {
+    return !is_index_name(name) && whole_name(name) != name && folder.has(index_name_of(name));
+  });
   // Opening a side file says what is missing.
   if (others.empty() && !side_files.empty()) others = {side_files.front()};
   if (entries.empty() && others.empty()) fail_empty_folder(folder.place);

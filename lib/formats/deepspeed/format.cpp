@@ -18,10 +18,11 @@ Checkpoint open_lone_file(const Input& input, const RankFile& file) {
   const Location tag = input.place.folder();
   std::optional<Unread> others;
   if (file.rank && !input.is_folder_part) {
-    others = refuse_lone_piece(input,
-                               file.is_optimizer ? "DeepSpeed's ZeRO has flattened the weights and cut them across ranks"
-                                                 : "under DeepSpeed's ZeRO stage 3 it holds no values of the weights",
-                               tag);
+    others =
+        refuse_lone_piece(input,
+                          file.is_optimizer ? "DeepSpeed's ZeRO has flattened the weights and cut them across ranks"
+                                            : "under DeepSpeed's ZeRO stage 3 it holds no values of the weights",
+                          tag);
   }
   Checkpoint checkpoint = pytorch::open_torch_file(input);
   if (others) checkpoint.origin.unread.push_back(std::move(*others));

@@ -66,7 +66,8 @@ std::optional<RankFile> find_rank_file(std::string_view name) {
   if (!number) return std::nullopt;
   file.model_parallel_rank = *number;
   if (middle == 0) return file.is_optimizer ? std::nullopt : std::optional(file);
-  file.rank = find_number_between(name.substr(0, middle), name.starts_with("bf16_") ? "bf16_zero_pp_rank_" : "zero_pp_rank_", "_");
+  file.rank = find_number_between(name.substr(0, middle),
+                                  name.starts_with("bf16_") ? "bf16_zero_pp_rank_" : "zero_pp_rank_", "_");
   return file.rank ? std::optional(file) : std::nullopt;
 }
 
@@ -82,10 +83,11 @@ TagFiles sort_tag_files(std::span<const std::string> names) {
            quote(name));
     }
     if (!file) continue;
-    const auto [known, is_new] = (file->is_optimizer ? files.optimizer : files.model).emplace(file->rank.value_or(0), name);
+    const auto [known, is_new] =
+        (file->is_optimizer ? files.optimizer : files.model).emplace(file->rank.value_or(0), name);
     if (!is_new) {
-      fail(ErrorCode::corrupt, "{} and {} are both the file of rank {} (two saves under one tag?)", quote(known->second),
-           quote(name), known->first);
+      fail(ErrorCode::corrupt, "{} and {} are both the file of rank {} (two saves under one tag?)",
+           quote(known->second), quote(name), known->first);
     }
   }
   return files;
@@ -109,8 +111,8 @@ std::optional<Location> find_first_model_file(const Folder& folder) {
   const bool has_files = (folder.place / tag).is_folder() && !(folder.place / tag).list().empty();
   if (has_files || (tags.empty() && !tag.starts_with("global_step"))) return std::nullopt;
   return in_file((folder.place / latest_name).label(), [&]() -> Location {
-    fail(ErrorCode::not_found, "it names the DeepSpeed tag {}, which is missing (deleted, or not copied?){}", quote(tag),
-         tags.empty() ? "" : "; name the folder of one that is here: " + name_list(tags));
+    fail(ErrorCode::not_found, "it names the DeepSpeed tag {}, which is missing (deleted, or not copied?){}",
+         quote(tag), tags.empty() ? "" : "; name the folder of one that is here: " + name_list(tags));
   });
 }
 

@@ -317,7 +317,8 @@ class ZeroReader {
          "shared_params", "sparse_tensor_module_names", "universal_checkpoint_info"});
     Map settings;
     for (const MapEntry& entry : root_.as_entries()) {
-      const bool is_layout = std::find(of_the_layout.begin(), of_the_layout.end(), key_text(entry.key)) != of_the_layout.end();
+      const bool is_layout =
+          std::find(of_the_layout.begin(), of_the_layout.end(), key_text(entry.key)) != of_the_layout.end();
       if (!is_layout && !entry.value.is_null()) settings.entries.push_back(entry);
     }
     result_.metadata = without_tensors(std::move(settings));

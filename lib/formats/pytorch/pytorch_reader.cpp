@@ -29,7 +29,9 @@ Checkpoint open_file_or_index(const Input& input) {
 
 Checkpoint open_torch_file(const Input& input) {
   Unpickled result = read_whole_file(input);
-  const bool is_of_ranks = !result.pieces.empty() || (input.stands_for_folder && find_rank_name(input.place.name()).value_or(RankName()).world_size);
+  const bool is_of_ranks =
+      !result.pieces.empty() ||
+      (input.stands_for_folder && find_rank_name(input.place.name()).value_or(RankName()).world_size);
   Checkpoint checkpoint = is_of_ranks ? join_ranks(input, std::move(result)) : std::move(result).finish();
   checkpoint.origin.format = format_name;
   return checkpoint;

@@ -12,6 +12,12 @@
 
 namespace tensorctl::remote {
 
+Spool::Spool()
+    : Spool([] {
+        const char* configured = std::getenv("TMPDIR");  // NOLINT(concurrency-mt-unsafe): we never set it
+        return configured != nullptr && *configured != '\0' ? configured : "/tmp";
+      }()) {}
+
 Spool::Spool(std::string folder) : folder_(std::move(folder)) {
   std::string name = folder_ + "/tensorctl-XXXXXX";
   file_ = Descriptor(::mkostemp(name.data(), O_CLOEXEC));

@@ -11,6 +11,8 @@ namespace tensorctl::remote {
 /// All of it throws Error: io.
 class Spool {
  public:
+  /// In TMPDIR.
+  Spool();
   explicit Spool(std::string folder);
 
   void write(std::uint64_t offset, Bytes bytes) const;

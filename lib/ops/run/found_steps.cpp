@@ -55,15 +55,17 @@ void work_out_step(const std::string& name, const Value& metadata, FoundStep& fo
   static const RE2 after_step_word("(?i)(?:^|[^a-z])(?:global)?(?:steps?|iter|iteration|updates?)[-_= ]?([0-9]+)");
   static const RE2 after_other_word(
       "(?i)(?:^|[^a-z])(?:checkpoint|ckpt|chkpt|snapshot|epoch)[-_= ]?([0-9]+)(?:$|[-_ ]|\\.[a-z])");
-  static const RE2 whole_stem("^([0-9]+)(?:\\.[a-z]+)?$");
+  // Orbax gives a step that is not committed yet a longer name.
+  static const RE2 whole_stem("^([0-9]+)(?:\\.[a-z]+|\\.orbax-checkpoint-tmp.*)?$");
   static const RE2 only_number("^[^0-9]*([0-9]+)[^0-9]*$");
   static const RE2 after_epoch_word("(?i)epoch[-_= ]?([0-9]+)");
   const std::optional<std::int64_t> by_step_word = find_number_by(after_step_word, name);
   const std::optional<std::int64_t> by_other_word = find_number_by(after_other_word, name);
   const std::optional<std::int64_t> bare = find_number_by(only_number, name);
-  const std::optional<std::int64_t> global = find_counter(metadata, {"global_step"});
+  const std::optional<std::int64_t> global = find_counter(metadata, {"global_step", "global_steps"});
   const std::optional<std::int64_t> other = find_counter(metadata, {"step", "iteration", "iter_num", "iter", "epoch"});
-  for (const std::optional<std::int64_t>& step : {global, by_step_word, by_other_word, bare, other}) {
+  for (const std::optional<std::int64_t>& step :
+       {global, by_step_word, by_other_word, bare, find_number_by(whole_stem, name), other}) {
     if (!found.step) found.step = step;
   }
   found.is_named_by_step =

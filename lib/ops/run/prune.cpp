@@ -3,7 +3,9 @@
 #include <set>
 
 #include "catalog/open.h"
+#include "core/ascii.h"
 #include "core/fail.h"
+#include "core/storages.h"
 #include "io/file_set.h"
 #include "ops/run/removal.h"
 #include "ops/run/retention.h"
@@ -30,6 +32,7 @@ class Pruner {
     for (auto& series : by_series) apply_rules(series.second);
     spare_what_the_latest_need();
     spare_link_targets();
+    spare_the_current_tag();
 
     PruneReport report{.is_dry_run = options_.dry_run};
     std::vector<FoundStep> kept;
@@ -112,6 +115,20 @@ class Pruner {
             (is_target(found.place) || std::any_of(found.files.begin(), found.files.end(), is_target)))
           reasons_[index] = text("the link {} leads to it", quote(name));
       }
+    }
+  }
+
+  /// DeepSpeed resumes from the step that the file "latest" names, which need not be the highest.
+  void spare_the_current_tag() {
+    constexpr std::uint64_t longest_tag = 1024;
+    const Location pointer = run_ / "latest";
+    if (!pointer.is_file()) return;
+    const StoragePtr file = pointer.open();
+    const std::string content = read_string(*file, 0, std::min(file->size(), longest_tag));
+    const std::string_view tag = without_leading_space(content);
+    for (std::size_t index = 0; index < steps_.size(); ++index) {
+      if (reasons_[index].empty() && steps_[index].place.name() == tag.substr(0, tag.find_last_not_of(" \t\r\n") + 1))
+        reasons_[index] = "the file \"latest\" names it";
     }
   }
 

@@ -33,8 +33,9 @@ class FolderVerifier {
   void run(const std::vector<Part>& parts, const Checkpoint* whole) {
     const VerifyStatus of_whole = report_.status;
     for (const Part& part : parts) {
-      const bool is_in_whole = part.role == PartRole::main || part.shares_main_files || (whole != nullptr && !model_.has_main &&
-                                                               part.role == PartRole::component && part.is_folder);
+      const bool is_in_whole =
+          part.role == PartRole::main || part.shares_main_files ||
+          (whole != nullptr && !model_.has_main && part.role == PartRole::component && part.is_folder);
       VerifyReport own{.path = (model_.place / part.name).label()};
       try {
         if (!is_in_whole) check_alone(part, own);

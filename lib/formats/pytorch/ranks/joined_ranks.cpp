@@ -25,8 +25,8 @@ std::vector<std::string> names_of_set(const Location& folder, const RankName& se
     const std::optional<RankName> found = find_rank_name(name);
     if (!found || !found->is_of_same_set(set)) continue;
     if (found->rank < set.world_size.value_or(UINT32_MAX) && by_rank.emplace(found->rank, name).second) continue;
-    unread.push_back({(folder / name).label(), "the file of a rank that this save does not have",
-                      (folder / name).stat().byte_size});
+    unread.push_back(
+        {(folder / name).label(), "the file of a rank that this save does not have", (folder / name).stat().byte_size});
   }
   const std::uint32_t count = set.world_size.value_or(by_rank.empty() ? 1 : by_rank.rbegin()->first + 1);
   std::vector<std::string> names;
@@ -110,8 +110,8 @@ class RankJoiner {
         checkpoint.add_with_unique_name(std::move(piece.values), input_.options.limits);
       }
     }
-    checkpoint.metadata =
-        without_tensors(checkpoint.metadata, [&](const TensorRef& reference) { return absent.contains(reference.name); });
+    checkpoint.metadata = without_tensors(checkpoint.metadata,
+                                          [&](const TensorRef& reference) { return absent.contains(reference.name); });
     origin_.unread.push_back(std::move(others));
     return std::move(result_).finish();
   }
@@ -163,7 +163,8 @@ class RankJoiner {
         own_tensors.add(tensor.name, tensor.byte_size());
       } else if ((found != rank.pieces.end()) != result_.pieces.contains(tensor.name) ||
                  (found != rank.pieces.end() && (known->dtype != tensor.dtype || known->shape != tensor.shape))) {
-        fail(ErrorCode::corrupt, "its {} is not the {} {} that the first rank has a piece of (files from different saves?)",
+        fail(ErrorCode::corrupt,
+             "its {} is not the {} {} that the first rank has a piece of (files from different saves?)",
              quote(tensor.name), to_string(known->dtype), shape_text(known->shape));
       } else if (found != rank.pieces.end()) {
         add_pieces(tensor.name, std::move(found->second), differing);

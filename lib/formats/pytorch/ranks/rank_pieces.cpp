@@ -53,7 +53,9 @@ IndexRuns chunk_of(const IndexRuns& runs, std::int64_t index, std::int64_t count
   return taken;
 }
 
-std::string_view short_class(const PickleNode& object) { return object.callee().substr(object.callee().rfind('.') + 1); }
+std::string_view short_class(const PickleNode& object) {
+  return object.callee().substr(object.callee().rfind('.') + 1);
+}
 
 /// With __slots__, a state is the pair of the dict and the slots.
 const PickleNode* find_in_state(const PickleNode* state, std::string_view key) {
@@ -70,7 +72,8 @@ const PickleNode* find_attribute(const PickleNode& object, std::string_view key)
 }
 
 const PickleNode& required(const PickleNode* found, std::string_view key) {
-  if (found == nullptr) fail(ErrorCode::unsupported, "it lacks the attribute {} (another version of torch?)", quote(key));
+  if (found == nullptr)
+    fail(ErrorCode::unsupported, "it lacks the attribute {} (another version of torch?)", quote(key));
   return *found;
 }
 

@@ -1,0 +1,64 @@
+#include "support/expected.h"
+
+namespace tensorctl::testing {
+namespace {
+
+TEST_CASE("rank files: the pieces give the tensors that torch gathers") {
+  const Checkpoint fsdp = check_fixture("pytorch_ranks/fsdp", "pytorch", VerifyStatus::ok);
+  CHECK(fsdp.at("0.weight").storage == fsdp.at("2.weight").storage);
+  check_fixture("pytorch_ranks/meshes", "pytorch", VerifyStatus::ok);
+  check_fixture("pytorch_ranks/sharded", "pytorch", VerifyStatus::ok);
+
+  const Checkpoint optimizer = load(fixture("pytorch_ranks/fsdp/optim_world_size_2"));
+  CHECK(read_values<float>(optimizer.at("state.0.exp_avg")) == std::vector<float>(15, 1));
+}
+
+TEST_CASE("rank files: one of them names the folder, and can be salvaged as pieces") {
+  const fs::path folder = fixture("pytorch_ranks/fsdp");
+  const fs::path file = folder / "model_world_size_2_rank_1.pt";
+  check_error(ErrorCode::invalid_argument, "all ranks: " + folder.string(), [&] { std::ignore = load(file); });
+  const Checkpoint pieces = load(file, {.salvage = true});
+  CHECK(*pieces.at("0.weight").placement == Placement{{5, 3}, {3, 0}});
+  CHECK(bytes_of(pieces.at("0.weight")) == bytes_of(load(folder).at("0.weight")).substr(9 * sizeof(float)));
+  CHECK(pieces.origin.unread.size() == 1);
+}
+
+TEST_CASE("rank files: a sum blocks only itself, and a copy that differs is unread") {
+  const Checkpoint checkpoint = load(fixture("pytorch_ranks/partial"));
+  check_blocked(checkpoint, "sum", ErrorCode::unsupported, "Partial");
+  CHECK(read_values<float>(checkpoint.at("w")) == counting(4));
+  CHECK(contains(checkpoint.origin.unread.back().detail, "\"own\""));
+}
+
+TEST_CASE("rank files: what is wrong with a set is named") {
+  const TemporaryFolder folder;
+  SUBCASE("a missing rank") {
+    copy_fixtures("pytorch_ranks/meshes", folder);
+    for (const std::string rank : {"3", "0"}) {
+      fs::remove(folder / ("model_world_size_4_rank_" + rank + ".pt"));
+      check_refused(folder.path(), ErrorCode::not_found, "rank " + rank + ", is missing");
+    }
+  }
+  SUBCASE("a missing rank that no name tells of") {
+    copy_fixtures("pytorch_ranks/sharded", folder);
+    fs::remove(folder / "rank01.pth");
+    check_refused(folder.path(), ErrorCode::corrupt, "there is a gap");
+  }
+  SUBCASE("a cut-off file") {
+    copy_fixtures("pytorch_ranks/fsdp", folder);
+    cut_file(folder / "optim_world_size_2_rank_1.pt");
+    CHECK((verify(folder.path()).status == VerifyStatus::damaged));
+    cut_file(folder / "model_world_size_2_rank_1.pt");
+    check_refused(folder.path(), ErrorCode::corrupt, "cut off");
+  }
+}
+
+TEST_CASE("rank files: whole models under such names stay checkpoints of their own") {
+  const TemporaryFolder folder;
+  for (const std::string name : {"rank0.pt", "rank1.pt"})
+    write_as(checkpoint_of({make_tensor("w", {2}, counting(2))}), folder / name);
+  check_error(ErrorCode::invalid_argument, "several checkpoints", [&] { std::ignore = load(folder.path()); });
+}
+
+}  // namespace
+}  // namespace tensorctl::testing
