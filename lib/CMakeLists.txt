@@ -1,7 +1,7 @@
 include(${PROJECT_SOURCE_DIR}/cmake/Layers.cmake)
 
 # The embedded reader is these layers whole, and these parts of others.
-set(reader_layers os core pipeline numeric codec storage reader c_api)
+set(reader_layers os core cuda pipeline numeric codec storage reader c_api)
 set(reader_part_of_io io/location.cpp io/store.cpp io/local/read/file_range.cpp io/local/read/regular_files.cpp)
 set(reader_part_of_containers containers/json/*.cpp)
 set(reader_part_of_native native/*.cpp native/read/*.cpp)
@@ -17,7 +17,7 @@ else()
 endif()
 # Apps count the reader's bytes, so only the layers that loop over values are optimised fully.
 set(layers_with_hot_loops numeric codec)
-set(layers_without_loops os io reader c_api)
+set(layers_without_loops os cuda io reader c_api)
 set(seldom_run_sources core/format.cpp formats/kit/claimed_ranges.cpp formats/kit/diagnose.cpp formats/kit/shard_set.cpp
   formats/gguf/gguf_keys.cpp formats/gguf/gguf_reader.cpp formats/safetensors/saved_offsets.cpp
   native/read/base_finder.cpp native/read/base_reader.cpp native/read/reader.cpp)
@@ -65,6 +65,7 @@ endif()
 
 set_property(SOURCE ${seldom_run_sources} PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 
+set_property(SOURCE c_api/to_cuda.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 set(public_headers $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 set_property(SOURCE core/version.cpp PROPERTY COMPILE_DEFINITIONS TENSORCTL_VERSION="${PROJECT_VERSION}")
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|amd64|AMD64)$")
@@ -79,7 +80,7 @@ add_library(tensorctl::reader ALIAS tensorctl_reader)
 tensorctl_target_defaults(tensorctl_reader)
 set_target_properties(tensorctl_reader PROPERTIES EXPORT_NAME reader)
 target_include_directories(tensorctl_reader PUBLIC ${public_headers})
-target_link_libraries(tensorctl_reader PRIVATE Threads::Threads tensorctl_deps::reader_zstd)
+target_link_libraries(tensorctl_reader PRIVATE Threads::Threads tensorctl_deps::reader_zstd ${CMAKE_DL_LIBS})
 target_link_options(tensorctl_reader INTERFACE LINKER:${reader_linker_flags})
 foreach(library IN LISTS cxx_runtime)
   target_link_libraries(tensorctl_reader INTERFACE $<$<LINK_LANGUAGE:C>:${library}>)

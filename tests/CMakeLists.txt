@@ -59,3 +59,10 @@ add_dependencies(tensorctl_reader_tests reader_files)
 
 tensorctl_test_program(tensorctl_tests ${sources})
 target_link_libraries(tensorctl_tests PRIVATE tensorctl_test_support tensorctl::tensorctl tensorctl_schema)
+
+# Whoever loads it first gets it in place of the real driver, by its name.
+add_library(stand_in_driver SHARED cuda/stand_in_driver.cpp)
+tensorctl_target_defaults(stand_in_driver)
+set_target_properties(stand_in_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1 CXX_VISIBILITY_PRESET default
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/stand-in)
+add_dependencies(tensorctl_tests stand_in_driver)

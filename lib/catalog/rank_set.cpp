@@ -12,6 +12,15 @@ RankFile identify(const std::filesystem::path& folder, const std::string& name) 
   return identify(name, *(locate(folder) / name).open());
 }
 
+std::filesystem::path base_of_rank(const std::filesystem::path& base, std::uint32_t rank) {
+  const Location given = locate(base);
+  const Location folder = given.name() == index_name ? given.folder() : given;
+  if (!(folder / index_name).is_file()) return base;
+  const SetIndex index = read_index(folder, {});
+  const RankFile* file = find_file_of_rank(index, rank);
+  return file != nullptr ? folder.inside(file->name).label() : "";
+}
+
 void commit(const std::filesystem::path& folder, const SetIndex& index, bool sync) {
   commit(locate(folder), index, sync, catalog_opener);
 }
@@ -28,7 +37,7 @@ SetIndex read_index(const std::filesystem::path& folder, const LoadOptions& opti
 }
 
 Checkpoint open_rank_file(const std::filesystem::path& folder, const RankFile& file, const LoadOptions& options) {
-  return open_rank_file(locate(folder), file, options);
+  return open_rank_file(locate(folder), file, options, catalog_opener);
 }
 
 }  // namespace tensorctl::rank_set

@@ -99,6 +99,9 @@ class Store {
 
   /// For tidying up after a commit, so a failure is not reported.
   virtual void remove(const Key& /*key*/) const {}
+  /// Discards what a server holds of unfinished files below `folder`, for the relative names that `is_chosen`. Their
+  /// writers fail if they are still alive. Throws Error: io.
+  virtual void abort_uploads(const Key& /*folder*/, const std::function<bool(const Key&)>& /*is_chosen*/) const {}
   /// Replaces `to`. Throws Error: io.
   virtual void rename(const Key& from, const Key& to) const;
   /// Returns once the names in the folder would survive a power cut. Throws Error: io.

@@ -36,6 +36,10 @@ class Transaction {
 
   /// Starts the next file, which ends the one before. Throws Error: exists, not_found, io.
   virtual Sink& create(const Key& target) = 0;
+  /// True where create_several() takes more than one file.
+  [[nodiscard]] virtual bool can_write_side_by_side() const { return false; }
+  /// As create(), for files that stay open together. Each sink may be written on a thread of its own.
+  virtual std::vector<Sink*> create_several(std::span<const Key> targets) { return {&create(targets.front())}; }
   /// Makes a folder unless it exists. It is removed again without a commit.
   virtual void create_folder(const Key& folder) = 0;
   /// A file of the old set. One that is not replaced is removed. New files are no more widely readable than it is.

@@ -53,39 +53,46 @@ void read_through(std::span<const ScanItem> items, unsigned threads, bool confir
   scan(items, {.threads = threads, .confirms_reads = confirms_reads}, [](const Piece& /*piece*/) {});
 }
 
-struct Viewed {
-  const Tensor* first = nullptr;
-  ByteRange range;
-  std::uint64_t alignment = 1;
-};
-
 }  // namespace
 
-Materialized materialize(std::span<const Tensor> tensors, const MaterializeOptions& options) {
-  Materialized result;
-  std::vector<Viewed> viewed;
+ViewedBlocks find_viewed_blocks(std::span<const Tensor> tensors) {
+  ViewedBlocks result;
+  std::vector<std::pair<const Tensor*, ByteRange>> viewed;
   std::unordered_map<const Storage*, std::size_t> block_of_storage;
   for (const Tensor& tensor : tensors) {
     const ByteRange range = tensor.viewed_range();
     const auto [entry, is_new] = block_of_storage.try_emplace(tensor.storage.get(), viewed.size());
-    if (is_new) viewed.push_back({&tensor, range});
-    Viewed& all = viewed[entry->second];
-    all.range = {std::min(all.range.begin, range.begin / widest_element * widest_element),
-                 std::max(all.range.end, range.end)};
-    all.alignment = std::max<std::uint64_t>(all.alignment, info(tensor.dtype).block_bytes);
+    if (is_new) viewed.emplace_back(&tensor, range);
+    ByteRange& all = viewed[entry->second].second;
+    all = {std::min(all.begin, range.begin / widest_element * widest_element), std::max(all.end, range.end)};
     result.places.emplace_back(entry->second, tensor.byte_offset);
   }
-  for (auto& [block, offset] : result.places) offset -= viewed[block].range.begin;
+  for (auto& [block, offset] : result.places) offset -= viewed[block].second.begin;
+  for (const auto& [first, range] : viewed) {
+    result.blocks.push_back({.name = first->name,
+                             .dtype = DType::u8,
+                             .shape = {static_cast<std::int64_t>(range.size())},
+                             .storage = slice_storage(first->storage, range.begin, range.size())});
+  }
+  return result;
+}
+
+Materialized materialize(std::span<const Tensor> tensors, const MaterializeOptions& options) {
+  ViewedBlocks viewed = find_viewed_blocks(tensors);
+  Materialized result{.places = std::move(viewed.places)};
+  std::vector<std::uint64_t> alignments(viewed.blocks.size(), 1);
+  for (std::size_t index = 0; index < tensors.size(); ++index) {
+    std::uint64_t& alignment = alignments[result.places[index].first];
+    alignment = std::max<std::uint64_t>(alignment, info(tensors[index].dtype).block_bytes);
+  }
 
   MappedPages pages(options);
   std::vector<std::shared_ptr<KeptOrCopied>> loaded;
   std::vector<ScanItem> items;
-  for (const Viewed& each : viewed) {
-    const StoragePtr& storage = each.first->storage;
-    const bool may_stay = !pages.is_empty() && !storage->encoding().compressed;
-    loaded.push_back(
-        std::make_shared<KeptOrCopied>(slice_storage(storage, each.range.begin, each.range.size()), may_stay));
-    items.push_back({each.first->name, {loaded.back()}});
+  for (const Tensor& block : viewed.blocks) {
+    const bool may_stay = !pages.is_empty() && !block.storage->encoding().compressed;
+    loaded.push_back(std::make_shared<KeptOrCopied>(block.storage, may_stay));
+    items.push_back({block.name, {loaded.back()}});
   }
   read_through(items, options.threads, options.confirms_reads);
 
@@ -94,7 +101,7 @@ Materialized materialize(std::span<const Tensor> tensors, const MaterializeOptio
   for (std::size_t index = 0; index < loaded.size(); ++index) {
     if (loaded[index]->is_copied()) continue;
     const std::optional<Bytes> staying = loaded[index]->find_staying();
-    if (staying && reinterpret_cast<std::uintptr_t>(staying->data()) % viewed[index].alignment == 0) {
+    if (staying && reinterpret_cast<std::uintptr_t>(staying->data()) % alignments[index] == 0) {
       result.blocks[index] = pages.hand_out(*staying).value_or(MemoryBlock());
     }
     if (result.blocks[index].owner) continue;

@@ -1,4 +1,4 @@
-"""Jobs that run on several gloo processes, for test_python_distributed.py."""
+"""Jobs that run on several gloo processes."""
 
 import datetime
 import multiprocessing
@@ -6,6 +6,7 @@ import os
 import signal
 import tempfile
 
+import tensorctl
 import torch
 import torch.distributed as dist
 import torch.distributed.checkpoint as dcp
@@ -31,8 +32,8 @@ def enter(job, rank, size, store, folder, arguments):
     dist.destroy_process_group()
 
 
-def launch(size, job, *arguments):
-    """Returns the exit status of each rank."""
+def launch(size, job, *arguments, meanwhile=None):
+    """Returns the exit status of each rank. `meanwhile` gets their processes."""
     with tempfile.TemporaryDirectory() as scratch:
         ranks = [
             CONTEXT.Process(target=enter, args=(job, rank, size, f"{scratch}/store", os.getcwd(), arguments))
@@ -40,6 +41,8 @@ def launch(size, job, *arguments):
         ]
         for process in ranks:
             process.start()
+        if meanwhile:
+            meanwhile(ranks)
         for process in ranks:
             process.join()
     return [process.exitcode for process in ranks]
@@ -140,3 +143,10 @@ def load_with_a_missing_file(folder, name):
         assert rank == 1 and isinstance(cause, FileNotFoundError) and name in str(cause)
     else:
         raise AssertionError("it loaded")
+
+
+def load_matrices_into(path, seed):
+    for axis in (0, 1):
+        state = sharded(seed + 100, (dist.get_world_size(),), [axis])
+        tensorctl.load_into(state, path)
+        assert_same_tensors(whole(state), matrices(seed))

@@ -67,17 +67,19 @@ def test_the_default_reader_adds_under_a_mebibyte(runtime):
         if " T " in line
     ]
     assert len(exported) > 50 and all(name.startswith("tensorctl_") for name in exported)
-    keep_all = [f"-Wl,-u,{name}" for name in exported if name != "tensorctl_gguf_format"]
+    keep_all = [f"-Wl,-u,{name}" for name in exported if "gguf" not in name and "cuda" not in name]
     run("c++", "-s", "empty.cpp", *flags, "-o", "without")
     run("c++", "-s", "empty.cpp", *flags, *keep_all, LIB / "libtensorctl_reader.a", "-l:libzstd.a", "-o", "with")
     assert Path("with").stat().st_size - Path("without").stat().st_size < MIB
     assert b"split.tensors.count" not in Path("with").read_bytes(), "the code for GGUF was linked"
+    assert b"libcuda" not in Path("with").read_bytes(), "the code for GPUs was linked"
     assert b"split.tensors.count" in (LIB / "libtensorctl_c.so").read_bytes()
 
 
 def test_the_shared_library_is_small_and_needs_only_the_runtimes():
     run("strip", LIB / "libtensorctl_c.so", "-o", "stripped.so")
-    assert Path("stripped.so").stat().st_size < MIB
+    # It has the optional parts too.
+    assert Path("stripped.so").stat().st_size < 1.125 * MIB
     needed = [line.split("[")[1] for line in run("readelf", "-d", "stripped.so").splitlines() if "NEEDED" in line]
     assert needed and all(name.startswith(("libstdc++.", "libgcc_s.", "libm.", "libc.", "ld-")) for name in needed)
 

@@ -14,7 +14,7 @@ def main(loader: str, url: str, file: str) -> None:
         start = time.perf_counter()
         tensors = tensorctl.load(url)
     else:
-        from runai_model_streamer import SafetensorsStreamer  # type: ignore[import-not-found]
+        from runai_model_streamer import SafetensorsStreamer
 
         start = time.perf_counter()
         with SafetensorsStreamer() as streamer:

@@ -8,6 +8,7 @@
 #include "formats/kit/file_names.h"
 #include "formats/kit/flat_output.h"
 #include "formats/kit/write_parts.h"
+#include "formats/kit/write_shards.h"
 #include "tensorctl/content.h"
 
 namespace tensorctl::gguf {
@@ -130,13 +131,18 @@ SaveReport write(const Checkpoint& checkpoint, const Output& output) {
     fail(ErrorCode::invalid_argument, Remedy::shard_size, "GGUF allows {} parts, not {}", UINT16_MAX, parts.size());
   }
   // The first part is the entry, and so is written last.
-  for (std::size_t step = 1; step <= parts.size(); ++step) {
-    const std::size_t number = step % parts.size();
-    Sink& sink =
-        output.transaction.create(output.path.parent_path() / shard_name(output.path, number + 1, parts.size()));
-    write_file(keys_of_part(metadata, number, parts.size(), tensors.size()), parts[number], metadata.alignment, sink,
-               output.options.threads);
+  const auto number_of = [&](std::size_t turn) { return (turn + 1) % parts.size(); };
+  std::vector<Key> files;
+  std::vector<std::vector<const Tensor*>> shards(parts.size());
+  for (std::size_t turn = 0; turn < parts.size(); ++turn) {
+    files.push_back(output.path.parent_path() / shard_name(output.path, number_of(turn) + 1, parts.size()));
+    for (const Tensor& tensor : parts[number_of(turn)]) shards[turn].push_back(&tensor);
   }
+  write_shards(files, shards, output, [&](std::size_t turn, Sink& sink, unsigned threads) {
+    const std::size_t number = number_of(turn);
+    write_file(keys_of_part(metadata, number, parts.size(), tensors.size()), parts[number], metadata.alignment, sink,
+               threads);
+  });
   return {};
 }
 

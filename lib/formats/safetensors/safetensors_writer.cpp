@@ -8,6 +8,7 @@
 #include "formats/kit/file_names.h"
 #include "formats/kit/flat_output.h"
 #include "formats/kit/text_metadata.h"
+#include "formats/kit/write_shards.h"
 #include "formats/safetensors/safetensors_dtypes.h"
 #include "pipeline/scan.h"
 #include "tensorctl/content.h"
@@ -127,18 +128,21 @@ SaveReport write(const Checkpoint& checkpoint, const Output& output) {
     return {};
   }
 
+  std::vector<Key> files;
   std::string weight_map;
   std::uint64_t total_bytes = 0;
   for (std::size_t number = 1; number <= shards.size(); ++number) {
     const std::string name = shard_name(output.path, number, shards.size());
     if (!is_utf8(name)) fail(ErrorCode::invalid_argument, "an index cannot hold the file name {}", quote(name));
-    write_file(shards[number - 1], metadata, output.transaction.create(output.path.parent_path() / name),
-               output.options.threads);
+    files.push_back(output.path.parent_path() / name);
     for (const Tensor* tensor : shards[number - 1]) {
       weight_map += text("{}    {}: {}", weight_map.empty() ? "" : ",\n", json_string(tensor->name), json_string(name));
       total_bytes += tensor->byte_size();
     }
   }
+  write_shards(files, shards, output, [&](std::size_t shard, Sink& sink, unsigned threads) {
+    write_file(shards[shard], metadata, sink, threads);
+  });
   const std::string index =
       text("{{\n  \"metadata\": {{\n    \"total_size\": {}\n  }},\n  \"weight_map\": {{\n{}\n  }}\n}}\n", total_bytes,
            weight_map);

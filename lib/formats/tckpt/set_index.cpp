@@ -16,7 +16,8 @@ namespace {
 
 constexpr std::string_view index_magic = "\x89TCSET";
 constexpr std::string_view magic_field_start = "\x0A\x06";
-constexpr std::uint32_t index_version = 1;
+constexpr std::uint32_t plain_version = 1;
+constexpr std::uint32_t version_with_bases = 2;
 constexpr std::size_t checksum_field_size = 9;
 constexpr std::string_view file_prefix = "rank-";
 constexpr std::string_view file_suffix = ".tckpt";
@@ -91,8 +92,9 @@ bool starts_as_index(std::string_view head) {
 std::string encode_index(const SetIndex& index) {
   v1::SetIndex message;
   message.set_magic(std::string(index_magic));
-  message.set_version(index_version);
+  message.set_version(plain_version);
   for (const RankFile& file : index.files) {
+    if (file.may_have_base) message.set_version(version_with_bases);
     v1::SetFile& added = *message.add_files();
     added.set_name(file.name);
     added.set_size(file.byte_size);
@@ -111,7 +113,8 @@ SetIndex decode_index(const Storage& file, const Limits& limits) {
   if (!starts_as_index(body) || !bytes.ends_with(checksum_field(body)) || !message.ParseFromString(bytes)) {
     fail(ErrorCode::corrupt, "checksum mismatch in the index (damaged on disk or in transfer?)");
   }
-  if (message.version() != index_version) {
+  const bool has_bases = message.version() == version_with_bases;
+  if (message.version() != plain_version && !has_bases) {
     fail(ErrorCode::unsupported, "the index has version {}, which needs a newer tensorctl", message.version());
   }
   check_limit(static_cast<std::uint64_t>(message.entries_size()), limits.max_tensors, "the number of entries",
@@ -121,7 +124,7 @@ SetIndex decode_index(const Storage& file, const Limits& limits) {
   std::unordered_set<std::string_view> names;
   for (const v1::SetFile& each : message.files()) {
     if (!names.insert(each.name()).second) fail(ErrorCode::corrupt, "the index lists {} twice", quote(each.name()));
-    index.files.push_back({each.name(), each.size(), each.manifest_checksum()});
+    index.files.push_back({each.name(), each.size(), each.manifest_checksum(), has_bases});
   }
   names.clear();
   for (const v1::SetEntry& each : message.entries()) {
@@ -142,6 +145,16 @@ bool is_rank_file_name(std::string_view name) {
   const std::size_t dash = name.find_first_not_of("0123456789");
   return dash != 0 && dash < name.size() && name[dash] == '-' && name.size() == dash + 1 + token_digits &&
          name.find_first_not_of("0123456789abcdef", dash + 1) == std::string_view::npos;
+}
+
+const RankFile* find_file_of_rank(const SetIndex& index, std::uint32_t rank) {
+  const std::string start = text("{}{:05}-", file_prefix, rank);
+  for (const SetEntry& entry : index.entries) {
+    for (const SetPiece& piece : entry.pieces) {
+      if (entry.dtype && index.files[piece.file].name.starts_with(start)) return &index.files[piece.file];
+    }
+  }
+  return nullptr;
 }
 
 RankFile identify(std::string name, const Storage& file) {

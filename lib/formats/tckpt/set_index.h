@@ -13,14 +13,13 @@
 
 namespace tensorctl::rank_set {
 
-inline constexpr std::string_view index_extension = ".tcset";
-
 [[nodiscard]] bool starts_as_index(std::string_view head);
 [[nodiscard]] std::string encode_index(const SetIndex& index);
 /// Also checks that the pieces of each tensor tile it. Throws Error: corrupt, unsupported, limit.
 [[nodiscard]] SetIndex decode_index(const Storage& file, const Limits& limits);
 
-[[nodiscard]] bool is_rank_file_name(std::string_view name);
+/// Null if that rank wrote no tensor.
+[[nodiscard]] const RankFile* find_file_of_rank(const SetIndex& index, std::uint32_t rank);
 /// What tells this .tckpt file from any other.
 [[nodiscard]] RankFile identify(std::string name, const Storage& file);
 

@@ -7,8 +7,10 @@
 
 #include "core/checked.h"
 #include "core/values/path_tree.h"
+#include "core/values/typed_values.h"
 #include "formats/kit/file_names.h"
 #include "formats/tckpt/other_writer.h"
+#include "io/origin_places.h"
 #include "io/read_hints.h"
 #include "native/read/reader.h"
 #include "storage/views.h"
@@ -23,6 +25,31 @@ namespace {
        quote(index_name));
 }
 
+/// The bases of the ranks at one depth of their chains count as one base, which is the folder that holds them.
+void add_chain(const Origin& rank, Origin& whole) {
+  for (std::size_t depth = 0; depth < rank.bases.size(); ++depth) {
+    BaseLink link = rank.bases[depth];
+    if (const Location base = location_of(link); !link.format.empty() && is_rank_file_name(base.name())) {
+      link.path = base.folder().label();
+      link.format = input_format.name;
+    }
+    if (depth == whole.bases.size()) {
+      whole.bases.push_back(std::move(link));
+      continue;
+    }
+    BaseLink& known = whole.bases[depth];
+    if (known.format.empty()) return;
+    if (link.format.empty()) {
+      known = std::move(link);
+      whole.bases.resize(depth + 1);
+    } else if (std::find(known.files.begin(), known.files.end(), link.files.front()) == known.files.end()) {
+      known.files.insert(known.files.end(), link.files.begin(), link.files.end());
+      known.byte_size += link.byte_size;
+    }
+  }
+  whole.notes.insert(whole.notes.end(), rank.notes.begin(), rank.notes.end());
+}
+
 class SetReader {
  public:
   explicit SetReader(const Input& input)
@@ -31,9 +58,12 @@ class SetReader {
     whole_.origin.files.push_back(input.source_file(true));
     ranks_.resize(index_.files.size());
     for_each_at_once(input.place, ranks_.size(), [&](std::size_t rank) {
-      ranks_[rank] = open_rank_file(input.place.folder(), index_.files[rank], input.options);
+      ranks_[rank] = open_rank_file(input.place.folder(), index_.files[rank], input.options, *input.opener);
     });
-    for (const Checkpoint& rank : ranks_) whole_.origin.files.push_back(rank.origin.files.front());
+    for (const Checkpoint& rank : ranks_) {
+      whole_.origin.files.push_back(rank.origin.files.front());
+      add_chain(rank.origin, whole_.origin);
+    }
   }
 
   Checkpoint read() && {
@@ -49,6 +79,7 @@ class SetReader {
       }
     }
     whole_.metadata = std::move(tree).finish();
+    if (!ranks_.empty()) add_attached_metadata(ranks_.back().metadata);
     return std::move(whole_);
   }
 
@@ -69,6 +100,18 @@ class SetReader {
     StoragePtr& storage = storage_of_views_[std::move(views)];
     if (!storage) storage = assembled(dtype, entry.shape, std::move(boxes));
     whole_.add({.name = entry.name, .dtype = dtype, .shape = entry.shape, .storage = storage}, limits_);
+  }
+
+  /// The last file may carry metadata of the whole set, under marked keys that no entry names.
+  void add_attached_metadata(const Value& of_rank) {
+    const Map* theirs = of_rank.get_if<Map>();
+    if (theirs == nullptr) return;
+    for (const MapEntry& entry : theirs->entries) {
+      if (entry.key.exact_type != added::attached) continue;
+      if (whole_.metadata.is_null()) whole_.metadata = Map();
+      if (auto* ours = std::get_if<Map>(&whole_.metadata.data))
+        ours->entries.push_back({entry.key, without_tensors(entry.value)});
+    }
   }
 
   Value read_value(const SetEntry& entry) {
@@ -131,7 +174,8 @@ std::optional<Location> find_index(const Folder& folder) {
 
 constexpr Opener refuses_bases{.locate = [](const std::filesystem::path& /*given*/) { return Location(); },
                                .open = [](const Location& /*base*/, const LoadOptions& /*options*/) -> Checkpoint {
-                                 fail(ErrorCode::corrupt, "the file of a rank cannot have a base");
+                                 fail(ErrorCode::corrupt,
+                                      "in a set of version 1, the file of a rank cannot have a base");
                                }};
 
 }  // namespace
@@ -152,24 +196,30 @@ SetIndex read_index(const Location& folder, const LoadOptions& options) {
   return in_file(index.label(), [&] { return decode_index(*index.open(), options.limits); });
 }
 
-void require_set_opens(const Location& folder, StoragePtr index) {
-  Input input = make_input(std::move(index), (folder / index_name).label(), {});
+void require_set_opens(const Location& folder, StoragePtr index, const Opener& opener) {
+  Input input = make_input(std::move(index), (folder / index_name).label(), {}, &opener);
   input.place = folder / index_name;
   static_cast<void>(SetReader(input).read());
 }
 
-Checkpoint open_rank_file(const Location& folder, const RankFile& file, const LoadOptions& options) {
+Checkpoint open_rank_file(const Location& folder, const RankFile& file, const LoadOptions& options,
+                          const Opener& opener) {
   const Location place = folder.inside(file.name);
   return in_file(place.label(), [&] {
     if (place.is_missing())
       fail(ErrorCode::not_found, "this file of the distributed checkpoint is missing (incomplete copy?)");
     const StoragePtr bytes = place.open(open_options(options));
-    if (bytes->size() < file.byte_size) fail_cut_off("the rank's data", file.byte_size, bytes->size());
+    if (bytes->size() < file.byte_size && !(file.may_have_base && native::ends_as_native(*bytes)))
+      fail_cut_off("the rank's data", file.byte_size, bytes->size());
     const RankFile found = identify(file.name, *bytes);
-    if (found.byte_size != file.byte_size || found.manifest_checksum != file.manifest_checksum) {
-      fail(ErrorCode::corrupt, "this is not the file that the index was written for (damaged, or from another save?)");
+    const bool is_as_written = found.byte_size == file.byte_size && found.manifest_checksum == file.manifest_checksum;
+    if (is_as_written || file.may_have_base) {
+      Checkpoint rank =
+          native::read_checkpoint(bytes, place.label(), options, {place, file.may_have_base ? opener : refuses_bases});
+      const Value* own_name = rank.metadata.find(own_name_key);
+      if (is_as_written || (own_name != nullptr && *own_name == Value(file.name))) return rank;
     }
-    return native::read_checkpoint(bytes, place.label(), options, {place, refuses_bases});
+    fail(ErrorCode::corrupt, "this is not the file that the index was written for (damaged, or from another save?)");
   });
 }
 

@@ -252,6 +252,14 @@ typedef struct tensorctl_target {
 tensorctl_status tensorctl_read_many_to(const tensorctl_reader* reader, const tensorctl_request* requests, size_t count,
                                         const tensorctl_target* target, tensorctl_error* error);
 
+/// The same into the memory of an NVIDIA GPU: each `into` is an address on `device`, in its primary context. The copies
+/// follow the work that is queued on `stream`, a CUstream or null, and are complete when this returns. The driver is
+/// loaded now, and without one the status is TENSORCTL_UNSUPPORTED.
+tensorctl_status tensorctl_read_many_to_cuda(const tensorctl_reader* reader, const tensorctl_request* requests,
+                                             size_t count, int32_t device, void* stream, tensorctl_error* error);
+/// Frees the 96 MiB of pinned memory that it keeps for the next call.
+void tensorctl_release_cuda_memory(void);
+
 /// Does the work of tensorctl_get() now, and asks the system to read mapped pages ahead.
 tensorctl_status tensorctl_prefetch(const tensorctl_reader* reader, const char* name,
                                     const tensorctl_read_options* options, tensorctl_error* error);

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "tensorctl/rank_set_index.h"
 #include "tensorctl/run.h"
 #include "tensorctl/save_options.h"
 
@@ -20,6 +21,13 @@ struct ManagerOptions {
   bool incremental = false;
   /// The manager sets `base` and `overwrite` itself.
   SaveOptions save{};
+};
+
+/// Where the ranks write a step.
+struct BegunSet {
+  std::string folder{};
+  /// For rank_set::base_of_rank(). Empty where the step stands alone.
+  std::string base{};
 };
 
 /// Not thread-safe, but any one thread at a time may call it. Any number of managers may read a run, and one may save.
@@ -36,6 +44,11 @@ class CheckpointManager {
   /// and then supersedes all steps from it on. Throws Error: invalid_argument, exists (another writer), and as save()
   /// does.
   SaveReport save(std::int64_t step, Checkpoint state, const Metrics& metrics = {}, bool rewind = false);
+  /// For a step that many processes write as a rank set. One of them has the manager and calls begin_set(), each saves
+  /// its file into the folder, and the first calls commit_set() in place of rank_set::commit(). Both throw as save()
+  /// does. A step that is never committed is cleared by the next save.
+  [[nodiscard]] BegunSet begin_set(std::int64_t step, bool rewind = false);
+  void commit_set(rank_set::SetIndex index, const Metrics& metrics = {});
   /// Throws what save() would for these arguments, without writing.
   void check_can_save(std::int64_t step, bool rewind);
 

@@ -9,6 +9,7 @@
 
 namespace tensorctl {
 
+class BaseSupplier;
 class Mappings;
 
 struct LoadOptions {
@@ -33,6 +34,8 @@ struct LoadOptions {
   std::shared_ptr<Mappings> mappings{};
   /// In a folder, open the weights with this label, such as "fp16" for model.fp16.safetensors.
   std::string variant{};
+  /// Stands in for the bases of incremental files, for the library's own use.
+  BaseSupplier* base_supplier = nullptr;
 };
 
 }  // namespace tensorctl

@@ -12,7 +12,12 @@ namespace tensorctl::rank_set {
 /// What the index records of a file that a rank has saved. Throws Error: not_found, io.
 [[nodiscard]] RankFile identify(const std::filesystem::path& folder, const std::string& name);
 
-/// Puts the index in place atomically, which commits the set, and then removes the rank files of earlier saves.
+/// The SaveOptions::base of a rank: its own file in the set `base`, or nothing if it has none there. Any other kind of
+/// checkpoint is the base of every rank. Throws what load() throws.
+[[nodiscard]] std::filesystem::path base_of_rank(const std::filesystem::path& base, std::uint32_t rank);
+
+/// Puts the index in place atomically, which commits the set, and then removes the rank files of earlier saves, except
+/// those that files nearby need as a base.
 /// Throws Error: not_found (a rank's file is not in the folder), corrupt (the pieces do not tile a tensor), io.
 void commit(const std::filesystem::path& folder, const SetIndex& index, bool sync);
 

@@ -11,6 +11,7 @@
 
 namespace tensorctl::rank_set {
 
+inline constexpr std::string_view index_extension = ".tcset";
 inline constexpr std::string_view index_name = "index.tcset";
 /// An empty file that tells an unfinished first save from an empty folder, before any rank has finished.
 inline constexpr std::string_view marker_name = "incomplete.tcset";
@@ -19,7 +20,13 @@ struct RankFile {
   std::string name{};
   std::uint64_t byte_size = 0;
   std::uint64_t manifest_checksum = 0;
+  /// Set it for a file that was saved with a base. An index that lists one has version 2, and sets it for all.
+  bool may_have_base = false;
 };
+
+/// A file with a base keeps its own name under this key of its metadata, so that the index still knows it after it was
+/// rewritten to stand alone.
+inline constexpr std::string_view own_name_key = "tensorctl.file_name";
 
 struct SetPiece {
   std::uint32_t file = 0;
@@ -45,6 +52,7 @@ struct SetIndex {
 
 /// A name that no earlier save has used, so that the files of that save stay whole until the index is replaced.
 [[nodiscard]] std::string fresh_file_name(std::uint32_t rank);
+[[nodiscard]] bool is_rank_file_name(std::string_view name);
 
 /// The tensor of an open rank file that the piece stands for. Both throw Error: corrupt.
 [[nodiscard]] const Tensor& piece_in(const Checkpoint& rank, DType dtype, const SetPiece& piece);

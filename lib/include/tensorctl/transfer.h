@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "tensorctl/cuda.h"
 #include "tensorctl/load_options.h"
 #include "tensorctl/tensor.h"
 
@@ -32,6 +33,34 @@ void transfer(std::span<const Tensor> tensors, TransferTarget& target, unsigned 
 
 /// The same into host memory. Throws Error (invalid_argument) unless each buffer has the size of its tensor.
 void transfer(std::span<const Tensor> tensors, std::span<const MutableBytes> buffers, unsigned threads = 0);
+
+/// Memory of a GPU that the caller owns, with an address for each tensor.
+class DeviceTarget final : public TransferTarget {
+ public:
+  DeviceTarget(cuda::Queue queue, std::vector<cuda::Address> addresses)
+      : upload_(queue), addresses_(std::move(addresses)) {}
+
+  [[nodiscard]] MutableBytes buffer_for(std::size_t tensor, std::uint64_t offset, std::size_t byte_size) override {
+    return upload_.buffer_for(addresses_.at(tensor) + offset, byte_size);
+  }
+  void take(std::size_t /*tensor*/, std::uint64_t /*offset*/, Bytes /*piece*/) override { upload_.send(); }
+  /// Call it after the transfer. It returns once all values are on the device.
+  void finish() { upload_.finish(); }
+
+ private:
+  cuda::Upload upload_;
+  std::vector<cuda::Address> addresses_;
+};
+
+/// What must be in memory for some dense tensors with elements to keep their strides and ties.
+struct ViewedBlocks {
+  /// The viewed part of each distinct storage, as a tensor of bytes that is named after its first user.
+  std::vector<Tensor> blocks;
+  /// For each tensor: its block, and the offset of its first element there.
+  std::vector<std::pair<std::size_t, std::uint64_t>> places;
+};
+
+[[nodiscard]] ViewedBlocks find_viewed_blocks(std::span<const Tensor> tensors);
 
 /// For LoadOptions::mappings.
 [[nodiscard]] std::shared_ptr<Mappings> make_mappings();

@@ -211,6 +211,19 @@ void S3Store::remove(const Key& key) const {
   }
 }
 
+void S3Store::abort_uploads(const Key& folder, const std::function<bool(const Key&)>& is_chosen) const {
+  const std::string start = name_of(folder).empty() ? "" : name_of(folder) + "/";
+  // One page has a thousand. Any more wait for the next call, and so does all if listing them is not allowed.
+  const http::Reply reply = call("", {{"uploads", ""}, {"prefix", start}}, {});
+  if (!reply.is_success()) return;
+  for (const std::string_view upload : http::xml_elements(reply.body, "Upload")) {
+    const std::string name = http::xml_text(upload, "Key");
+    const std::string id = http::xml_text(upload, "UploadId");
+    if (!id.empty() && name.starts_with(start) && is_chosen(name.substr(start.size())))
+      tidy_up(name, {{"uploadId", id}});
+  }
+}
+
 void S3Store::rename(const Key& from, const Key& to) const {
   const std::string source = http::percent_encoded(bucket_ + "/" + name_of(from), "/");
   require(name_of(to), {}, {.method = "PUT", .headers = {{"x-amz-copy-source", source}}});

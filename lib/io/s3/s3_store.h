@@ -34,6 +34,7 @@ class S3Store final : public remote::RemoteStore {
   [[nodiscard]] Error refusal(const http::Reply& reply) const override;
   [[nodiscard]] std::unique_ptr<Transaction> begin(const TransactionOptions& options) const override;
   void remove(const Key& key) const override;
+  void abort_uploads(const Key& folder, const std::function<bool(const Key&)>& is_chosen) const override;
   /// Copies and then deletes, for files of up to 5 GiB.
   void rename(const Key& from, const Key& to) const override;
 

@@ -8,6 +8,7 @@
 
 #include "native/layout.h"
 #include "native/read/base_finder.h"
+#include "native/read/base_source.h"
 #include "storage/lazy_cache.h"
 
 namespace tensorctl::native {
@@ -18,20 +19,20 @@ namespace tensorctl::native {
                                          std::uint64_t byte_size);
 
 /// Reads those bytes for each stream of a file. Safe to use from many threads.
-class BaseReader {
+class BaseReader final : public BaseSource {
  public:
   /// A file of the first release means the tensors of its base as that release read them. Where today's lack a name or
   /// fail a checksum, `open_as_first_release` is called, once. It may be empty.
   BaseReader(const OpenedBase& base, std::span<const Stream> streams,
              std::function<Checkpoint()> open_as_first_release);
 
-  /// Throws Error: corrupt (the base has changed), not_found, and what reading the base throws.
-  void read(std::size_t stream, std::uint64_t offset, std::uint64_t expected_checksum, MutableBytes into) const;
-  void will_read(std::size_t stream, std::uint64_t offset, std::uint64_t byte_size) const {
+  void read(std::size_t stream, std::uint64_t offset, std::uint64_t expected_checksum,
+            MutableBytes into) const override;
+  void will_read(std::size_t stream, std::uint64_t offset, std::uint64_t byte_size) const override {
     references_[stream].bytes->will_read(offset, byte_size);
   }
-  [[nodiscard]] bool is_sequential(std::size_t stream) const { return references_[stream].is_sequential; }
-  void release_caches(std::size_t stream) const;
+  [[nodiscard]] bool is_sequential(std::size_t stream) const override { return references_[stream].is_sequential; }
+  void release_caches(std::size_t stream) const override;
 
  private:
   /// Both flags are kept here, since asking every part at every level of a chain would take exponential time.

@@ -61,7 +61,7 @@ class StreamRange final : public Storage {
 }  // namespace
 
 ChunkReader::ChunkReader(StoragePtr file, std::string label, Layout layout, bool verifies,
-                         std::unique_ptr<const BaseReader> base)
+                         std::unique_ptr<const BaseSource> base)
     : file_(std::move(file)),
       label_(std::move(label)),
       layout_(std::move(layout)),
@@ -141,9 +141,10 @@ void ChunkReader::check_remainder(std::uint64_t data_end) const {
 void ChunkReader::read_whole(const Stream& stream, std::size_t index, MutableBytes into) const {
   const Chunk& chunk = layout_.chunks[index];
   is_announced_[index] = false;
+  const auto stream_number = static_cast<std::size_t>(&stream - layout_.streams.data());
+  const std::uint64_t offset = (index - stream.first_chunk) * stream.chunk_size;
   if (chunk.delta) {
-    const auto stream_number = static_cast<std::size_t>(&stream - layout_.streams.data());
-    base_->read(stream_number, (index - stream.first_chunk) * stream.chunk_size, chunk.delta->base_checksum, into);
+    base_->read(stream_number, offset, chunk.delta->base_checksum, into);
     if (chunk.stored_size == 0) return;
   }
   Scratch scratch;
@@ -156,7 +157,7 @@ void ChunkReader::read_whole(const Stream& stream, std::size_t index, MutableByt
     stored = copy.data();
   }
   if (chunk.delta) {
-    apply_delta({stored, chunk.stored_size}, *chunk.delta, chunk.planes, into);
+    base_->apply(stream_number, offset, *chunk.delta, chunk.planes, {stored, chunk.stored_size}, into);
   } else if (chunk.planes) {
     decompress_planes({stored, chunk.stored_size}, *chunk.planes, into);
   } else if (stored != into.data()) {

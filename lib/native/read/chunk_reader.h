@@ -9,7 +9,7 @@
 
 #include "core/buffer.h"
 #include "native/layout.h"
-#include "native/read/base_reader.h"
+#include "native/read/base_source.h"
 
 namespace tensorctl::native {
 
@@ -17,14 +17,14 @@ namespace tensorctl::native {
 class ChunkReader {
  public:
   /// `base` is null for a file that stands alone.
-  ChunkReader(StoragePtr file, std::string label, Layout layout, bool verifies, std::unique_ptr<const BaseReader> base);
+  ChunkReader(StoragePtr file, std::string label, Layout layout, bool verifies, std::unique_ptr<const BaseSource> base);
   ChunkReader(const ChunkReader&) = delete;
   ChunkReader& operator=(const ChunkReader&) = delete;
   ~ChunkReader();
 
   [[nodiscard]] const Layout& layout() const { return layout_; }
 
-  [[nodiscard]] const BaseReader* base() const { return base_.get(); }
+  [[nodiscard]] const BaseSource* base() const { return base_.get(); }
 
   void read(const Stream& stream, std::uint64_t offset, MutableBytes into) const;
   /// Null unless the file is mapped and the range is raw and in one piece.
@@ -50,7 +50,7 @@ class ChunkReader {
   std::string label_;
   Layout layout_;
   bool verifies_;
-  std::unique_ptr<const BaseReader> base_;
+  std::unique_ptr<const BaseSource> base_;
   mutable std::vector<std::atomic<bool>> is_verified_;
   // Until it is next read. Announcing a chunk again and again would take exponential time down a chain.
   mutable std::vector<std::atomic<bool>> is_announced_;

@@ -5,6 +5,7 @@
 #include "core/checked.h"
 #include "core/storages.h"
 #include "native/framing.h"
+#include "native/read/base_reader.h"
 #include "native/read/chunk_reader.h"
 #include "native/read/manifest_decoder.h"
 #include "native/read/manifest_values.h"
@@ -51,6 +52,21 @@ std::function<Checkpoint()> first_release_opener(const OpenedBase& base, const B
   };
 }
 
+std::unique_ptr<BaseSource> open_source(const Layout& layout, const BaseFinder& finder, const LoadOptions& options,
+                                        Origin& origin) {
+  if (options.base_supplier == nullptr) {
+    const OpenedBase opened = open_base(layout.base, finder, options, origin);
+    return std::make_unique<BaseReader>(opened, layout.streams, first_release_opener(opened, finder, options));
+  }
+  LoadOptions plain = options;
+  plain.base_supplier = nullptr;
+  return options.base_supplier->supply(
+      layout.streams, [named = Layout{{}, layout.streams, {}, layout.base}, finder, plain = std::move(plain)] {
+        Origin unused;
+        return open_source(named, finder, plain, unused);
+      });
+}
+
 }  // namespace
 
 bool starts_as_native(Bytes head) {
@@ -85,11 +101,9 @@ Checkpoint read_checkpoint(const StoragePtr& file, const std::string& label, con
   const std::uint64_t data_end = trailer.manifest_offset - field_prefix(FileField::manifest, manifest.size()).size();
   Layout layout = decode_layout(parts, data_end, options.limits);
   Checkpoint checkpoint;
-  std::unique_ptr<const BaseReader> base;
-  if (!layout.base.empty()) {
-    const OpenedBase opened = open_base(layout.base, finder, options, checkpoint.origin);
-    base = std::make_unique<BaseReader>(opened, layout.streams, first_release_opener(opened, finder, options));
-  }
+  std::unique_ptr<BaseSource> base =
+      layout.base.empty() ? nullptr : open_source(layout, finder, options, checkpoint.origin);
+  BaseSource* const source = base.get();
   const auto chunks =
       std::make_shared<const ChunkReader>(file, label, std::move(layout), options.verify, std::move(base));
   const std::vector<StoragePtr> storages = open_storages(chunks);
@@ -103,6 +117,7 @@ Checkpoint read_checkpoint(const StoragePtr& file, const std::string& label, con
     if (error.code() == ErrorCode::invalid_argument) throw Error(ErrorCode::corrupt, error.detail());
     throw;
   }
+  if (source != nullptr) source->learn_tensors(checkpoint);
   checkpoint.metadata = decode_tree(parts.metadata, options.limits);
   checkpoint.graph = decode_graphs(parts.graphs, options.limits);
   checkpoint.residue = decode_residue(parts.residue);

@@ -86,6 +86,17 @@ void Dependents::follow(const Origin& origin) {
 
 void Dependents::follow_files_near(const Location& folder) {
   visit_files_near(folder, usual_endings, [&](const Location& file) { follow(file); });
+  // That search looks at only some files of each neighbour, and a set may have thousands of ranks.
+  std::map<std::string, Location> sets;
+  for (const Dependent& dependent : found_) {
+    if (dependent.file.name().starts_with("rank-"))
+      sets.emplace(dependent.file.folder().label(), dependent.file.folder());
+  }
+  for (const auto& [label, set] : sets) {
+    for (const std::string& name : set.list()) {
+      if (name.starts_with("rank-") && !seen_.contains({set.find_id(), name})) follow(set / name);
+    }
+  }
 }
 
 void Dependents::follow(const Location& start) {
@@ -111,6 +122,29 @@ std::vector<Location> Dependents::add(Dependent dependent) {
     // Nothing can be read through a base that does not open, so its parts do not matter.
   }
   return entry->second;
+}
+
+std::vector<Location> find_unneeded(const Location& folder, std::vector<Location> files, const Opener& opener) {
+  Dependents dependents(opener);
+  dependents.follow_files_near(folder);
+  std::vector<Dependent> links(dependents.all().begin(), dependents.all().end());
+  std::vector<Location> unneeded;
+  for (;;) {
+    FileSet bases;
+    for (const Dependent& link : links) {
+      for (const Location& part : dependents.files_of(link.base)) bases.add_with_links(part);
+    }
+    const auto free =
+        std::partition(files.begin(), files.end(), [&](const Location& file) { return bases.contains(file); });
+    if (free == files.end()) return unneeded;
+    FileSet gone;
+    for (auto file = free; file != files.end(); ++file) gone.add(unneeded.emplace_back(*file));
+    files.erase(free, files.end());
+    // By its folder too, since another hard link to a file stays.
+    std::erase_if(links, [&](const Dependent& link) {
+      return gone.contains(link.file) && is_same_file(link.file.folder(), folder);
+    });
+  }
 }
 
 bool has_endless_chain(Location file) {

@@ -45,6 +45,11 @@ class Dependents {
   std::map<std::string, std::vector<Location>> files_of_base_;
 };
 
+/// Those of `files`, which lie in `folder`, that no other file nearby needs, however far down its chain. Each comes
+/// before its own base.
+[[nodiscard]] std::vector<Location> find_unneeded(const Location& folder, std::vector<Location> files,
+                                                  const Opener& opener);
+
 /// True if the chain behind a file goes in a circle, or is longer than readers follow.
 [[nodiscard]] bool has_endless_chain(Location file);
 

@@ -27,7 +27,7 @@ PinnedBase::PinnedBase(const Location& place, const Opener& opener) {
   // A status that was taken after opening could be that of a successor. A folder is opened once to learn its files.
   pin(place);
   if (kind != FileKind::file) pin(opener.open(place, {}).origin);
-  checkpoint_ = opener.open(place, {});
+  checkpoint_ = open_as_base(opener, place, {});
   pin(checkpoint_.origin);
 }
 

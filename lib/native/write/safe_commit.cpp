@@ -133,8 +133,8 @@ class CommitSteps {
     bool is_chain_broken = false;
     try {
       const FileStatus before = dependent.file.stat();
-      const Checkpoint content =
-          options_.opener.open(dependent.file, {.moved_base = dependent.is_base_moved ? dependent.base.label() : ""});
+      const Checkpoint content = open_as_base(options_.opener, dependent.file,
+                                              {.moved_base = dependent.is_base_moved ? dependent.base.label() : ""});
       is_chain_broken = !content.origin.bases.empty() && content.origin.bases.back().format.empty();
       if (!transaction_.is_dry_run()) rewrite(dependent.file, content, before);
       report_.made_standalone.push_back(name);

@@ -6,10 +6,11 @@
 
 #include "codec/checksum.h"
 #include "core/checked.h"
+#include "io/read_hints.h"
 #include "numeric/numbers.h"
 #include "numeric/real_parts.h"
 #include "numeric/summary.h"
-#include "pipeline/scan.h"
+#include "pipeline/side_by_side.h"
 #include "storage/ties.h"
 #include "tensorctl/content.h"
 
@@ -29,6 +30,54 @@ Statistics summarise_piece(const Tensor& tensor, const Piece& piece) {
   return summarise_elements(real_part_of(tensor.dtype), piece.first.data(), count * real_parts_in(tensor.dtype));
 }
 
+struct ItemRange {
+  std::size_t first = 0;
+  std::size_t count = 0;
+};
+
+void digest_range(std::span<const Tensor* const> tensors, std::span<const ScanItem> items, ItemRange range,
+                  const DigestOptions& options, unsigned threads, std::span<Digest> digests) {
+  // A tensor of one piece is hashed on any thread. A longer one has to be hashed in order.
+  const auto work = [&](const Piece& piece) {
+    PieceDigest result;
+    if (options.hash && piece.index == 0 && piece.is_last) result.whole_hash = content_hash(piece.first);
+    if (digests[range.first + piece.item].statistics)
+      result.statistics = std::make_unique<Statistics>(summarise_piece(*tensors[range.first + piece.item], piece));
+    return result;
+  };
+  ContentHasher hasher;
+  const auto finish = [&](const Piece& piece, PieceDigest& result) {
+    Digest& digest = digests[range.first + piece.item];
+    if (result.statistics) digest.statistics->add(*result.statistics);
+    if (!options.hash) return;
+    if (result.whole_hash.empty()) {
+      // A tensor that failed halfway has left its start behind.
+      if (piece.index == 0) hasher = ContentHasher();
+      hasher.add(piece.first);
+    }
+    if (piece.is_last) digest.hash = result.whole_hash.empty() ? hasher.take() : std::move(result.whole_hash);
+  };
+  ScanOptions scanning{.threads = threads};
+  if (options.on_error)
+    scanning.on_error = [&](std::size_t item, const Error& error) { options.on_error(range.first + item, error); };
+  scan(items.subspan(range.first, range.count), scanning, work, finish);
+}
+
+std::vector<ItemRange> split_into_runs(std::span<const ScanItem> items, std::uint64_t least_bytes) {
+  std::vector<ItemRange> runs;
+  std::uint64_t filled = least_bytes;
+  for (std::size_t index = 0; index < items.size(); ++index) {
+    if (filled >= least_bytes) {
+      runs.push_back({index, 0});
+      filled = 0;
+    }
+    ++runs.back().count;
+    filled += items[index].first.bytes->size();
+  }
+  return runs;
+}
+
+/// It may call `options.on_error` from several threads at once.
 std::vector<Digest> digest_each(std::span<const Tensor* const> tensors, const DigestOptions& options) {
   std::vector<Digest> digests(tensors.size());
   std::vector<ScanItem> items;
@@ -43,28 +92,25 @@ std::vector<Digest> digest_each(std::span<const Tensor* const> tensors, const Di
     }
     items.push_back({tensor->name, std::move(input)});
   }
-
-  // A tensor of one piece is hashed on any thread. A longer one has to be hashed in order.
-  const auto work = [&](const Piece& piece) {
-    PieceDigest result;
-    if (options.hash && piece.index == 0 && piece.is_last) result.whole_hash = content_hash(piece.first);
-    if (digests[piece.item].statistics)
-      result.statistics = std::make_unique<Statistics>(summarise_piece(*tensors[piece.item], piece));
-    return result;
-  };
-  ContentHasher hasher;
-  const auto finish = [&](const Piece& piece, PieceDigest& result) {
-    Digest& digest = digests[piece.item];
-    if (result.statistics) digest.statistics->add(*result.statistics);
-    if (!options.hash) return;
-    if (result.whole_hash.empty()) {
-      // A tensor that failed halfway has left its start behind.
-      if (piece.index == 0) hasher = ContentHasher();
-      hasher.add(piece.first);
-    }
-    if (piece.is_last) digest.hash = result.whole_hash.empty() ? hasher.take() : std::move(result.whole_hash);
-  };
-  scan(items, {.threads = options.threads, .on_error = options.on_error}, work, finish);
+  const unsigned threads = thread_count(options.threads);
+  std::uint64_t total_bytes = 0;
+  std::uint64_t largest = 1;
+  for (const ScanItem& item : items) {
+    total_bytes += item.first.bytes->size();
+    largest = std::max(largest, item.first.bytes->size());
+  }
+  const auto lanes = static_cast<unsigned>(std::min<std::uint64_t>(threads, total_bytes / largest));
+  const auto is_plain = [](const Tensor* tensor) { return !tensor->sparse && tensor->is_contiguous(); };
+  if (!options.hash || lanes < 2 || WholeFileCheck::is_under_way() ||
+      !std::all_of(tensors.begin(), tensors.end(), is_plain) || !is_quick_to_read_anywhere(items)) {
+    digest_range(tensors, items, {0, items.size()}, options, threads, digests);
+    return digests;
+  }
+  // Several runs for each lane, so that they end at about the same time.
+  const std::vector<ItemRange> runs = split_into_runs(items, total_bytes / lanes / 8);
+  run_side_by_side(runs.size(), lanes, threads, total_bytes, [&](std::size_t run, unsigned own_threads) {
+    digest_range(tensors, items, runs[run], options, own_threads, digests);
+  });
   return digests;
 }
 

@@ -8,27 +8,16 @@
 #include "catalog/open.h"
 #include "core/fail.h"
 #include "io/folder_upkeep.h"
-#include "io/transaction.h"
 #include "ops/run/managed_steps.h"
-#include "ops/run/removal.h"
+#include "ops/run/run_upkeep.h"
+#include "ops/run/step_folders.h"
+#include "tensorctl/rank_set.h"
 #include "tensorctl/writer.h"
 
 namespace tensorctl {
 namespace {
 
 constexpr std::int64_t highest_step = std::numeric_limits<std::int64_t>::max() / 4;
-
-/// ".step-7.tckpt.00a2e4c50.tensorctl.tmp" was staged for "step-7.tckpt".
-std::vector<std::string> find_staged_steps(const Location& run) {
-  constexpr std::string_view ending = ".tckpt";
-  std::vector<std::string> names;
-  for (const std::string& name : run.list()) {
-    const std::size_t end = name.find(ending);
-    if (is_temporary_name(name) && name.starts_with(".step-") && end != std::string::npos)
-      names.push_back(name.substr(1, end - 1).append(ending));
-  }
-  return names;
-}
 
 }  // namespace
 
@@ -40,10 +29,13 @@ class CheckpointManager::State {
     const Location run_folder = folder();
     create_folders(run_folder);
     lock_.emplace(run_folder);
-    lock_->remove_leftovers(in_file(run_folder.label(), [&] { return find_staged_steps(run_folder); }));
+    remove_staged_steps(run_folder, *lock_);
   }
 
-  [[nodiscard]] std::string path_of(std::int64_t step) const { return (folder() / step_file_name(step)).label(); }
+  [[nodiscard]] std::string path_of(std::int64_t step) const {
+    const auto found = steps_.all().find(step);
+    return place_of(step, found != steps_.all().end() && found->second.is_set).label();
+  }
   [[nodiscard]] const Retention& retention() const { return options_.retention; }
   std::vector<std::string> take_warnings() { return std::exchange(warnings_, {}); }
 
@@ -104,25 +96,69 @@ class CheckpointManager::State {
   }
 
   SaveReport save(std::int64_t step, Checkpoint state, const Metrics& metrics, bool rewind) {
-    check_can_save(step, rewind);
-    const StepRecord record{
-        .step = step, .sequence = std::max(steps_.last_sequence(), own_sequence_) + 1, .metrics = metrics};
-    set_aside_damaged(step, step);
+    StepRecord record = make_room_for(step, rewind);
+    record.metrics = metrics;
     // Before the write, since a commit may succeed although its answer is lost.
     own_sequence_ = record.sequence;
     SaveReport report = write_in_chain(record, state);
-    try {
-      set_aside_damaged(0, highest_step);
-      remove_expired();
-    } catch (const Error& error) {
-      warnings_.push_back(text("step {} is saved, but old steps are still there: {}", step, error.what()));
-    }
+    tidy_up_after(step);
     return report;
+  }
+
+  BegunSet begin_set(std::int64_t step, bool rewind) {
+    begun_.reset();
+    StepRecord record = make_room_for(step, rewind);
+    const Location place = place_of(step, true);
+    if (rank_set::has_torch_checkpoint(place.label()))
+      fail(ErrorCode::exists, "{} holds a checkpoint that no manager saved; move it away first", quote(place.label()));
+    const std::optional<std::int64_t> base = choose_base(record, true);
+    mark_step_folder(place, options_.save.sync);
+    begun_ = {record, rewind};
+    return {place.label(), base ? path_of(*base) : ""};
+  }
+
+  void commit_set(rank_set::SetIndex index, const Metrics& metrics) {
+    if (!begun_) fail(ErrorCode::invalid_argument, "no step of many ranks has been begun");
+    auto [record, rewind] = *std::exchange(begun_, std::nullopt);
+    check_can_save(record.step, rewind);
+    record.metrics = metrics;
+    record.sequence = next_sequence();
+    const Location place = place_of(record.step, true);
+    const std::string name = rank_set::fresh_file_name(0);
+    Checkpoint only_record;
+    attach_record(record, only_record.metadata);
+    tensorctl::save(only_record, (place / name).label(), {.overwrite = false, .sync = options_.save.sync});
+    index.files.push_back(rank_set::identify(place.label(), name));
+    own_sequence_ = record.sequence;
+    rank_set::commit(place.label(), index, options_.save.sync);
+    unmark_step_folder(place);
+    tidy_up_after(record.step);
   }
 
  private:
   /// A remote store remembers its listings, so each use gets a new one.
   [[nodiscard]] Location folder() const { return locate(path_); }
+  [[nodiscard]] Location place_of(std::int64_t step, bool is_set) const { return folder() / step_name(step, is_set); }
+  [[nodiscard]] std::int64_t next_sequence() const { return std::max(steps_.last_sequence(), own_sequence_) + 1; }
+
+  StepRecord make_room_for(std::int64_t step, bool rewind) {
+    check_can_save(step, rewind);
+    StepRecord record{.step = step, .sequence = next_sequence()};
+    if (own_sequence_ == 0) abort_step_uploads(folder());
+    clear_unfinished_steps(folder(), steps_);
+    set_aside_damaged(step, step);
+    return record;
+  }
+
+  void tidy_up_after(std::int64_t step) {
+    try {
+      steps_.refresh(folder(), warnings_);
+      set_aside_damaged(0, highest_step);
+      remove_expired(folder(), steps_, options_.retention, options_.save.threads);
+    } catch (const Error& error) {
+      warnings_.push_back(text("step {} is saved, but old steps are still there: {}", step, error.what()));
+    }
+  }
 
   [[nodiscard]] bool is_own(std::int64_t step) const {
     const auto found = steps_.all().find(step);
@@ -137,14 +173,14 @@ class CheckpointManager::State {
   /// Every step of a chain is stored against its first, so that any of them can go and a restore reads two files.
   /// Deltas grow with the distance. Once one is larger than the chain's mean file, starting afresh writes less in the
   /// long run.
-  std::optional<std::int64_t> choose_base(StepRecord& record) const {
+  std::optional<std::int64_t> choose_base(StepRecord& record, bool is_set) const {
     const auto before = std::find_if(steps_.all().rbegin(), steps_.all().rend(), [&](const auto& entry) {
       return entry.first < record.step && entry.second.is_usable();
     });
     if (!options_.incremental || before == steps_.all().rend()) return std::nullopt;
     const ManagedStep& last = before->second;
-    if (!last.record) return std::nullopt;
-    const auto last_bytes = static_cast<std::int64_t>(last.status.byte_size);
+    if (!last.record || last.is_set != is_set) return std::nullopt;
+    const auto last_bytes = static_cast<std::int64_t>(last.byte_size);
     const bool starts_chain = last.bases.empty();
     const std::int64_t base = starts_chain ? before->first : last.bases.back();
     const std::int64_t files = 1 + (starts_chain ? 0 : last.record->chain_files);
@@ -160,12 +196,12 @@ class CheckpointManager::State {
     options.base = base ? path_of(*base) : "";
     options.overwrite = steps_.all().contains(record.step);
     attach_record(record, state.metadata);
-    return tensorctl::save(state, path_of(record.step), options);
+    return tensorctl::save(state, place_of(record.step, false).label(), options);
   }
 
   SaveReport write_in_chain(const StepRecord& record, Checkpoint& state) {
     StepRecord in_chain = record;
-    const std::optional<std::int64_t> base = choose_base(in_chain);
+    const std::optional<std::int64_t> base = choose_base(in_chain, false);
     try {
       return write(in_chain, state, base);
     } catch (const Error& error) {
@@ -176,49 +212,15 @@ class CheckpointManager::State {
     }
   }
 
-  /// Most of such a file can still be salvaged, so it is not removed.
   void set_aside_damaged(std::int64_t first, std::int64_t last) {
-    const Location run = folder();
-    for (const auto& [number, step] : steps_.all()) {
-      if (step.damage.empty() || number < first || number > last) continue;
-      const Location file = run / step_file_name(number);
-      const Location aside = run / (file.name() + ".damaged");
-      run.store()->rename(file.key(), aside.key());
-      warnings_.push_back(text("the damaged step {} is now {}", number, quote(aside.label())));
-    }
-    steps_.refresh(folder(), warnings_);
-  }
-
-  /// An expired base stays while that is cheaper than rewriting the steps that need it: while one of them is recent and
-  /// will soon go too, or while there are several.
-  [[nodiscard]] std::set<std::int64_t> find_bases_to_keep(const std::map<std::int64_t, std::string_view>& kept) const {
-    std::set<std::int64_t> needed;
-    std::set<std::int64_t> worth_keeping;
-    for (const auto& [number, reason] : kept) {
-      for (const std::int64_t base : steps_.all().at(number).bases) {
-        if (!needed.insert(base).second || reason == kept_as_latest || reason == kept_as_recent)
-          worth_keeping.insert(base);
-      }
-    }
-    return worth_keeping;
-  }
-
-  void remove_expired() {
-    const auto kept = steps_to_keep(steps_.usable(), options_.retention);
-    const std::set<std::int64_t> bases = find_bases_to_keep(kept);
-    const Location run = folder();
-    // The superseded go first, since each would count again without the lower step that supersedes it.
-    std::vector<FoundStep> superseded;
-    std::vector<FoundStep> expired;
-    for (const auto& [number, step] : steps_.all()) {
-      if (!step.record || kept.contains(number) || bases.contains(number) || !step.damage.empty()) continue;
-      const Location file = run / step_file_name(number);
-      (step.is_superseded ? superseded : expired)
-          .push_back({.place = file, .files = {file}, .bases = step.bases.size()});
-    }
-    PruneReport report;
-    remove_steps(run, std::move(superseded), {}, {.threads = options_.save.threads}, report);
-    remove_steps(run, std::move(expired), {}, {.threads = options_.save.threads}, report);
+    const std::size_t warnings_before = warnings_.size();
+    const auto look_at = [&](const ManagedStep& step) {
+      if (!step.damage.empty() && step.number >= first && step.number <= last)
+        warnings_.push_back(set_aside(folder(), step));
+    };
+    for (const auto& entry : steps_.all()) look_at(entry.second);
+    std::for_each(steps_.replaced().begin(), steps_.replaced().end(), look_at);
+    if (warnings_.size() != warnings_before) steps_.refresh(folder(), warnings_);
   }
 
   std::filesystem::path path_;
@@ -227,6 +229,8 @@ class CheckpointManager::State {
   ManagedSteps steps_;
   /// Of this manager's last save. 0 before its first.
   std::int64_t own_sequence_ = 0;
+  /// The step that ranks are writing, and whether it is a rewind.
+  std::optional<std::pair<StepRecord, bool>> begun_;
   std::vector<std::string> warnings_;
 };
 
@@ -238,6 +242,12 @@ CheckpointManager::~CheckpointManager() = default;
 
 SaveReport CheckpointManager::save(std::int64_t step, Checkpoint state, const Metrics& metrics, bool rewind) {
   return state_->save(step, std::move(state), metrics, rewind);
+}
+
+BegunSet CheckpointManager::begin_set(std::int64_t step, bool rewind) { return state_->begin_set(step, rewind); }
+
+void CheckpointManager::commit_set(rank_set::SetIndex index, const Metrics& metrics) {
+  state_->commit_set(std::move(index), metrics);
 }
 
 void CheckpointManager::check_can_save(std::int64_t step, bool rewind) { state_->check_can_save(step, rewind); }

@@ -16,6 +16,7 @@
 #include "io/origin_places.h"
 #include "io/read_hints.h"
 #include "numeric/numbers.h"
+#include "ops/run/managed_steps.h"
 #include "ops/run/step_record.h"
 #include "tensorctl/content.h"
 
@@ -185,7 +186,7 @@ std::vector<FoundStep> find_steps(const Location& run, const LoadOptions& option
   std::map<std::int64_t, FoundStep*, std::greater<>> by_sequence;
   for (FoundStep& found : steps) {
     const std::optional<StepRecord> record = examine(options, found);
-    if (record && found.place.name() == text("step-{}.tckpt", record->step)) by_sequence[record->sequence] = &found;
+    if (record && find_step_named(found.place.name()) == record->step) by_sequence[record->sequence] = &found;
   }
   std::optional<std::int64_t> lowest_since;
   for (const auto& [sequence, found] : by_sequence) {

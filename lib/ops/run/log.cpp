@@ -1,6 +1,7 @@
 // Measures each step's weights against those of the step before, layer by layer.
 #include <algorithm>
 #include <map>
+#include <unordered_map>
 
 #include "catalog/folder/parts.h"
 #include "catalog/open.h"
@@ -10,6 +11,7 @@
 #include "ops/edit/selector.h"
 #include "ops/folder/components.h"
 #include "ops/measure/coverage.h"
+#include "ops/measure/diff_series.h"
 #include "ops/measure/diff_values.h"
 #include "ops/measure/expansion.h"
 #include "ops/measure/hashes.h"
@@ -93,12 +95,34 @@ std::vector<const Tensor*> weights_of(const Checkpoint& checkpoint) {
   return weights;
 }
 
-void measure_step(const Checkpoint* before, const Checkpoint& now, unsigned threads, LoggedStep& step) {
+/// From the step before, by the tensor's name.
+using KnownDifferences = std::unordered_map<std::string, Difference>;
+
+/// One for each checkpoint but the first.
+std::vector<KnownDifferences> compare_neighbours(std::span<const Checkpoint> checkpoints, unsigned threads) {
+  std::vector<TensorSeries> all;
+  for (const Tensor* weight : weights_of(checkpoints.back())) {
+    TensorSeries versions;
+    for (const Checkpoint& checkpoint : checkpoints) versions.push_back(checkpoint.find(weight->name));
+    if (can_compare_in_series(versions)) all.push_back(std::move(versions));
+  }
+  const std::vector<std::vector<Difference>> differences = compare_series(all, threads);
+  std::vector<KnownDifferences> known(checkpoints.size() - 1);
+  for (std::size_t series = 0; series < all.size(); ++series) {
+    for (std::size_t pair = 0; pair < known.size(); ++pair)
+      known[pair][all[series].front()->name] = differences[series][pair];
+  }
+  return known;
+}
+
+void measure_step(const Checkpoint* before, const Checkpoint& now, const KnownDifferences& known, unsigned threads,
+                  LoggedStep& step) {
   check_expansion(now);
   const std::vector<const Tensor*> weights = weights_of(now);
   std::vector<TensorPair> pairs;
   std::vector<Tensor> fresh;
   for (const Tensor* tensor : weights) {
+    if (known.contains(tensor->name)) continue;
     const Tensor* earlier = before != nullptr ? before->find(tensor->name) : nullptr;
     if (earlier != nullptr && earlier->shape == tensor->shape && are_comparable(earlier->dtype, tensor->dtype)) {
       pairs.push_back({earlier, tensor});
@@ -110,6 +134,9 @@ void measure_step(const Checkpoint* before, const Checkpoint& now, unsigned thre
   const std::vector<Digest> digests = digest_tensors(fresh, {.statistics = true, .threads = threads});
 
   LayerSums sums(weights);
+  for (const Tensor* tensor : weights) {
+    if (const auto found = known.find(tensor->name); found != known.end()) sums.add_compared(*tensor, found->second);
+  }
   for (std::size_t index = 0; index < pairs.size(); ++index) sums.add_compared(*pairs[index].b, differences[index]);
   std::vector<std::string> undecoded;
   for (std::size_t index = 0; index < fresh.size(); ++index) {
@@ -130,13 +157,15 @@ class RunLogger {
 
   LogReport run(const Location& folder) {
     LogReport report;
-    for (const FoundStep& found : find_steps(folder, options_.load)) {
-      if (found.is_superseded) continue;
+    std::vector<FoundStep> steps = find_steps(folder, options_.load);
+    std::erase_if(steps, [](const FoundStep& found) { return found.is_superseded; });
+    for (std::span<const FoundStep> rest = steps; !rest.empty(); rest = rest.subspan(1)) {
+      const FoundStep& found = rest.front();
       LoggedStep& step = report.steps.emplace_back(LoggedStep{
           .step = found.step, .path = found.place.label(), .byte_size = found.byte_size, .metrics = found.metrics});
       try {
         if (found.problem) throw Error(*found.problem);
-        measure(found, step);
+        measure(rest, step);
       } catch (const Error& error) {
         if (is_network_error(error) || error.code() == ErrorCode::invalid_argument) throw;
         step.problem = error.file() == step.path && !error.tensor() ? error.detail() : error.what();
@@ -154,14 +183,54 @@ class RunLogger {
     return selector_.apply(std::move(checkpoint));
   }
 
-  /// A name without a number, such as "last.ckpt", continues whatever came before it.
-  void measure(const FoundStep& found, LoggedStep& step) {
+  /// Compares the next steps of a series in one pass. If any of them fails, each is compared by itself, so that the
+  /// error goes into its own row.
+  void look_ahead(const Location& earlier, std::span<const FoundStep> rest) {
+    // Each holds its index and its descriptors.
+    constexpr std::size_t most_steps = 16;
+    constexpr std::size_t most_files = 256;
+    constexpr std::size_t most_tensors = 200'000;
+    std::vector<std::string> labels = {earlier.label()};
+    std::vector<Checkpoint> checkpoints;
+    std::size_t files = 0;
+    std::size_t tensors = 0;
+    const auto add = [&](const Location& place) {
+      const Checkpoint& opened = checkpoints.emplace_back(open(place));
+      check_expansion(opened);
+      files += opened.origin.files.size();
+      for (const BaseLink& base : opened.origin.bases) files += base.files.size();
+      tensors += opened.tensors().size();
+    };
+    std::vector<KnownDifferences> known;
+    try {
+      add(earlier);
+      for (const FoundStep& found : rest) {
+        if (checkpoints.size() == most_steps || files > most_files || tensors > most_tensors) break;
+        if (found.series != rest.front().series || found.problem) continue;
+        labels.push_back(found.place.label());
+        add(found.place);
+      }
+      if (checkpoints.size() > 2) known = compare_neighbours(checkpoints, options_.threads);
+    } catch (const Error& error) {
+      if (is_network_error(error)) throw;
+    }
+    known.resize(labels.size() - 1);
+    for (std::size_t pair = 0; pair < known.size(); ++pair)
+      known_[{labels[pair], labels[pair + 1]}] = std::move(known[pair]);
+  }
+
+  /// Measures the first of `rest`. A name without a number, such as "last.ckpt", continues whatever came before it.
+  void measure(std::span<const FoundStep> rest, LoggedStep& step) {
+    const FoundStep& found = rest.front();
     const auto in_series = latest_of_series_.find(found.series);
     const Location earlier = in_series != latest_of_series_.end() ? in_series->second
                              : found.is_named_by_step             ? Location()
                                                                   : latest_;
     const std::optional<Checkpoint> before = earlier.is_nowhere() ? std::nullopt : std::optional(open(earlier));
-    measure_step(before ? &*before : nullptr, open(found.place), options_.threads, step);
+    const std::pair neighbours(earlier.label(), found.place.label());
+    if (before && !known_.contains(neighbours)) look_ahead(earlier, rest);
+    const KnownDifferences known = std::exchange(known_[neighbours], {});
+    measure_step(before ? &*before : nullptr, open(found.place), known, options_.threads, step);
     if (before) step.compared_with = earlier.label();
     latest_ = latest_of_series_[found.series] = found.place;
   }
@@ -171,6 +240,8 @@ class RunLogger {
   /// Of those that could be read.
   std::map<std::string, Location> latest_of_series_;
   Location latest_;
+  /// By the paths of the two steps.
+  std::map<std::pair<std::string, std::string>, KnownDifferences> known_;
 };
 
 }  // namespace

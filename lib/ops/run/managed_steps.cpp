@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <set>
 
 #include "catalog/open.h"
 #include "core/fail.h"
@@ -10,30 +11,27 @@
 #include "io/origin_places.h"
 #include "io/read_hints.h"
 #include "native/framing.h"
+#include "native/read/base_finder.h"
+#include "ops/run/step_folders.h"
+#include "tensorctl/rank_set_index.h"
 
 namespace tensorctl {
 namespace {
 
-std::optional<std::int64_t> find_step_of_file(std::string_view name) {
-  const std::string_view digits = name.substr(std::min(name.size(), name.find('-') + 1));
-  std::int64_t step = -1;
-  std::from_chars(digits.data(), digits.data() + digits.size(), step);
-  return step >= 0 && name == step_file_name(step) ? std::optional(step) : std::nullopt;
-}
-
-void read_index_of(const Location& file, std::int64_t number, ManagedStep& step) {
-  const Checkpoint checkpoint = open_file_entry(file, {});
+void read_index_of(const Location& entry, ManagedStep& step) {
+  const Checkpoint checkpoint = open_file_entry(entry, {});
   step.record = find_record(checkpoint.metadata);
   // A copy under another number is the user's own.
-  if (step.record && step.record->step != number) step.record.reset();
+  if (step.record && step.record->step != step.number) step.record.reset();
+  for (const SourceFile& file : checkpoint.origin.files) step.byte_size += file.byte_size;
   for (const BaseLink& link : checkpoint.origin.bases) {
     const Location base = location_of(link);
     if (link.format.empty()) {
       // Opening the base by itself tells damage from a read that was refused.
-      (void)load(base);
+      (void)native::open_as_base(catalog_opener, base, {});
       fail(ErrorCode::io, "its base {} did not open; try again", quote(link.path));
     }
-    if (const std::optional<std::int64_t> found = find_step_of_file(base.name())) step.bases.push_back(*found);
+    if (const std::optional<std::int64_t> found = find_step_named(base.name())) step.bases.push_back(*found);
   }
 }
 
@@ -42,39 +40,93 @@ bool starts_as_native(const Location& file) {
   return bytes->size() >= native::magic.size() && read_string(*bytes, 0, native::magic.size()) == native::magic;
 }
 
+/// False if the writer has removed it since the listing.
+bool examine(const Location& entry, ManagedStep& step) {
+  try {
+    read_index_of(entry, step);
+  } catch (const Error& error) {
+    // A file that is cut down to nothing, or zeroed, is of no known format.
+    if (!is_damage(error) && (error.code() != ErrorCode::unsupported || step.is_set || starts_as_native(entry))) throw;
+    const bool is_gone = fresh_stat(entry).kind == FileKind::missing;
+    if (is_gone && !(step.is_set && examine_step_folder(entry.folder()) == StepFolder::without_index)) return false;
+    step.damage = error.what();
+  }
+  return true;
+}
+
+std::int64_t sequence_of(const ManagedStep& step) { return step.record ? step.record->sequence : 0; }
+
 }  // namespace
 
-std::string step_file_name(std::int64_t step) { return text("step-{}.tckpt", step); }
+std::string step_name(std::int64_t step, bool is_set) { return text("step-{}{}", step, is_set ? "" : ".tckpt"); }
+
+std::optional<std::int64_t> find_step_named(std::string_view name) {
+  const std::string_view digits = name.substr(std::min(name.size(), name.find('-') + 1));
+  std::int64_t step = -1;
+  std::from_chars(digits.data(), digits.data() + digits.size(), step);
+  const bool is_step = step >= 0 && (name == step_name(step, false) || name == step_name(step, true));
+  return is_step ? std::optional(step) : std::nullopt;
+}
+
+Location entry_of(const Location& run, const ManagedStep& step) {
+  const Location place = run / step_name(step.number, step.is_set);
+  return step.is_set ? place / rank_set::index_name : place;
+}
 
 bool is_damage(const Error& error) {
   return !is_network_error(error) && (error.code() == ErrorCode::corrupt || error.code() == ErrorCode::not_found);
 }
 
 void ManagedSteps::refresh(const Location& run, std::vector<std::string>& warnings) {
-  std::map<std::int64_t, ManagedStep> found;
-  for (const std::string& name : in_file(run.label(), [&] { return run.list(); })) {
-    const std::optional<std::int64_t> number = find_step_of_file(name);
+  const std::vector<std::string> names = in_file(run.label(), [&] { return run.list(); });
+  std::vector<ManagedStep> seen;
+  std::vector<std::int64_t> unfinished;
+  std::set<std::int64_t> numbers;
+  for (const std::string& name : names) {
+    const std::optional<std::int64_t> number = find_step_named(name);
     if (!number) continue;
-    const Location file = run / name;
-    ManagedStep step{.status = file.stat()};
-    if (const auto known = steps_.find(*number); known != steps_.end() && known->second.status == step.status) {
-      found.emplace(*number, known->second);
+    ManagedStep step{.number = *number, .is_set = name == step_name(*number, true)};
+    if (step.is_set && (run / name).is_file()) continue;
+    const StepFolder state = step.is_set ? examine_step_folder(run / name) : StepFolder::committed;
+    if (state == StepFolder::unfinished) unfinished.push_back(*number);
+    if (state == StepFolder::unfinished || state == StepFolder::other) continue;
+    step.status = entry_of(run, step).stat();
+    numbers.insert(*number);
+    seen.push_back(std::move(step));
+  }
+
+  std::map<std::int64_t, ManagedStep> found;
+  std::vector<ManagedStep> replaced;
+  const auto is_there = [&](std::int64_t base) { return numbers.contains(base); };
+  for (ManagedStep& step : seen) {
+    // The index of a set stays as it is when its ranks are made to stand alone.
+    if (const ManagedStep* known = find_known(step);
+        known && std::all_of(known->bases.begin(), known->bases.end(), is_there)) {
+      step = *known;
+    } else if (!examine(entry_of(run, step), step)) {
       continue;
+    } else if (!step.damage.empty()) {
+      warnings.push_back(text("step {} is damaged, and is passed over: {}", step.number, step.damage));
     }
-    try {
-      read_index_of(file, *number, step);
-    } catch (const Error& error) {
-      // A file that is cut down to nothing, or zeroed, is of no known format.
-      if (!is_damage(error) && !(error.code() == ErrorCode::unsupported && !starts_as_native(file))) throw;
-      // The writer has removed it since the listing.
-      if (fresh_stat(file).kind == FileKind::missing) continue;
-      step.damage = error.what();
-      warnings.push_back(text("step {} is damaged, and is passed over: {}", *number, step.damage));
-    }
-    found.emplace(*number, std::move(step));
+    const auto [other, is_only] = found.try_emplace(step.number, step);
+    if (is_only) continue;
+    if (sequence_of(step) > sequence_of(other->second)) std::swap(step, other->second);
+    replaced.push_back(step);
   }
   steps_ = std::move(found);
+  replaced_ = std::move(replaced);
+  unfinished_ = std::move(unfinished);
   find_superseded();
+}
+
+const ManagedStep* ManagedSteps::find_known(const ManagedStep& seen) const {
+  const auto is_same = [&](const ManagedStep& step) {
+    return step.number == seen.number && step.status == seen.status;
+  };
+  if (const auto known = steps_.find(seen.number); known != steps_.end() && is_same(known->second))
+    return &known->second;
+  const auto other = std::find_if(replaced_.begin(), replaced_.end(), is_same);
+  return other != replaced_.end() ? &*other : nullptr;
 }
 
 void ManagedSteps::find_superseded() {
@@ -101,7 +153,7 @@ MetricsByStep ManagedSteps::usable() const {
 
 std::int64_t ManagedSteps::last_sequence() const {
   std::int64_t last = 0;
-  for (const auto& entry : steps_) last = std::max(last, entry.second.record ? entry.second.record->sequence : 0);
+  for (const auto& entry : steps_) last = std::max(last, sequence_of(entry.second));
   return last;
 }
 

@@ -1,4 +1,4 @@
-// What a manager knows of the step files in its folder.
+// What a manager knows of the steps in its folder.
 #pragma once
 
 #include <map>
@@ -13,7 +13,13 @@
 namespace tensorctl {
 
 struct ManagedStep {
+  std::int64_t number = 0;
+  /// True for the folder of a rank set.
+  bool is_set = false;
+  /// Of its file, or of its index.
   FileStatus status{};
+  /// Of all its files, without its bases.
+  std::uint64_t byte_size = 0;
   /// Nothing for a file that no manager wrote, which is restored but never removed.
   std::optional<StepRecord> record{};
   /// The steps of its chain, the nearest first.
@@ -35,17 +41,28 @@ class ManagedSteps {
   void mark_damaged(std::int64_t step, std::string damage) { steps_.at(step).damage = std::move(damage); }
 
   [[nodiscard]] const std::map<std::int64_t, ManagedStep>& all() const { return steps_; }
+  /// The files and folders that a later save of the same step, in the other form, has replaced.
+  [[nodiscard]] const std::vector<ManagedStep>& replaced() const { return replaced_; }
+  /// The steps whose folder a manager was still writing or removing.
+  [[nodiscard]] const std::vector<std::int64_t>& unfinished() const { return unfinished_; }
   /// Throws Error (corrupt) if there are damaged steps and no others.
   [[nodiscard]] MetricsByStep usable() const;
   [[nodiscard]] std::int64_t last_sequence() const;
 
  private:
+  [[nodiscard]] const ManagedStep* find_known(const ManagedStep& seen) const;
   void find_superseded();
 
   std::map<std::int64_t, ManagedStep> steps_;
+  std::vector<ManagedStep> replaced_;
+  std::vector<std::int64_t> unfinished_;
 };
 
-[[nodiscard]] std::string step_file_name(std::int64_t step);
+[[nodiscard]] std::string step_name(std::int64_t step, bool is_set);
+/// The reverse, for both forms.
+[[nodiscard]] std::optional<std::int64_t> find_step_named(std::string_view name);
+/// The file by which the step opens.
+[[nodiscard]] Location entry_of(const Location& run, const ManagedStep& step);
 /// True if the error means that the file's bytes, or those of a base, are wrong or gone.
 [[nodiscard]] bool is_damage(const Error& error);
 

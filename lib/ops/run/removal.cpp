@@ -37,8 +37,8 @@ std::vector<Location> find_files_that_need(const Location& run, std::span<const 
 void make_standalone(const Location& file, const PruneOptions& options) {
   try {
     const FileStatus before = file.stat();
-    native::rewrite_standalone(file, open_file_entry(file, {.limits = options.limits}), before, catalog_opener,
-                               options.threads);
+    native::rewrite_standalone(file, native::open_as_base({locate, open_file_entry}, file, {.limits = options.limits}),
+                               before, catalog_opener, options.threads);
   } catch (const Error& error) {
     throw Error(error.code(),
                 text("nothing was removed, since {} needs an old step and could not be made to stand alone: {}",
@@ -65,7 +65,7 @@ void remove_steps(const Location& run, std::vector<FoundStep> doomed, std::span<
       for (const Location& file : step.files) remove_with_contents(file);
       if (step.place.is_folder()) remove_with_contents(step.place);
       // After a power cut, a dependent must not come back without its base.
-      if (step.bases != 0) run.store()->sync_folder(run.key());
+      if (step.bases != 0) run.store()->sync_folder(step.place.folder().key());
     }
     report.removed.push_back(step.place.label());
     report.removed_bytes += step.byte_size;

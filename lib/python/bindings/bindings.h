@@ -11,6 +11,7 @@
 
 #include "tensorctl/error.h"
 #include "tensorctl/load.h"
+#include "tensorctl/rank_set_index.h"
 #include "tensorctl/selection.h"
 #include "tensorctl/text.h"
 #include "tensorctl/transfer.h"
@@ -78,6 +79,7 @@ decltype(auto) in_python(const Call& call) {
 /// What is set on the OrderedDicts of a tree, as the PyTorch reader keeps it. Empty for None.
 [[nodiscard]] Residue residue_of(nb::handle attributes);
 
+[[nodiscard]] rank_set::SetIndex set_index_of(nb::handle files, nb::handle entries);
 [[nodiscard]] DType dtype_named(const std::string& name);
 [[nodiscard]] Selection selection_of(nb::handle options);
 [[nodiscard]] SaveOptions save_options_of(nb::handle options);
@@ -94,6 +96,19 @@ template <class T>
   return value;
 }
 
+[[nodiscard]] inline std::byte* memory_at(std::uintptr_t address) {
+  return reinterpret_cast<std::byte*>(address);  // NOLINT(performance-no-int-to-ptr): frameworks give addresses
+}
+/// The library may let go of it on any thread.
+[[nodiscard]] std::shared_ptr<const void> keep_alive(nb::handle owner);
+[[nodiscard]] std::uint64_t total_bytes(const std::vector<Tensor>& tensors);
+
+template <class T>
+[[nodiscard]] nb::capsule capsule_of(T held) {
+  return {new T(std::move(held)), [](void* pointer) noexcept { delete static_cast<T*>(pointer); }};
+}
+
+void bind_devices(nb::module_& module);
 void bind_tensors(nb::module_& module);
 void bind_files(nb::module_& module);
 void bind_other_formats(nb::module_& module);

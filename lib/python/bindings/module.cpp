@@ -35,6 +35,7 @@ NB_MODULE(_core, module) {  // NOLINT: the macro's expansion is nanobind's
   module.attr("version") = std::string(tensorctl::version());
   python::prepare_for_exit(module);
   python::bind_tensors(module);
+  python::bind_devices(module);
   python::bind_files(module);
   python::bind_other_formats(module);
   python::bind_operations(module);

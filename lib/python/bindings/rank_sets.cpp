@@ -7,11 +7,12 @@ namespace tensorctl::python {
 namespace {
 
 nb::tuple file_tuple(const rank_set::RankFile& file) {
-  return nb::make_tuple(file.name, file.byte_size, file.manifest_checksum);
+  return nb::make_tuple(file.name, file.byte_size, file.manifest_checksum, file.may_have_base);
 }
 
 rank_set::RankFile file_from(nb::handle file) {
-  return {nb::cast<std::string>(file[0]), nb::cast<std::uint64_t>(file[1]), nb::cast<std::uint64_t>(file[2])};
+  return {nb::cast<std::string>(file[0]), nb::cast<std::uint64_t>(file[1]), nb::cast<std::uint64_t>(file[2]),
+          nb::cast<bool>(file[3])};
 }
 
 rank_set::SetPiece piece_from(nb::handle piece) {
@@ -37,19 +38,6 @@ nb::tuple read_set_index(const std::string& folder) {
   return nb::make_tuple(files, entries);
 }
 
-void commit_set(const std::string& folder, nb::handle files, nb::handle entries, bool sync) {
-  rank_set::SetIndex index;
-  for (const nb::handle file : files) index.files.push_back(file_from(file));
-  for (const nb::handle given : entries) {
-    rank_set::SetEntry entry{.name = nb::cast<std::string>(given[0]), .shape = nb::cast<Shape>(given[3])};
-    for (const nb::handle step : nb::list(given[1])) entry.path.push_back(from_node(step));
-    if (const auto dtype = nb::cast<std::string>(given[2]); !dtype.empty()) entry.dtype = dtype_named(dtype);
-    for (const nb::handle piece : nb::list(given[4])) entry.pieces.push_back(piece_from(piece));
-    index.entries.push_back(std::move(entry));
-  }
-  run_interruptibly([&] { rank_set::commit(folder, index, sync); });
-}
-
 Opened open_rank(const std::string& folder, nb::handle file, bool verify) {
   const rank_set::RankFile expected = file_from(file);
   Opened opened;
@@ -59,9 +47,23 @@ Opened open_rank(const std::string& folder, nb::handle file, bool verify) {
 
 }  // namespace
 
+rank_set::SetIndex set_index_of(nb::handle files, nb::handle entries) {
+  rank_set::SetIndex index;
+  for (const nb::handle file : files) index.files.push_back(file_from(file));
+  for (const nb::handle given : entries) {
+    rank_set::SetEntry entry{.name = nb::cast<std::string>(given[0]), .shape = nb::cast<Shape>(given[3])};
+    for (const nb::handle step : nb::list(given[1])) entry.path.push_back(from_node(step));
+    if (const auto dtype = nb::cast<std::string>(given[2]); !dtype.empty()) entry.dtype = dtype_named(dtype);
+    for (const nb::handle piece : nb::list(given[4])) entry.pieces.push_back(piece_from(piece));
+    index.entries.push_back(std::move(entry));
+  }
+  return index;
+}
+
 void bind_rank_sets(nb::module_& module) {
   module.attr("set_index_name") = std::string(rank_set::index_name);
   module.attr("set_marker_name") = std::string(rank_set::marker_name);
+  module.attr("own_name_key") = std::string(rank_set::own_name_key);
   module.def("fresh_rank_file_name", rank_set::fresh_file_name);
   module.def("identify_rank_file", [](const std::string& folder, const std::string& name) {
     rank_set::RankFile file;
@@ -79,7 +81,15 @@ void bind_rank_sets(nb::module_& module) {
   module.def("is_url", [](const std::string& path) { return is_url(path); });
   module.def("sync_folder",
              [](const std::string& folder) { run_interruptibly([&] { rank_set::sync_folder(folder); }); });
-  module.def("commit_set", commit_set);
+  module.def("commit_set", [](const std::string& folder, nb::handle files, nb::handle entries, bool sync) {
+    const rank_set::SetIndex index = set_index_of(files, entries);
+    run_interruptibly([&] { rank_set::commit(folder, index, sync); });
+  });
+  module.def("base_of_rank", [](const std::string& base, std::uint32_t rank) {
+    std::string found;
+    run_interruptibly([&] { found = rank_set::base_of_rank(base, rank).string(); });
+    return found;
+  });
   module.def("read_set_index", read_set_index);
   module.def("open_rank_file", open_rank);
   module.def("piece_in", [](const Opened& rank, const std::string& dtype, nb::handle piece) {

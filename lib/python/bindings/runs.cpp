@@ -1,5 +1,6 @@
 // The checkpoint manager, log() and prune() for Python.
 #include "python/bindings/results.h"
+#include "tensorctl/chained_folder.h"
 #include "tensorctl/checkpoint_manager.h"
 
 namespace tensorctl::python {
@@ -39,14 +40,43 @@ void open_manager(OpenManager* self, const std::string& run, nb::handle given) {
   new (self) OpenManager(std::move(open));
 }
 
-nb::object save_step(OpenManager& open, std::int64_t step, std::vector<Tensor> tensors, nb::handle given) {
+Checkpoint state_of(std::vector<Tensor> tensors, nb::handle given) {
   Checkpoint state;
   state.metadata = from_node(given["tree"]);
   state.residue = residue_of(given["attributes"]);
-  Metrics metrics;
-  for (const auto& [name, number] : nb::cast<nb::dict>(given["metrics"]))
-    metrics[nb::cast<std::string>(name)] = nb::cast<double>(number);
   for (Tensor& tensor : tensors) state.add(std::move(tensor));
+  return state;
+}
+
+Metrics metrics_of(nb::handle given) {
+  Metrics metrics;
+  for (const auto& [name, number] : nb::cast<nb::dict>(given))
+    metrics[nb::cast<std::string>(name)] = nb::cast<double>(number);
+  return metrics;
+}
+
+nb::tuple begin_set(OpenManager& open, std::int64_t step, bool rewinds) {
+  const BegunSet begun = open.ask([&](CheckpointManager& manager) { return manager.begin_set(step, rewinds); });
+  return nb::make_tuple(begun.folder, begun.base);
+}
+
+void commit_set(OpenManager& open, nb::handle files, nb::handle entries, nb::handle scores) {
+  const rank_set::SetIndex index = set_index_of(files, entries);
+  const Metrics metrics = metrics_of(scores);
+  run_interruptibly([&] { open.get().commit_set(index, metrics); });
+}
+
+nb::object save_chained(const std::string& path, std::vector<Tensor> tensors, nb::handle given) {
+  const Checkpoint state = state_of(std::move(tensors), given);
+  const SaveOptions options = save_options_of(given);
+  SaveReport report;
+  run_interruptibly([&] { report = save_in_chain(state, path, options); });
+  return make_result("SaveResult", report, options.store_as);
+}
+
+nb::object save_step(OpenManager& open, std::int64_t step, std::vector<Tensor> tensors, nb::handle given) {
+  const Checkpoint state = state_of(std::move(tensors), given);
+  const Metrics metrics = metrics_of(given["metrics"]);
   const bool rewinds = option<bool>(given, "rewind");
   const SaveReport report =
       open.ask([&](CheckpointManager& manager) { return manager.save(step, state, metrics, rewinds); });
@@ -99,6 +129,8 @@ void bind_runs(nb::module_& module) {
       .def("check_can_save", [](OpenManager& open, std::int64_t step,
                                 bool rewinds) { run_interruptibly([&] { open.get().check_can_save(step, rewinds); }); })
       .def("save", save_step)
+      .def("begin_set", begin_set)
+      .def("commit_set", commit_set)
       .def("restore", restore_step, nb::arg().none(), nb::arg())
       .def("all_steps", [](OpenManager& open) { return open.ask(std::mem_fn(&CheckpointManager::all_steps)); })
       .def("best_step", [](OpenManager& open) { return open.ask(std::mem_fn(&CheckpointManager::best_step)); })
@@ -106,6 +138,8 @@ void bind_runs(nb::module_& module) {
       .def("path_of", [](OpenManager& open, std::int64_t step) { return open.get().path_of(step); })
       .def("take_warnings", [](OpenManager& open) { return open.get().take_warnings(); })
       .def("close", [](OpenManager& open) { open.manager.reset(); });
+  module.def("save_in_chain", save_chained);
+  module.def("remove_checkpoint", [](const std::string& path) { run_interruptibly([&] { remove_checkpoint(path); }); });
   module.def("log", run_log);
   module.def("prune", run_prune);
 }

@@ -1,33 +1,15 @@
 // Tensors to and from the memory of Python's frameworks.
 #include <nanobind/ndarray.h>
 
+#include <algorithm>
+#include <map>
+
 #include "python/bindings/bindings.h"
 #include "tensorctl/content.h"
 #include "tensorctl/dlpack.h"
 
 namespace tensorctl::python {
 namespace {
-
-std::byte* memory_at(std::uintptr_t address) {
-  return reinterpret_cast<std::byte*>(address);  // NOLINT(performance-no-int-to-ptr): frameworks give addresses
-}
-
-/// The library may let go of it on any thread.
-std::shared_ptr<const void> keep_alive(nb::handle owner) {
-  return {owner.inc_ref().ptr(), [](PyObject* held) {
-            if (Py_IsInitialized() == 0) return;
-            in_python([&] {
-              const PyGILState_STATE state = PyGILState_Ensure();
-              Py_DecRef(held);
-              PyGILState_Release(state);
-            });
-          }};
-}
-
-template <class T>
-nb::capsule capsule_of(T held) {
-  return {new T(std::move(held)), [](void* pointer) noexcept { delete static_cast<T*>(pointer); }};
-}
 
 Tensor borrowed_tensor(const std::string& dtype, Shape shape, Shape strides, std::uint64_t byte_offset,
                        std::uintptr_t address, std::size_t byte_size, nb::handle owner) {
@@ -106,12 +88,6 @@ nb::tuple describe_dlpack(nb::handle capsule) {
   return nb::make_tuple(std::string(to_string(dtype)), shape, strides, address, device, capsule_of(std::move(array)));
 }
 
-std::uint64_t total_bytes(const std::vector<Tensor>& tensors) {
-  std::uint64_t total = 0;
-  for (const Tensor& tensor : tensors) total += std::min(tensor.viewed_range().size(), UINT64_MAX - total);
-  return total;
-}
-
 nb::tuple materialize_for_python(const Opened& from, const std::vector<Tensor>& tensors, bool is_last_use,
                                  bool confirms_reads, unsigned threads) {
   Materialized memory;
@@ -130,13 +106,37 @@ nb::tuple materialize_for_python(const Opened& from, const std::vector<Tensor>& 
   return nb::make_tuple(blocks, places);
 }
 
-void read_into_addresses(const std::vector<Tensor>& tensors, const std::vector<std::uintptr_t>& addresses,
-                         unsigned threads) {
-  std::vector<MutableBytes> targets;
-  targets.reserve(tensors.size());
-  for (const Tensor& tensor : tensors)
-    targets.emplace_back(memory_at(addresses.at(targets.size())), tensor.byte_size());
-  run_interruptibly([&] { transfer(tensors, targets, threads); }, total_bytes(tensors));
+/// Tensors that are the same view stay so.
+std::vector<Tensor> cast_all(std::vector<Tensor> tensors, const std::string& dtype_name) {
+  const DType dtype = dtype_named(dtype_name);
+  std::multimap<std::pair<const Storage*, std::uint64_t>, std::pair<Tensor, Tensor>> done;
+  for (Tensor& tensor : tensors) {
+    const std::pair place(tensor.storage.get(), tensor.byte_offset);
+    const auto [first, last] = done.equal_range(place);
+    auto tie = std::find_if(first, last,
+                            [&](const auto& each) { return tensor.storage && each.second.first.is_same_view(tensor); });
+    if (tie == last) tie = done.emplace(place, std::pair(tensor, cast(tensor, dtype)));
+    Tensor converted = tie->second.second.tied_as(tensor.name);
+    converted.residue = tensor.residue;
+    tensor = std::move(converted);
+  }
+  return tensors;
+}
+
+/// The storage of a tensor that lies in memory of the package's own.
+nb::object storage_as_array(const Tensor& tensor) {
+  const std::optional<Bytes> memory =
+      tensor.storage ? tensor.storage->find_mapped(0, tensor.storage->size()) : std::nullopt;
+  if (!memory) refuse("this tensor is not in memory");
+  return nb::cast(nb::ndarray<nb::numpy, std::uint8_t>(const_cast<std::byte*>(memory->data()), {memory->size()},
+                                                       capsule_of(tensor.storage)));
+}
+
+nb::tuple viewed_blocks(const std::vector<Tensor>& tensors) {
+  const ViewedBlocks viewed = find_viewed_blocks(tensors);
+  nb::list places;
+  for (const auto& [block, offset] : viewed.places) places.append(nb::make_tuple(block, offset));
+  return nb::make_tuple(viewed.blocks, places);
 }
 
 void bind_tensor_class(nb::module_& module) {
@@ -184,12 +184,35 @@ void bind_tensor_class(nb::module_& module) {
              tensor.placement = std::make_shared<Placement>(Placement{std::move(full_shape), std::move(start)});
            })
       .def("view", strided_view)
+      .def("view_as",
+           [](Tensor bytes, const std::string& dtype, Shape shape, Shape strides, std::uint64_t byte_offset) {
+             bytes.dtype = dtype_named(dtype);
+             return strided_view(std::move(bytes), std::move(shape), std::move(strides), byte_offset);
+           })
+      .def("storage_as_array", storage_as_array)
       .def("plain", plain_tensor)
       .def("decoded", [](const Tensor& tensor) { return cast(tensor, DType::f32); })
       .def("strings", string_items);
 }
 
 }  // namespace
+
+std::shared_ptr<const void> keep_alive(nb::handle owner) {
+  return {owner.inc_ref().ptr(), [](PyObject* held) {
+            if (Py_IsInitialized() == 0) return;
+            in_python([&] {
+              const PyGILState_STATE state = PyGILState_Ensure();
+              Py_DecRef(held);
+              PyGILState_Release(state);
+            });
+          }};
+}
+
+std::uint64_t total_bytes(const std::vector<Tensor>& tensors) {
+  std::uint64_t total = 0;
+  for (const Tensor& tensor : tensors) total += std::min(tensor.viewed_range().size(), UINT64_MAX - total);
+  return total;
+}
 
 DType dtype_named(const std::string& name) {
   const std::optional<DType> dtype = find_dtype_as_spelled(name);
@@ -204,7 +227,8 @@ void bind_tensors(nb::module_& module) {
   module.def("sparse_tensor", sparse_tensor, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
   module.def("describe_dlpack", describe_dlpack);
   module.def("materialize", materialize_for_python);
-  module.def("read_into", read_into_addresses);
+  module.def("cast_all", cast_all);
+  module.def("viewed_blocks", viewed_blocks);
   module.def("snapshot", [](std::vector<Tensor> tensors, unsigned threads) {
     run_interruptibly([&] { tensors = snapshot(std::move(tensors), threads); });
     return tensors;

@@ -9,15 +9,18 @@ import threading
 import traceback
 from collections.abc import Callable
 from concurrent.futures import Future
+from typing import Any, TypeVar
 
 from . import _core
 from ._encoder import Encoder
-from ._results import SaveResult
+from ._options import Staging
+
+_Result = TypeVar("_Result")
 
 # Each holds a snapshot, so a loop that saves faster than the disk must wait rather than fill the memory.
 _MOST_UNFINISHED = 2
 
-_unfinished: list[Future[SaveResult]] = []
+_unfinished: list[Future[Any]] = []
 os.register_at_fork(after_in_child=_unfinished.clear)
 
 
@@ -29,9 +32,9 @@ def wait_for_unfinished() -> None:
 atexit.register(wait_for_unfinished)
 
 
-def take_snapshot(encoder: Encoder, threads: int) -> list[_core.Tensor]:
+def take_snapshot(encoder: Encoder, threads: int, staging: Staging = "pinned") -> list[_core.Tensor]:
     concurrent.futures.wait(_unfinished[: -(_MOST_UNFINISHED - 1)])
-    batches = encoder.batches()
+    batches = encoder.batches(staging)
     tensors = _core.snapshot(next(batches), threads)
     # What came from a device is a copy already.
     tensors += (tensor for batch in batches for tensor in batch)
@@ -49,9 +52,9 @@ def _start_thread(work: Callable[[], None]) -> bool:
     return True
 
 
-def start_save(write: Callable[[], SaveResult], snapshot: list[_core.Tensor], failure: str) -> Future[SaveResult]:
+def start_save(write: Callable[[], _Result], snapshot: list[Any], failure: str) -> Future[_Result]:
     """Frees the snapshot afterwards. An error is also logged, after the words of `failure`, in case nobody asks."""
-    future: Future[SaveResult] = Future()
+    future: Future[_Result] = Future()
     future.set_running_or_notify_cancel()
     earlier = _unfinished.copy()
 

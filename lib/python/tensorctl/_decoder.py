@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from . import _core, _names, _numpy
+from . import _core, _known_objects, _names, _numpy
 
 
 @dataclass
@@ -146,9 +146,17 @@ class Decoder:
             for index, item in enumerate(content[1] if kind == "object" else content):
                 items.append(self.value(item, f"{prefix}{index}"))
             if kind == "object":
-                return Object(content[0], tuple(items), self.value(content[2], name))
+                result = Object(content[0], tuple(items), self.value(content[2], name))
+                return self._as_known(exact_type, result) if exact_type else result
             result = items if kind == "list" else tuple(items)
         return self._as_exact(exact_type, result, name) if exact_type else result
+
+    @staticmethod
+    def _as_known(exact_type: str, plain: Object) -> object:
+        with contextlib.suppress(TypeError, ValueError, OverflowError):
+            made = _known_objects.put_together(exact_type, plain.class_name, plain.arguments, plain.state)
+            return plain if made is None else made
+        return plain
 
     def _as_exact(self, exact_type: str, value: Any, name: str | None) -> Any:
         # Data that does not fit the type that the file claims for it stays plain.

@@ -12,9 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from . import _core, _names, _numpy
+from . import _core, _known_objects, _names, _numpy
 from ._decoder import Object
 from ._errors import InvalidArgumentError, UnstorableError
+from ._options import Staging
 
 Steps = tuple[object, ...]
 
@@ -99,6 +100,11 @@ class _DeviceStorage:
     tensors: list[Any] = field(default_factory=list)
     finishers: list[Callable[[_core.Tensor], None]] = field(default_factory=list)
 
+    def finished(self, results: list[_core.Tensor]) -> list[_core.Tensor]:
+        for tensor, finish in zip(results, self.finishers, strict=True):
+            finish(tensor)
+        return results
+
 
 def _copy_dlpack(values: list[Any]) -> list[_core.Tensor]:
     copy = _numpy.from_dlpack(values[0])
@@ -110,6 +116,7 @@ class Encoder:
     def __init__(self) -> None:
         self._on_host: list[_core.Tensor] = []
         self._on_devices: dict[Hashable, _DeviceStorage] = {}
+        self._on_gpus: dict[Hashable, dict[Hashable, _DeviceStorage]] = {}
         self._taken_names: dict[str, int] = {}
         self._open_containers: set[int] = set()
         self._attributes: list[tuple[str, Any]] = []
@@ -131,11 +138,20 @@ class Encoder:
         """What is set on the OrderedDicts, such as the module versions of a state dict."""
         return ("map", "", self._attributes) if self._attributes else None
 
-    def batches(self) -> Iterator[list[_core.Tensor]]:
-        """Hands over the tensors so far: those on the host, then each device storage, copied when its turn comes."""
-        on_host, on_devices = self._on_host, self._on_devices
-        self._on_host, self._on_devices = [], {}
+    def batches(self, staging: Staging | None = None) -> Iterator[list[_core.Tensor]]:
+        """Hands over the tensors so far: those on the host, then those of each GPU, then each other device's storage.
+
+        The last are copied when their turn comes. Those of a GPU are copied only with `staging`.
+        """
+        on_host, on_gpus, on_devices = self._on_host, self._on_gpus, self._on_devices
+        self._on_host, self._on_gpus, self._on_devices = [], {}, {}
         yield on_host
+        for storages in on_gpus.values():
+            from . import _cuda
+
+            borrowed = _cuda.borrow([storage.tensors for storage in storages.values()], staging)
+            pairs = zip(storages.values(), borrowed, strict=True)
+            yield [tensor for storage, tensors in pairs for tensor in storage.finished(tensors)]
         for storage in on_devices.values():
             yield self._copied(storage)
 
@@ -147,6 +163,9 @@ class Encoder:
         with _blaming(steps):
             if kind in _MAPS or kind in _SEQUENCES or kind is Object:
                 return self._container(value, steps, name)
+            if (known := _known_objects.take_apart(value)) is not None:
+                content = self._container(Object(*known), steps, name)[2]
+                return ("object", _known_objects.exact_type_of(value), content)
             if hasattr(kind, "__dlpack__") and not isinstance(value, np.generic):
                 return ("tensor", "", self.add_tensor(value, steps, _names.LONE_TENSOR if name is None else name))
             return _plain_leaf(value)
@@ -184,12 +203,16 @@ class Encoder:
                 raise TypeError(f"a {_type_name(type(value))} is not a plain array")
             return _numpy.from_array(value)
         if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
-            from . import _torch
+            from . import _cuda, _torch
 
             _torch.check_storable(value)
             if _torch.is_on_host(value):
                 return _torch.from_host(value)
-            return self._on_devices.setdefault(_torch.storage_key(value), _DeviceStorage(_torch.from_device, steps))
+            is_direct = _cuda.is_on_gpu(value) and _torch.is_plain_view(value)
+            if is_direct and value.numel() and _torch.byte_range(value)[1] > value.untyped_storage().nbytes():
+                raise TypeError("its storage has been freed or shrunk")
+            storages = self._on_gpus.setdefault(value.device, {}) if is_direct else self._on_devices
+            return storages.setdefault(_torch.storage_key(value), _DeviceStorage(_torch.from_device, steps))
         if _numpy.is_on_host(value):
             return _numpy.from_dlpack(value)
         return self._on_devices.setdefault(id(value), _DeviceStorage(_copy_dlpack, steps))
@@ -197,10 +220,7 @@ class Encoder:
     @staticmethod
     def _copied(storage: _DeviceStorage) -> list[_core.Tensor]:
         with _blaming(storage.steps):
-            tensors = storage.copy(storage.tensors)
-        for tensor, finish in zip(tensors, storage.finishers, strict=True):
-            finish(tensor)
-        return tensors
+            return storage.finished(storage.copy(storage.tensors))
 
     def _plain_node(self, value: object, steps: Steps) -> Any:
         tensor_count = len(self._taken_names)

@@ -8,8 +8,8 @@ from typing import Any
 from . import _core, _names
 from ._decoder import Decoder, is_kind, split_attached, tensor_names
 from ._errors import InvalidArgumentError, UnreadDataWarning, unsupported
-from ._options import Limits, Path, load_options, path_text
-from ._reading import Framework, check_arguments, read_tensors, readable, sliced
+from ._options import Limits, Path, dtype_name, load_options, path_text
+from ._reading import Framework, check_arguments, find_device, read_tensors, readable, sliced, with_float_dtype
 from ._results import PartInfo, Unread
 
 # Reading the rest of a zip record this small, to check its one checksum, takes no time that anyone would notice.
@@ -23,14 +23,14 @@ def _unread_parts(checkpoint: _core.Checkpoint) -> list[Unread]:
     return [Unread(file, detail, size or None) for file, detail, size in checkpoint.unread()]
 
 
-def _warn_of_unread(checkpoint: _core.Checkpoint) -> None:
+def warn_of_unread(checkpoint: _core.Checkpoint) -> None:
     if parts := _unread_parts(checkpoint):
         shown = "; ".join(f"{part.file!r}: {part.detail}" for part in parts[:_MOST_UNREAD_SHOWN])
         rest = f"; and {len(parts) - _MOST_UNREAD_SHOWN} more" if len(parts) > _MOST_UNREAD_SHOWN else ""
         warnings.warn(f"some data was not read, and is left out: {shown}{rest}", UnreadDataWarning, stacklevel=3)
 
 
-def _path_of_part(path: Path, part: str | None) -> str:
+def path_of_part(path: Path, part: str | None) -> str:
     return f"{path_text(path).rstrip('/')}/{part}" if part else path_text(path)
 
 
@@ -53,6 +53,8 @@ def load(
     part: str | None = None,
     variant: str | None = None,
     dequantize: bool = False,
+    device: object = None,
+    dtype: object = None,
 ) -> Any:
     """Returns the object that was saved, or a dict of tensors for a format that holds no object.
 
@@ -61,16 +63,18 @@ def load(
     replaced or removed, but not rewritten in place. Data in the file that is not read gives an UnreadDataWarning.
     In a model folder, `part` names another part than the main one, and `variant` a label such as "fp16".
     With `dequantize`, plain weights take the place of quantized codes and their scales.
+    With `device`, such as "cuda", tensors go straight there. With `dtype`, floats are cast on the way.
     """
     check_arguments(framework, threads)
+    device = find_device(device, framework)
     if mmap is None:
-        mmap = _path_of_part(path, part).endswith(_MAPPED_BY_DEFAULT)
+        mmap = device is None and path_of_part(path, part).endswith(_MAPPED_BY_DEFAULT)
     options = load_options(weights_file, moved_base, limits) | {"variant": variant or "", "dequantize": dequantize}
-    checkpoint = _core.open(_path_of_part(path, part), verify, mmap, options)
-    _warn_of_unread(checkpoint)
+    checkpoint = _core.open(path_of_part(path, part), verify, mmap, options)
+    warn_of_unread(checkpoint)
     framework = framework or _saved_framework(checkpoint)
-    tensors = checkpoint.tensors()
-    values = read_tensors(checkpoint, tensors, framework, threads, is_last_use=True)
+    tensors = with_float_dtype(checkpoint.tensors(), dtype_name(dtype))
+    values = read_tensors(checkpoint, tensors, framework, threads, is_last_use=True, device=device)
     by_name = {tensor.name: value for tensor, value in zip(tensors, values, strict=True)}
     tree, _ = split_attached(checkpoint.tree())
     placed = set(tensor_names(tree))
@@ -93,9 +97,12 @@ def load(
 class Checkpoint(Mapping[str, Any]):
     """The tensors of a file by their names. Each lookup reads one, and gives memory of its own."""
 
-    def __init__(self, opened: _core.Checkpoint, framework: Framework, threads: int) -> None:
+    def __init__(
+        self, opened: _core.Checkpoint, framework: Framework, threads: int, device: Any = None, dtype: str | None = None
+    ) -> None:
         self._opened: _core.Checkpoint | None = opened
-        self._tensors = {tensor.name: tensor for tensor in opened.tensors()}
+        self._tensors = {tensor.name: tensor for tensor in with_float_dtype(opened.tensors(), dtype)}
+        self._device = device
         self._framework = framework or _saved_framework(opened)
         self._threads = threads
 
@@ -165,7 +172,9 @@ class Checkpoint(Mapping[str, Any]):
         return self._tensors[name]
 
     def _read(self, tensor: _core.Tensor, confirms_reads: bool = True) -> Any:
-        return read_tensors(self._open(), [tensor], self._framework, self._threads, confirms_reads=confirms_reads)[0]
+        return read_tensors(
+            self._open(), [tensor], self._framework, self._threads, confirms_reads=confirms_reads, device=self._device
+        )[0]
 
 
 class LazyTensor:
@@ -206,10 +215,13 @@ def open(
     part: str | None = None,
     variant: str | None = None,
     dequantize: bool = False,
+    device: object = None,
+    dtype: object = None,
 ) -> Checkpoint:
     """Opens a checkpoint in any format, and reads only its index. The arguments are those of load()."""
     check_arguments(framework, threads)
     options = load_options(weights_file, moved_base, limits) | {"variant": variant or "", "dequantize": dequantize}
-    opened = _core.open(_path_of_part(path, part), verify, mmap, options)
-    _warn_of_unread(opened)
-    return Checkpoint(opened, framework, threads)
+    device = find_device(device, framework)
+    opened = _core.open(path_of_part(path, part), verify, mmap and device is None, options)
+    warn_of_unread(opened)
+    return Checkpoint(opened, framework, threads, device, dtype_name(dtype))

@@ -8,16 +8,19 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from types import FrameType
-from typing import Any, Literal, SupportsFloat, SupportsIndex
+from typing import TYPE_CHECKING, Any, Literal, SupportsFloat, SupportsIndex
 
 from . import _core
 from ._background import start_save, take_snapshot
 from ._encoder import Encoder
 from ._errors import CorruptError, InvalidArgumentError, NotFoundError, RunWarning
 from ._loading import load
-from ._options import Compression, Path, Patterns, anchored, retention, save_options
-from ._reading import Framework
+from ._options import Compression, Path, Patterns, Staging, anchored, check_staging, retention, save_options
+from ._reading import Framework, find_device
 from ._results import SaveResult
+
+if TYPE_CHECKING:
+    from ._rank_run import RankRun
 
 
 class CheckpointManager:
@@ -26,7 +29,10 @@ class CheckpointManager:
     It keeps the union of the `keep_last` steps, the multiples of `keep_every` and the `keep_best` by `metric`, and
     always the latest. Without a rule it keeps all. With `incremental`, steps are stored against an earlier one where
     that pays. Each of `preemption_signals` sets `preempted` instead of ending the process. The other arguments are
-    those of save(). Every method first waits for the save that is under way, and raises its error.
+    those of save_async(). Every method first waits for the save that is under way, and raises its error.
+
+    With `distributed`, each rank of torch.distributed has a manager and saves its own shards. All ranks must then make
+    it, and call save(), restore(), `preempted` and close(), in the same order.
     """
 
     def __init__(
@@ -45,19 +51,29 @@ class CheckpointManager:
         keep_precision: Patterns = (),
         sync: bool = True,
         threads: int = 0,
+        staging: Staging = "pinned",
+        distributed: bool = False,
     ) -> None:
+        check_staging(staging)
         options = save_options(
             compress=compress, store_as=store_as, keep_precision=keep_precision, sync=sync, threads=threads
         )
         options |= retention(keep_last, keep_every, keep_best, metric, mode) | {"incremental": incremental}
         if not run:
             raise InvalidArgumentError("the path is empty")
-        self._manager = _core.Manager(anchored(run), options)
+        self._manager: _core.Manager | RankRun
+        if distributed:
+            from . import _rank_run
+
+            self._manager = _rank_run.RankRun(anchored(run), options)
+        else:
+            self._manager = _core.Manager(anchored(run), options)
+        self._staging = staging
         self._threads = threads
         self._metric = metric
         self._saving: Future[SaveResult] | None = None
         self._is_closed = False
-        self.preempted = False
+        self._was_signalled = False
         self.restored_step: int | None = None
         self._earlier_handlers = {number: signal.getsignal(number) for number in preemption_signals}
         for number in self._earlier_handlers:
@@ -68,6 +84,15 @@ class CheckpointManager:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    @property
+    def preempted(self) -> bool:
+        """True once one of the `preemption_signals` has come, to any rank."""
+        if isinstance(self._manager, _core.Manager) or self._is_closed:
+            return self._was_signalled
+        is_preempted = self._manager.is_true_anywhere(self._was_signalled)
+        self._was_signalled |= is_preempted
+        return is_preempted
 
     def save(
         self,
@@ -84,36 +109,60 @@ class CheckpointManager:
         """
         number = operator.index(step)
         scores = {str(name): _score(value) for name, value in (metrics or {}).items()}
-        with self._in_turn():
-            self._manager.check_can_save(number, rewind)
+        manager = self._manager
         if scores and self._metric and self._metric not in scores:
             warnings.warn(f"the metrics lack {self._metric!r}, so this step cannot be the best", RunWarning, 2)
+        with self._in_turn():
+            if not isinstance(manager, _core.Manager):
+                if metadata:
+                    raise InvalidArgumentError("with distributed=True, put the metadata into the state")
+                self._saving = manager.start_save(number, state, scores, rewind, self._staging)
+                return
+            manager.check_can_save(number, rewind)
         encoder = Encoder()
         given = {"tree": encoder.whole(state, metadata), "attributes": encoder.attributes()}
         given |= {"metrics": scores, "rewind": rewind}
-        tensors = take_snapshot(encoder, self._threads)
-        self._saving = start_save(
-            lambda: self._manager.save(number, tensors, given), tensors, f"step {number} was not saved"
-        )
+        tensors = take_snapshot(encoder, self._threads, self._staging)
+        self._saving = start_save(lambda: manager.save(number, tensors, given), tensors, f"step {number} was not saved")
 
-    def restore(self, step: SupportsIndex | None = None, framework: Framework = None) -> Any:
+    def restore(
+        self,
+        step: SupportsIndex | None = None,
+        framework: Framework = None,
+        *,
+        device: object = None,
+        into: dict[str, Any] | None = None,
+    ) -> Any:
         """Returns the verified state of a step, and sets `restored_step`.
 
         Without a step it takes the latest. If that is damaged, it gives a RunWarning and takes the one before.
+        With `distributed`, `into` is a state like the saved one, which is filled as by dcp.load(), each rank reading
+        only its own shards. Without it, every rank gets whole tensors.
         """
+        number = None if step is None else operator.index(step)
+        # Here, so that a missing GPU is not taken for a missing file.
+        device = find_device(device, framework)
         states: list[Any] = []
 
         def read(path: str) -> str | None:
+            states.clear()
             try:
                 # A mapping would keep the file's room on disk after it has been removed.
-                states.append(load(path, framework, mmap=False, threads=self._threads))
+                states.append(load(path, framework, mmap=False, threads=self._threads, device=device))
             except (CorruptError, NotFoundError) as error:
                 return str(error)
             return None
 
         with self._in_turn():
-            self.restored_step = self._manager.restore(None if step is None else operator.index(step), read)
-        return states.pop()
+            if into is None:
+                self.restored_step = self._manager.restore(number, read)
+                return states.pop()
+            if isinstance(self._manager, _core.Manager):
+                raise InvalidArgumentError(
+                    "into needs distributed=True; tensorctl.load_into fills tensors in one process"
+                )
+            self.restored_step = self._manager.restore_into(number, into, self._threads)
+            return into
 
     def wait(self) -> SaveResult | None:
         """Returns once the last save is committed, with its result if no other call has waited for it."""
@@ -137,7 +186,7 @@ class CheckpointManager:
             return self._manager.metrics(operator.index(step))
 
     def path(self, step: SupportsIndex) -> str:
-        """The file of a step, for load(), convert() and the other functions."""
+        """The file or folder of a step, for load(), convert() and the other functions."""
         with self._in_turn():
             return self._manager.path_of(operator.index(step))
 
@@ -164,11 +213,11 @@ class CheckpointManager:
         try:
             yield None if saving is None else saving.result()
         finally:
-            for warning in () if self._is_closed else self._manager.take_warnings():
+            for warning in () if self._is_closed or self._saving else self._manager.take_warnings():
                 warnings.warn(warning, RunWarning, stacklevel=4)
 
     def _note_preemption(self, number: int, frame: FrameType | None) -> None:
-        self.preempted = True
+        self._was_signalled = True
         earlier = self._earlier_handlers[number]
         if callable(earlier) and earlier is not signal.default_int_handler:
             earlier(number, frame)

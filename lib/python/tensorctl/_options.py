@@ -10,6 +10,7 @@ from ._errors import InvalidArgumentError
 
 Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 Compression = Literal["none", "fast", "max"] | bool | None
+Staging = Literal["pinned", "device"]
 Patterns = str | Iterable[str]
 Limits = Mapping[str, int | None] | None
 Adapters = Path | Mapping[Any, float] | Iterable[Path | tuple[Path, float]] | None
@@ -67,6 +68,11 @@ def save_options(
     }
     _core.check_save_options(options)
     return options
+
+
+def check_staging(staging: object) -> None:
+    if staging not in ("pinned", "device"):
+        raise InvalidArgumentError(f"staging is 'pinned' or 'device', not {staging!r}")
 
 
 def load_options(weights_file: Path | None, moved_base: Path | None, limits: Limits) -> dict[str, Any]:

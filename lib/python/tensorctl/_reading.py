@@ -11,6 +11,7 @@ from ._errors import InvalidArgumentError
 
 Framework = Literal["torch", "numpy"] | None
 
+WIDE_FLOATS = ("f64", "f32", "f16", "bf16")
 _TORCH_FORMATS = ("tckpt", "tcset", "pytorch", "safetensors")
 
 
@@ -38,6 +39,32 @@ def readable(tensor: _core.Tensor) -> _core.Tensor:
     return tensor.decoded() if tensor.is_block_type else tensor
 
 
+def find_device(device: object, framework: Framework) -> Any:
+    """A torch.device, or None for the host."""
+    if device is None or device == "cpu":
+        return None
+    if framework == "numpy":
+        raise InvalidArgumentError(f"NumPy arrays cannot be on the device {device}")
+    from . import _devices
+
+    return _devices.resolve_device(device)
+
+
+def with_float_dtype(tensors: list[_core.Tensor], dtype: str | None) -> list[_core.Tensor]:
+    """Narrower floats are codes that belong with their scales, and stay."""
+    if dtype is None:
+        return tensors
+    if dtype not in WIDE_FLOATS:
+        raise InvalidArgumentError(f"dtype is one of {', '.join(WIDE_FLOATS)}, not {dtype!r}")
+    chosen = [
+        index
+        for index, tensor in enumerate(tensors)
+        if (tensor.dtype in WIDE_FLOATS or tensor.is_block_type) and tensor.dtype != dtype and not tensor.sparse
+    ]
+    cast = dict(zip(chosen, _core.cast_all([tensors[index] for index in chosen], dtype), strict=True))
+    return [cast.get(index, tensor) for index, tensor in enumerate(tensors)]
+
+
 def read_tensors(
     checkpoint: _core.Checkpoint,
     tensors: Sequence[_core.Tensor],
@@ -46,8 +73,13 @@ def read_tensors(
     *,
     is_last_use: bool = False,
     confirms_reads: bool = True,
+    device: Any = None,
 ) -> list[Any]:
-    """Tensors that share a storage in the file share memory in the result."""
+    """Tensors that share a storage in the file share memory in the result. `device` is from find_device()."""
+    if device is not None:
+        from . import _devices
+
+        return _devices.read_to_device(checkpoint, tensors, framework, device, threads)
     file_format = checkpoint.format
     tensors = [readable(tensor) for tensor in tensors]
     modules = [_module_for(tensor, framework, file_format) for tensor in tensors]

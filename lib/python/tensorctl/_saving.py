@@ -8,7 +8,7 @@ from concurrent.futures import Future
 
 from ._background import start_save, take_snapshot, wait_for_unfinished
 from ._encoder import Encoder
-from ._options import Compression, Path, Patterns, anchored, path_text, save_options
+from ._options import Compression, Path, Patterns, Staging, anchored, check_staging, path_text, save_options
 from ._results import SaveResult
 from ._targets import Target
 
@@ -71,13 +71,18 @@ def save_async(
     overwrite: bool = True,
     sync: bool = True,
     threads: int = 0,
+    staging: Staging = "pinned",
 ) -> Future[SaveResult]:
     """As save(), but returns once it has its own copy of the tensors, which may then change.
 
     Saves are written in the order of the calls, and the interpreter waits for them before it exits. A failure is
     raised from the future, and is also logged at once, in case nobody asks. During the exit, as from atexit, and
     where no thread can start, the file is written before this returns.
+
+    The copy of a GPU's tensors is in pinned host memory that later saves use again. With staging="device" it is made
+    on the GPU itself if there is room, which takes far less time.
     """
+    check_staging(staging)
     options = save_options(
         compress=compress,
         store_as=store_as,
@@ -89,7 +94,7 @@ def save_async(
     )
     encoder = Encoder()
     target = Target(anchored(path), options, encoder.whole(obj, metadata), encoder.attributes())
-    tensors = take_snapshot(encoder, threads)
+    tensors = take_snapshot(encoder, threads, staging)
     target.take([tensors])
     _warn_about(target)
 

@@ -21,21 +21,21 @@ from torch.distributed.checkpoint.planner import LoadItemType
 
 from . import _core, _torch
 from ._decoder import Decoder, tensor_names
+from ._destinations import Destination, fill
 from ._errors import InvalidArgumentError, UnreadDataWarning, unsupported
 from ._options import Path
 from ._reading import read_tensors, sliced
 from ._set_writer import completed, is_supported, keeps_steps_of, set_folder
 
 
-def _takes_bytes_of(target: Any, dtype: str) -> bool:
-    return (
-        type(target) is torch.Tensor
-        and _torch.is_on_host(target)
-        and target.dtype == _torch.DTYPES[dtype]
-        and target.is_contiguous()
-        and not (target.is_conj() or target.is_neg())
-        and (target.storage_offset() + target.numel()) * target.itemsize <= target.untyped_storage().nbytes()
-    )
+def _find_direct(target: Any, dtype: str) -> Destination | None:
+    if type(target) is not torch.Tensor or target.dtype != _torch.DTYPES[dtype]:
+        return None
+    try:
+        destination = Destination.of("", target)
+    except InvalidArgumentError:
+        return None
+    return destination if destination.is_direct else None
 
 
 def _hands_out_own_tensors(planner: LoadPlanner) -> bool:
@@ -103,8 +103,7 @@ class Reader(StorageReader):
         return completed(None)
 
     def _read_tensors(self, file: _core.Checkpoint, items: list[Any], planner: LoadPlanner) -> None:
-        # Read together, so that small tensors keep all cores busy too.
-        direct: dict[tuple[int, int], tuple[_core.Tensor, Any]] = {}
+        direct: dict[object, tuple[_core.Tensor, Destination]] = {}
         can_wait = _hands_out_own_tensors(planner)
         for item, dtype, piece in items:
             box = tuple(slice(at, at + size) for at, size in zip(item.storage_offsets, item.lengths, strict=True))
@@ -114,14 +113,13 @@ class Reader(StorageReader):
                 raise InvalidArgumentError(
                     f"tensor {item.dest_index.fqn!r}: a piece of {source.shape} does not fit {list(target.shape)}"
                 )
-            if can_wait and _takes_bytes_of(target, dtype):
+            if can_wait and (destination := _find_direct(target, dtype)):
                 # Of tied targets the last wins, as it does with copy_().
-                direct[target.data_ptr(), target.nbytes] = source, target
-                torch.autograd.graph.increment_version(target)
+                direct[target.device, target.data_ptr(), target.nbytes] = source, destination
                 continue
             target.copy_(read_tensors(file, [source.plain()], "torch", self._threads)[0])
             planner.commit_tensor(item, target)
-        _core.read_into([source for source, _ in direct.values()], [address for address, _ in direct], self._threads)
+        fill(list(direct.values()), self._threads)
 
     def _read_values(self, file: _core.Checkpoint, items: list[ReadItem], planner: LoadPlanner) -> None:
         stored = {tensor.name: tensor for tensor in file.tensors()} if items else {}

@@ -23,13 +23,14 @@ from torch.distributed.checkpoint.storage import WriteResult
 from . import _core, _names, _torch
 from ._encoder import Encoder
 from ._errors import CorruptError, ExistsError, InvalidArgumentError, NotFoundError, UnstorableError, unsupported
-from ._options import Compression, Path, Patterns, anchored, path_text, save_options
+from ._options import Compression, Path, Patterns, Staging, anchored, check_staging, path_text, save_options
+from ._staging import stage
 from ._targets import write_batches
 
 
 @dataclass(frozen=True)
 class _Place:
-    file: tuple[str, int, int]
+    file: tuple[str, int, int, bool]
     tensor: str
     dtype: str
     shape: tuple[int, ...]
@@ -96,12 +97,13 @@ def _value_of(item: WriteItem, data: io.BytesIO) -> object:
     return torch.load(data, weights_only=False)
 
 
-def _write_items(items: list[WriteItem], planner: SavePlanner, writer: _core.Writer) -> list[tuple[Any, int, Any]]:
-    """Returns the index, the size, and the name, dtype and shape in the file, of each item."""
+def _write_items(
+    items: list[WriteItem], planner: SavePlanner, writer: _core.Writer, values: list[tuple[str, Any]]
+) -> list[tuple[Any, int, Any]]:
+    """Returns the index, the size, and the name, dtype and shape in the file, of each item. Adds to `values`."""
     # Another planner may lend one buffer again and again, and so needs each item written before it makes the next.
     can_wait = keeps_steps_of(DefaultSavePlanner, planner, ("resolve_data", "lookup_object", "transform_object"))
     encoder = Encoder()
-    values = []
     written: list[tuple[Any, int, Any]] = []
     for item in items:
         name, data = item.index.fqn, planner.resolve_data(item)
@@ -131,7 +133,8 @@ def _write_items(items: list[WriteItem], planner: SavePlanner, writer: _core.Wri
 class Writer(StorageWriter, BlockingAsyncStager):
     """The storage_writer of dcp.save() and dcp.async_save(). `path` is a folder that all ranks share, or in a bucket.
 
-    The arguments are those of tensorctl.save(). A checkpoint in the folder stays whole until the new one is.
+    The arguments are those of tensorctl.save_async(). A checkpoint in the folder stays whole until the new one is.
+    `base` is an earlier such folder beside this one, and each rank stores what differs from its own file there.
     """
 
     def __init__(
@@ -144,8 +147,13 @@ class Writer(StorageWriter, BlockingAsyncStager):
         overwrite: bool = True,
         sync: bool = True,
         threads: int = 0,
+        base: Path | None = None,
+        staging: Staging = "pinned",
     ) -> None:
+        check_staging(staging)
         BlockingAsyncStager.__init__(self)
+        self._base = anchored(base) if base else ""
+        self._staging = staging
         self.checkpoint_id = set_folder(path)
         self._overwrite = overwrite
         self._options = save_options(
@@ -161,6 +169,10 @@ class Writer(StorageWriter, BlockingAsyncStager):
     def reset(self, checkpoint_id: Path | None = None) -> None:
         if checkpoint_id:
             self.checkpoint_id = set_folder(checkpoint_id)
+
+    def stage(self, state_dict: Any, *args: Any, **kwargs: Any) -> Any:
+        staged = stage(state_dict, self._staging, self._options["threads"])
+        return super().stage(state_dict, *args, **kwargs) if staged is None else staged
 
     def set_up_storage_writer(self, is_coordinator: bool, *args: Any, **kwargs: Any) -> None:
         if not kwargs.get("use_collectives", True):
@@ -189,14 +201,16 @@ class Writer(StorageWriter, BlockingAsyncStager):
         if not plan.items:
             return completed([])
         file_name = _core.fresh_rank_file_name(self._rank)
-        with contextlib.closing(_core.Writer(os.path.join(self.checkpoint_id, file_name), self._options)) as writer:
-            written = _write_items(plan.items, planner, writer)
-            writer.commit()
-        file = _core.identify_rank_file(self.checkpoint_id, file_name)
+        options = self._options | {"base": self._base and _core.base_of_rank(self._base, self._rank)}
+        own_name = [(_core.own_name_key, file_name)] if options["base"] else []
+        with contextlib.closing(_core.Writer(os.path.join(self.checkpoint_id, file_name), options)) as writer:
+            written = _write_items(plan.items, planner, writer, own_name)
+            has_base = writer.commit().base is not None
+        file = (*_core.identify_rank_file(self.checkpoint_id, file_name)[:3], has_base)
         return completed([WriteResult(index, size, _Place(file, *place)) for index, size, place in written])
 
     def finish(self, metadata: Metadata, results: list[list[WriteResult]]) -> None:
-        files: dict[tuple[str, int, int], int] = {}
+        files: dict[tuple[str, int, int, bool], int] = {}
         pieces: dict[str, list[Any]] = {}
         places: dict[str, list[_Place]] = {}
         for result in (result for of_rank in results for result in of_rank):
@@ -217,4 +231,7 @@ class Writer(StorageWriter, BlockingAsyncStager):
                 entries.append((name, path, dtype, tuple(described.size), filled))
             else:
                 entries.append((name, path, "", (), pieces.get(name, [])[:1]))
-        _core.commit_set(self.checkpoint_id, list(files), entries, self._options["sync"])
+        self._commit(list(files), entries)
+
+    def _commit(self, files: list[Any], entries: list[Any]) -> None:
+        _core.commit_set(self.checkpoint_id, files, entries, self._options["sync"])

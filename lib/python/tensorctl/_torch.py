@@ -31,35 +31,45 @@ def is_on_host(tensor: Any) -> bool:
     return bool(tensor.is_cpu)
 
 
-def _is_plain_view(tensor: Any) -> bool:
+def is_plain_view(tensor: Any) -> bool:
     # The tensors of these devices have no memory of their own to look at.
     return tensor.layout == torch.strided and not tensor.is_quantized and tensor.device.type not in ("xla", "lazy")
 
 
 def storage_key(tensor: Any) -> Hashable:
     """Equal for tensors of a device that must be copied together to stay tied."""
-    return (tensor.device, tensor.untyped_storage().data_ptr()) if _is_plain_view(tensor) else id(tensor)
+    return (tensor.device, tensor.untyped_storage().data_ptr()) if is_plain_view(tensor) else id(tensor)
 
 
-def _byte_range(tensor: Any) -> tuple[int, int]:
+def byte_range(tensor: Any) -> tuple[int, int]:
     reach = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
     return tensor.storage_offset() * tensor.itemsize, (tensor.storage_offset() + reach + 1) * tensor.itemsize
 
 
-def _view_on(tensor: Any, storage: Any, storage_start: int) -> _core.Tensor:
-    """`storage` is host memory with the bytes of the tensor's storage from `storage_start` on."""
+def _geometry(tensor: Any, storage_start: int, byte_size: int) -> tuple[str, list[int], Sequence[int], int]:
+    """The dtype, shape, strides and offset, on memory with the bytes of its storage from `storage_start` on."""
     dtype, shape, strides = DTYPE_NAMES[tensor.dtype], list(tensor.shape), tensor.stride()
     if dtype == "f4_e2m1":
         if not shape or not tensor.is_contiguous():
             raise TypeError("a float4 tensor must be contiguous, with at least one dimension")
         shape[-1] *= 2
         strides = ()
-    begin, end = _byte_range(tensor) if tensor.numel() else (storage_start, storage_start)
-    if end - storage_start > storage.nbytes():
+    begin, end = byte_range(tensor) if tensor.numel() else (storage_start, storage_start)
+    if end - storage_start > byte_size:
         raise TypeError("its storage has been freed or shrunk")
-    result = _core.borrowed_tensor(
-        dtype, shape, strides, begin - storage_start, storage.data_ptr(), storage.nbytes(), storage
-    )
+    return dtype, shape, strides, begin - storage_start
+
+
+def _view_on(tensor: Any, storage: Any, storage_start: int) -> _core.Tensor:
+    geometry = _geometry(tensor, storage_start, storage.nbytes())
+    result = _core.borrowed_tensor(*geometry, storage.data_ptr(), storage.nbytes(), storage)
+    result.conjugate, result.negate = tensor.is_conj(), tensor.is_neg()
+    return result
+
+
+def view_on_bytes(tensor: Any, memory: _core.Tensor, storage_start: int) -> _core.Tensor:
+    """`memory` has the bytes of the tensor's storage from `storage_start` on."""
+    result = memory.view_as(*_geometry(tensor, storage_start, memory.shape[0]))
     result.conjugate, result.negate = tensor.is_conj(), tensor.is_neg()
     return result
 
@@ -92,7 +102,7 @@ def _from_values(tensor: Any) -> _core.Tensor:
     return result
 
 
-def _with_role(result: _core.Tensor, tensor: Any) -> _core.Tensor:
+def with_role(result: _core.Tensor, tensor: Any) -> _core.Tensor:
     if isinstance(tensor, torch.nn.Parameter):
         result.set_role(*(_names.PARAMETER if tensor.requires_grad else _names.FROZEN_PARAMETER))
     elif tensor.requires_grad:
@@ -102,7 +112,7 @@ def _with_role(result: _core.Tensor, tensor: Any) -> _core.Tensor:
 
 def from_host(tensor: Any) -> _core.Tensor:
     """Borrows the tensor's memory."""
-    return _with_role(_from_values(tensor), tensor)
+    return with_role(_from_values(tensor), tensor)
 
 
 def _copy_to_host(tensor: Any) -> Any:
@@ -111,16 +121,16 @@ def _copy_to_host(tensor: Any) -> Any:
 
 def from_device(tensors: Sequence[Any]) -> list[_core.Tensor]:
     """Copies tensors that have one storage_key() to the host, in one piece."""
-    ranges = [_byte_range(tensor) for tensor in tensors if _is_plain_view(tensor) and tensor.numel()]
+    ranges = [byte_range(tensor) for tensor in tensors if is_plain_view(tensor) and tensor.numel()]
     first = tensors[0]
     has_gaps = len(tensors) == len(ranges) == 1 and first.nbytes < ranges[0][1] - ranges[0][0]
     if not ranges or has_gaps:
         copies = {key: _copy_to_host(tensor) for key, tensor in {id(tensor): tensor for tensor in tensors}.items()}
-        return [_with_role(_from_values(copies[id(tensor)]), tensor) for tensor in tensors]
+        return [with_role(_from_values(copies[id(tensor)]), tensor) for tensor in tensors]
     begin, end = min(begin for begin, _ in ranges), max(end for _, end in ranges)
     whole = torch.empty(0, dtype=torch.uint8, device=first.device).set_(first.untyped_storage())
     storage = _copy_to_host(whole[begin:end]).untyped_storage()
-    return [_with_role(_view_on(tensor, storage, begin), tensor) for tensor in tensors]
+    return [with_role(_view_on(tensor, storage, begin), tensor) for tensor in tensors]
 
 
 def can_hold(tensor: _core.Tensor) -> bool:
@@ -150,14 +160,14 @@ def storage_of(block: Any) -> Any:
     return torch.from_numpy(block).untyped_storage()
 
 
-def view(part: _core.Tensor, storage: Any, offset: int) -> Any:
+def view(part: _core.Tensor, storage: Any, offset: int, device: Any = "cpu") -> Any:
     dtype = DTYPES[_names.QUANTIZED.get(part.dtype, part.dtype)]
     shape, strides = part.shape, [part.strides]
     if part.dtype == "f4_e2m1":
         shape, strides = [*shape[:-1], shape[-1] // 2], []
     if storage is None:
-        return torch.empty(shape, dtype=dtype, device="cpu")
-    tensor = torch.empty(0, dtype=dtype, device="cpu").set_(storage, offset // dtype.itemsize, shape, *strides)
+        return torch.empty(shape, dtype=dtype, device=device)
+    tensor = torch.empty(0, dtype=dtype, device=device).set_(storage, offset // dtype.itemsize, shape, *strides)
     tensor = tensor.conj() if part.conjugate else tensor
     return torch._neg_view(tensor) if part.negate else tensor
 

@@ -74,7 +74,18 @@ void LocalTransaction::remove_staged() {
 }
 
 Sink& LocalTransaction::create(const fs::path& target) {
-  if (!files_.empty()) finish(files_.back());
+  finish_open_files();
+  return stage(target);
+}
+
+std::vector<Sink*> LocalTransaction::create_several(std::span<const Key> targets) {
+  finish_open_files();
+  std::vector<Sink*> sinks;
+  for (const Key& target : targets) sinks.push_back(&stage(target));
+  return sinks;
+}
+
+Sink& LocalTransaction::stage(const fs::path& target) {
   if (options_.dry_run && !options_.overwrite) require_absent(at(target));
   if (options_.dry_run || store_->is_stream(target)) {
     const bool is_stdout = target == standard_stream_path && !options_.dry_run;
@@ -146,7 +157,7 @@ Sink& LocalTransaction::restart_entry() {
 
 bool LocalTransaction::finish_entry() {
   if (files_.empty()) return false;
-  finish(files_.back());
+  finish_open_files();
   return options_.dry_run ? !is_stream(entry()) : !files_.back().temporary.empty();
 }
 
@@ -176,7 +187,7 @@ void LocalTransaction::create_folder(const fs::path& folder) {
 std::optional<Location> LocalTransaction::preview() {
   if (files_.empty() || files_.back().temporary.empty() || options_.dry_run) return std::nullopt;
   Staged& entry = files_.back();
-  finish(entry);
+  finish_open_files();
   if (files_.size() == 1) return at(entry.temporary);
 
   // The files of a set refer to each other by name, so they are linked under their final names in a hidden folder.
@@ -199,7 +210,7 @@ std::optional<Location> LocalTransaction::preview() {
 void LocalTransaction::commit() {
   if (files_.empty()) return;
   Staged& entry = files_.back();
-  finish(entry);
+  finish_open_files();
   if (options_.dry_run) return;
   // Before the mutex, so that a signal is served while we wait.
   if (turns_.empty() && !entry.temporary.empty() && (is_set() || stale_.size() > 1)) take_turns({});
@@ -270,8 +281,13 @@ std::uint64_t LocalTransaction::bytes_written() const {
   return total;
 }
 
+void LocalTransaction::finish_open_files() {
+  auto first = files_.end();
+  while (first != files_.begin() && std::prev(first)->sink->is_open()) --first;
+  for (; first != files_.end(); ++first) finish(*first);
+}
+
 void LocalTransaction::finish(Staged& file) {
-  if (!file.sink->is_open()) return;
   file.sink->flush();
   if (!file.temporary.empty() && !file.has_name) give_name(file);
   if (options_.keeps_owner_and_time && file.old) {

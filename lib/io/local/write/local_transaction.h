@@ -28,6 +28,8 @@ class LocalTransaction final : public Transaction {
 
   [[nodiscard]] Location at(Key key) const override { return {store_, std::move(key)}; }
   Sink& create(const Key& target) override;
+  [[nodiscard]] bool can_write_side_by_side() const override { return true; }
+  std::vector<Sink*> create_several(std::span<const Key> targets) override;
   void create_folder(const Key& folder) override;
   void remove_on_commit(const Key& stale) override;
   Sink& restart_entry() override;
@@ -57,6 +59,8 @@ class LocalTransaction final : public Transaction {
   [[nodiscard]] Descriptor create_named(Staged& file);
   [[nodiscard]] std::unique_ptr<FileSink> sink_for(const Staged& file, Descriptor descriptor) const;
   void pass_on_access(const Staged& file, const Descriptor& descriptor) const;
+  Sink& stage(const Key& target);
+  void finish_open_files();
   void finish(Staged& file);
   void give_name(Staged& file);
   void write_over_mount(Staged& file);
