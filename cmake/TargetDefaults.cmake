@@ -19,6 +19,10 @@ function(tensorctl_target_defaults target)
     # This takes a source that is compiled with its folder for a header.
     $<$<CXX_COMPILER_ID:GNU>:$<$<COMPILE_LANGUAGE:CXX>:-Wno-subobject-linkage>>
     $<$<BOOL:${TENSORCTL_WARNINGS_AS_ERRORS}>:-Werror>)
+  if(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    # GCC for Windows keeps AVX vectors on a stack that it does not align for them.
+    target_compile_options(${target} PRIVATE -Wa,-muse-unaligned-vector-move -Wa,-mbig-obj)
+  endif()
   if(TENSORCTL_SANITIZERS)
     target_compile_options(${target} PRIVATE -fsanitize=${TENSORCTL_SANITIZERS} -fno-sanitize-recover=all)
     target_compile_definitions(${target} PRIVATE _GLIBCXX_ASSERTIONS)

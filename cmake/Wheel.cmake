@@ -2,8 +2,11 @@
 install(TARGETS tensorctl_python LIBRARY DESTINATION tensorctl COMPONENT python)
 install(TARGETS tensorctl_cli RUNTIME DESTINATION tensorctl/bin COMPONENT python)
 install(FILES _tensorctl_command.py DESTINATION . COMPONENT python)
+if(TENSORCTL_NOTICES)
+  install(FILES ${TENSORCTL_NOTICES} DESTINATION ${SKBUILD_METADATA_DIR}/licenses COMPONENT python)
+endif()
 
-if(NOT CMAKE_SYSTEM_NAME STREQUAL Linux)
+if(TENSORCTL_PORTABLE OR NOT CMAKE_SYSTEM_NAME STREQUAL Linux)
   return()
 endif()
 

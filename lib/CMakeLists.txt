@@ -62,6 +62,13 @@ endforeach()
 if(NOT TENSORCTL_READER_ONLY)
   target_link_libraries(tensorctl_layer_io PRIVATE tensorctl_deps::curl_header)
 endif()
+if(TENSORCTL_PORTABLE)
+  target_compile_definitions(tensorctl_layer_io PRIVATE TENSORCTL_LINKS_CURL)
+  foreach(name curl ssl crypto)
+    find_library(TENSORCTL_static_${name}_LIBRARY lib${name}.a REQUIRED)
+    list(APPEND linked_targets ${TENSORCTL_static_${name}_LIBRARY})
+  endforeach()
+endif()
 
 set_property(SOURCE ${seldom_run_sources} PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 

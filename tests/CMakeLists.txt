@@ -1,4 +1,3 @@
-tensorctl_find(doctest HEADER doctest/doctest.h)
 set(TENSORCTL_READER_FILES ${CMAKE_CURRENT_BINARY_DIR}/reader-files CACHE PATH
   "The files that the reader's tests open. A reader-only build takes them from a whole build")
 
@@ -6,7 +5,8 @@ function(tensorctl_test_defaults target)
   tensorctl_target_defaults(${target})
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/tests/. ${PROJECT_SOURCE_DIR}/lib
     ${PROJECT_SOURCE_DIR}/lib/include)
-  target_link_libraries(${target} PRIVATE tensorctl_deps::doctest tensorctl_deps::json tensorctl_deps::dlpack)
+  target_link_libraries(${target} PRIVATE tensorctl_deps::doctest tensorctl_deps::json tensorctl_deps::dlpack
+    tensorctl_deps::fmt)
   # The tests spend their time in the library, so compiling them quickly matters more than optimising them.
   target_compile_options(${target} PRIVATE -O0)
   target_compile_definitions(${target} PRIVATE
@@ -14,6 +14,11 @@ function(tensorctl_test_defaults target)
     DOCTEST_CONFIG_USE_STD_HEADERS
     TENSORCTL_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
     TENSORCTL_BIN_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+  if(CMAKE_CXX_COMPILER_ID STREQUAL Clang AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 22)
+    # There doctest would name its cases by their lines, which repeat within a unit.
+    target_compile_definitions(${target} PRIVATE DOCTEST_COUNTER=__COUNTER__)
+    target_compile_options(${target} PRIVATE -Wno-c2y-extensions)
+  endif()
 endfunction()
 
 # One CTest entry for each file, so that they run side by side.

@@ -1,7 +1,7 @@
 // Makes names, sizes and numbers fit for a message.
 #include "tensorctl/text.h"
 
-#include <utf8cpp/utf8/unchecked.h>
+#include <utf8/unchecked.h>
 
 #include <algorithm>
 #include <array>

@@ -1,10 +1,10 @@
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS bindings/*.cpp)
-nanobind_add_module(tensorctl_python NB_SUPPRESS_WARNINGS ${sources})
+# The stable ABI is used where the wheel asks for it.
+nanobind_add_module(tensorctl_python STABLE_ABI NB_SUPPRESS_WARNINGS ${sources})
 tensorctl_target_defaults(tensorctl_python)
 target_include_directories(tensorctl_python PRIVATE ..)
 target_link_libraries(tensorctl_python PRIVATE tensorctl::tensorctl)

@@ -22,7 +22,7 @@ void UnitStorage::do_read(std::uint64_t offset, MutableBytes into) const {
       Scratch scratch;
       const MutableBytes whole = scratch.resize(std::min(unit_bytes_, size() - unit * unit_bytes_));
       read_units(unit, whole);
-      done = std::min(into.size(), whole.size() - skipped);
+      done = std::min<std::size_t>(into.size(), whole.size() - skipped);
       std::memcpy(into.data(), whole.data() + skipped, done);
     }
     offset += done;

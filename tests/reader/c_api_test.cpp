@@ -137,11 +137,19 @@ TEST_CASE("c api: GGUF opens when it is asked for") {
 TEST_CASE("c api: a path is UTF-8, and may be long") {
   const TemporaryFolder folder;
   const std::u8string name = u8"mod\u00e8le \u6a21\u578b \U0001F600";
-  fs::create_directory(folder.path() / name);
-  fs::copy_file(model_path("features"), folder.path() / name / (name + u8".tckpt"));
   const std::string spelled(name.begin(), name.end());
-  std::string path = (folder / "").string() + spelled;
-  while (path.size() < 300) path += "/../" + spelled;
+  std::string path = folder.path().string();
+#ifdef _WIN32
+  fs::path deep = LR"(\\?\)" + folder.path().native();
+#else
+  fs::path deep = folder.path();
+#endif
+  for (int level = 0; level < 30; ++level) {
+    fs::create_directory(deep /= name);
+    path += "/" + spelled;
+  }
+  write_file(folder / "copy", read_file(model_path("features")));
+  fs::rename(folder / "copy", deep / (name + u8".tckpt"));
   tensorctl_reader* opened = nullptr;
   REQUIRE(tensorctl_open(path.c_str(), nullptr, &opened, nullptr) == TENSORCTL_OK);
   const ReaderHandle reader(opened, tensorctl_close);

@@ -42,6 +42,39 @@ def get_allocation(path: str, *names: str) -> float:
     return allocated_bytes() - before
 
 
+class Slice(ctypes.Structure):
+    _fields_ = [("axis", ctypes.c_int32), ("begin", ctypes.c_uint64), ("end", ctypes.c_uint64)]
+
+
+class ReadOptions(ctypes.Structure):
+    _fields_ = [
+        ("struct_size", ctypes.c_size_t),
+        ("dtype_and_rows", ctypes.c_uint64 * 3),
+        ("slices", ctypes.POINTER(Slice)),
+        ("slice_count", ctypes.c_uint32),
+    ]
+
+
+def quarter_seconds(path: str, axis: str) -> float:
+    """Opens the file, and reads the second quarter of the square f32 matrix "w" into memory that is already there."""
+    side = 8192
+    quarter = Slice(int(axis), side // 4, side // 2)
+    options = ReadOptions(ctypes.sizeof(ReadOptions), slices=ctypes.pointer(quarter), slice_count=1)
+    reader, error = ctypes.c_void_p(), ctypes.create_string_buffer(1024)
+    values = (ctypes.c_float * (side * side // 4))()
+    byte_size = ctypes.c_size_t(ctypes.sizeof(values))
+    ctypes.memset(values, 1, byte_size.value)
+    start = time.perf_counter()
+    if LIBRARY.tensorctl_open(path.encode(), None, ctypes.byref(reader), error) or LIBRARY.tensorctl_read_into(
+        reader, b"w", ctypes.byref(options), values, byte_size, error
+    ):
+        raise SystemExit(error.value.decode())
+    seconds = time.perf_counter() - start
+    if values[-1] != (quarter.end if quarter.axis == 1 else side) - 1:
+        raise SystemExit("the slice has the wrong values")
+    return seconds
+
+
 def read_seconds(path: str) -> float:
     buffer = bytearray(2**20)
     start = time.perf_counter()

@@ -53,4 +53,17 @@ def reader_many(bench: Bench) -> None:
     compare_probes(bench, "Reader: open 100,000 tensors", ours, "safetensors' `safe_open`", peer)
 
 
-ROWS: dict[str, Callable[[Bench], None]] = {row.__name__: row for row in (reader, reader_many)}
+def reader_slices(bench: Bench) -> None:
+    side = 8192
+    header = json.dumps({"w": {"dtype": "F32", "shape": [side, side], "data_offsets": [0, 4 * side * side]}}).encode()
+    header += b" " * (-len(header) % 8)
+    values = struct.pack(f"<{side}f", *range(side)) * side
+    (bench.folder / "square.safetensors").write_bytes(struct.pack("<Q", len(header)) + header + values)
+    bench.run(Command("tensorctl convert square.safetensors square.tckpt --force"))
+    for file, kind in (("square.safetensors", "safetensors"), ("square.tckpt", "`.tckpt`, verified")):
+        columns, rows = (["quarter_seconds", file, axis] for axis in "10")
+        compare_probes(bench, f"Reader: a quarter of the columns, {kind}", columns, "a quarter of the rows", rows)
+        (bench.folder / file).unlink()
+
+
+ROWS: dict[str, Callable[[Bench], None]] = {row.__name__: row for row in (reader, reader_many, reader_slices)}

@@ -1,5 +1,3 @@
-tensorctl_find(cli11 HEADER CLI/CLI.hpp)
-
 # Each file of the HTML report becomes a string in report_files.h. Editing one runs CMake again.
 file(GLOB report_files CONFIGURE_DEPENDS report/*)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${report_files})

@@ -1,7 +1,7 @@
 // Adapts nlohmann's SAX parser, and brings JSON files into the form that it takes.
 #include "containers/json/json_events.h"
 
-#include <utf8cpp/utf8.h>
+#include <utf8.h>
 
 #include <algorithm>
 #include <cstring>

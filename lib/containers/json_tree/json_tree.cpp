@@ -93,7 +93,7 @@ class JsonTreeBuilder {
       OpenValue& object = open_.back();
       std::vector<MapEntry>& entries = std::get<Map>(object.value.data).entries;
       const auto [known, is_new] = object.positions.try_emplace(object.key, entries.size());
-      (is_new ? entries.emplace_back() : entries[known->second]) = {object.key, std::move(value)};
+      (is_new ? entries.emplace_back() : entries[known->second]) = MapEntry{object.key, std::move(value)};
     }
     return true;
   }

@@ -1,7 +1,7 @@
 // Codes characters as UTF-8, lone surrogates included.
 #include "core/values/python_text.h"
 
-#include <utf8cpp/utf8/unchecked.h>
+#include <utf8/unchecked.h>
 
 #include <array>
 #include <iterator>

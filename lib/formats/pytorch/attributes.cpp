@@ -20,7 +20,7 @@ void move_modules(Map& modules, const std::string& owner, const std::string& new
     const std::string key = path_from(new_owner, *path).value_or(key_text(module.key));
     // Where a wrapper is stripped, the module inside it comes later and takes its place.
     const auto [known, is_new] = positions.try_emplace(key, modules.entries.size());
-    (is_new ? modules.entries.emplace_back() : modules.entries[known->second]) = {key, std::move(module.value)};
+    (is_new ? modules.entries.emplace_back() : modules.entries[known->second]) = MapEntry{key, std::move(module.value)};
   }
 }
 

@@ -1,4 +1,5 @@
 // The only code that knows libcurl. Linking it would add 6 ms to every start, so it is loaded for the first request.
+// Only the portable build links a small static one.
 #include "io/http/exchange.h"
 
 #include <curl/curl.h>
@@ -25,41 +26,44 @@ constexpr std::size_t most_header_bytes = 1 << 20;
 constexpr long transfer_buffer_bytes = 512 << 10;
 constexpr int most_redirects = 10;
 
-class Curl {
-  static void* load() {
-    for (const char* name : {"libcurl.so.4", "libcurl-gnutls.so.4", "libcurl.4.dylib"}) {
-      if (void* library = ::dlopen(name, RTLD_NOW | RTLD_LOCAL)) return library;
-    }
-    fail(ErrorCode::unsupported, "URLs need libcurl, which is not installed (the package is libcurl4 or libcurl)");
+#ifdef TENSORCTL_LINKS_CURL
+#define TENSORCTL_CURL_FUNCTION(name) (&(name))
+#else
+#define TENSORCTL_CURL_FUNCTION(name) reinterpret_cast<decltype(&(name))>(curl_symbol(#name))
+
+void* load_curl() {
+  for (const char* name : {"libcurl.so.4", "libcurl-gnutls.so.4", "libcurl.4.dylib"}) {
+    if (void* library = ::dlopen(name, RTLD_NOW | RTLD_LOCAL)) return library;
   }
+  fail(ErrorCode::unsupported, "URLs need libcurl, which is not installed (the package is libcurl4 or libcurl)");
+}
 
-  template <class Function>
-  Function* bind(const char* name) const {
-    void* address = ::dlsym(library_, name);
-    if (address == nullptr) fail(ErrorCode::unsupported, "this libcurl is too old: it lacks {}", name);
-    return reinterpret_cast<Function*>(address);
-  }
+void* curl_symbol(const char* name) {
+  static void* const library = load_curl();
+  void* address = ::dlsym(library, name);
+  if (address == nullptr) fail(ErrorCode::unsupported, "this libcurl is too old: it lacks {}", name);
+  return address;
+}
+#endif
 
-  void* library_ = load();
-
- public:
+struct Curl {
   Curl() {
-    if (bind<decltype(curl_global_init)>("curl_global_init")(CURL_GLOBAL_DEFAULT) != CURLE_OK)
-      fail(ErrorCode::unsupported, "libcurl did not start");
+    if (global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK) fail(ErrorCode::unsupported, "libcurl did not start");
   }
 
-  decltype(&curl_easy_init) easy_init = bind<decltype(curl_easy_init)>("curl_easy_init");
-  decltype(&curl_easy_reset) easy_reset = bind<decltype(curl_easy_reset)>("curl_easy_reset");
-  decltype(&curl_easy_setopt) set = bind<decltype(curl_easy_setopt)>("curl_easy_setopt");
-  decltype(&curl_easy_strerror) describe = bind<decltype(curl_easy_strerror)>("curl_easy_strerror");
-  decltype(&curl_multi_init) multi_init = bind<decltype(curl_multi_init)>("curl_multi_init");
-  decltype(&curl_multi_add_handle) add = bind<decltype(curl_multi_add_handle)>("curl_multi_add_handle");
-  decltype(&curl_multi_remove_handle) remove = bind<decltype(curl_multi_remove_handle)>("curl_multi_remove_handle");
-  decltype(&curl_multi_perform) perform = bind<decltype(curl_multi_perform)>("curl_multi_perform");
-  decltype(&curl_multi_poll) poll = bind<decltype(curl_multi_poll)>("curl_multi_poll");
-  decltype(&curl_multi_info_read) read_result = bind<decltype(curl_multi_info_read)>("curl_multi_info_read");
-  decltype(&curl_slist_append) append = bind<decltype(curl_slist_append)>("curl_slist_append");
-  decltype(&curl_slist_free_all) free_list = bind<decltype(curl_slist_free_all)>("curl_slist_free_all");
+  decltype(&curl_global_init) global_init = TENSORCTL_CURL_FUNCTION(curl_global_init);
+  decltype(&curl_easy_init) easy_init = TENSORCTL_CURL_FUNCTION(curl_easy_init);
+  decltype(&curl_easy_reset) easy_reset = TENSORCTL_CURL_FUNCTION(curl_easy_reset);
+  decltype(&curl_easy_setopt) set = TENSORCTL_CURL_FUNCTION(curl_easy_setopt);
+  decltype(&curl_easy_strerror) describe = TENSORCTL_CURL_FUNCTION(curl_easy_strerror);
+  decltype(&curl_multi_init) multi_init = TENSORCTL_CURL_FUNCTION(curl_multi_init);
+  decltype(&curl_multi_add_handle) add = TENSORCTL_CURL_FUNCTION(curl_multi_add_handle);
+  decltype(&curl_multi_remove_handle) remove = TENSORCTL_CURL_FUNCTION(curl_multi_remove_handle);
+  decltype(&curl_multi_perform) perform = TENSORCTL_CURL_FUNCTION(curl_multi_perform);
+  decltype(&curl_multi_poll) poll = TENSORCTL_CURL_FUNCTION(curl_multi_poll);
+  decltype(&curl_multi_info_read) read_result = TENSORCTL_CURL_FUNCTION(curl_multi_info_read);
+  decltype(&curl_slist_append) append = TENSORCTL_CURL_FUNCTION(curl_slist_append);
+  decltype(&curl_slist_free_all) free_list = TENSORCTL_CURL_FUNCTION(curl_slist_free_all);
 };
 
 const Curl& curl() {
@@ -152,7 +156,10 @@ class Transfer {
     set(CURLOPT_UPLOAD_BUFFERSIZE, transfer_buffer_bytes);
     set(CURLOPT_ERRORBUFFER, error_text_.data());
     if (request_.avoids_proxy) set(CURLOPT_PROXY, "");
-    if (!settings_.certificates_file.empty()) set(CURLOPT_CAINFO, settings_.certificates_file.c_str());
+    if (!settings_.certificates_file.empty()) {
+      set(CURLOPT_CAINFO, settings_.certificates_file.c_str());
+      set(CURLOPT_PROXY_CAINFO, settings_.certificates_file.c_str());
+    }
     // With a folder, even the default one, libcurl parses the file anew for each connection.
     if (!settings_.certificates_file.empty() || !settings_.certificates_folder.empty())
       set(CURLOPT_CAPATH, settings_.certificates_folder.empty() ? nullptr : settings_.certificates_folder.c_str());
@@ -205,7 +212,10 @@ class Transfer {
     if (code == CURLE_OK || has_enough_ || !reply_.fault.empty()) return;
     reply_.fault = error_text_.front() != '\0' ? error_text_.data() : curl_.describe(code);
     reply_.is_fault_lasting = is_lasting(code);
-    if (code == CURLE_PEER_FAILED_VERIFICATION) reply_.fault += " (SSL_CERT_FILE names the authorities to trust)";
+    if (code != CURLE_PEER_FAILED_VERIFICATION && code != CURLE_SSL_CACERT_BADFILE) return;
+    reply_.fault += settings_.certificates_file.empty() && settings_.certificates_folder.empty()
+                        ? " (this system has no CA certificates: install ca-certificates, or set SSL_CERT_FILE)"
+                        : " (SSL_CERT_FILE names the authorities to trust)";
   }
 
   void stop_for_good(std::string why) {

@@ -30,10 +30,12 @@ std::uint64_t number_setting(const Environment& environment, std::string_view na
   return *number;
 }
 
-/// A libcurl that came with a Python environment may look where the system that built it kept them.
+/// A libcurl that came with us or with a Python environment does not know where this system keeps them.
 std::string system_certificates() {
+  // Debian and Arch; Red Hat, old and new; SUSE; Alpine and macOS.
   for (const char* path :
-       {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem"}) {
+       {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
+        "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}) {
     if (::access(path, R_OK) == 0) return path;
   }
   return {};

@@ -80,7 +80,7 @@ void ChunkReader::read(const Stream& stream, std::uint64_t offset, MutableBytes 
       const std::size_t index = stream.first_chunk + offset / stream.chunk_size;
       const std::uint64_t within = offset % stream.chunk_size;
       const std::uint64_t decoded_size = layout_.chunks[index].decoded_size;
-      const MutableBytes part = into.first(std::min(into.size(), decoded_size - within));
+      const MutableBytes part = into.first(std::min<std::size_t>(into.size(), decoded_size - within));
       if (part.size() == decoded_size) {
         read_whole(stream, index, part);
       } else {

@@ -23,8 +23,8 @@ void append_field(std::string& manifest, int number, const google::protobuf::Mes
   protozero::add_varint_to_buffer(&manifest, static_cast<std::uint64_t>(number) << 3 | 2);
   protozero::add_varint_to_buffer(&manifest, byte_size);
   manifest.resize(manifest.size() + byte_size);
-  message.SerializeWithCachedSizesToArray(
-      reinterpret_cast<std::uint8_t*>(manifest.data() + manifest.size() - byte_size));
+  auto* const place = reinterpret_cast<std::uint8_t*>(manifest.data() + manifest.size() - byte_size);
+  static_cast<void>(message.SerializeWithCachedSizesToArray(place));
 }
 
 template <class Field, class Values>

@@ -63,7 +63,7 @@ void RowStorage::read_units(std::uint64_t first_unit, MutableBytes into) const {
   std::uint64_t skipped = first_unit % columns_;
   compute(first_row, end_row - first_row, [&](std::span<const float> values) {
     values = values.subspan(std::exchange(skipped, 0));
-    values = values.first(std::min(values.size(), into.size() / unit_bytes()));
+    values = values.first(std::min<std::size_t>(values.size(), into.size() / unit_bytes()));
     const MutableBytes rounded = into.first(values.size() * unit_bytes());
     convert_floats(DType::f32, std::as_bytes(values).data(), dtype_, rounded.data(), values.size());
     if (dtype_ == DType::f16) require_fit_in_f16(values, rounded);

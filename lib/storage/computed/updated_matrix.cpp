@@ -83,7 +83,7 @@ class UpdatedStorage final : public RowStorage {
       read_floats(*update.right, first * columns(), values);
       for (std::uint64_t term = 0; term < terms; ++term) {
         for (std::uint64_t column = 0; column < columns(); column += strip_columns) {
-          std::copy_n(&values[term * columns() + column], std::min(strip_columns, columns() - column),
+          std::copy_n(&values[term * columns() + column], std::min<std::size_t>(strip_columns, columns() - column),
                       &strips[column * update.rank + (first + term) * strip_columns]);
         }
       }
