@@ -13,6 +13,7 @@ namespace {
 // Enough for 32 threads to fill one each while as many wait for more pieces, and as many are on the bus.
 constexpr std::size_t slots_in_pool = 96;
 constexpr unsigned pinned_for_all_contexts = 1;
+constexpr int relaxed_capture_mode = 2;
 constexpr unsigned non_blocking_stream = 1;
 constexpr unsigned event_without_timing = 2;
 
@@ -27,22 +28,22 @@ Devices& devices() {
   return *all;
 }
 
-/// For destructors, which go on whatever the driver says.
-template <class Work>
-void quietly_in_context(const Device& device, const Work& work) {
-  if (driver().push_context(device.context()) != 0) return;
-  work();
-  Handle popped = nullptr;
-  driver().pop_context(&popped);
-}
-
 }  // namespace
 
-InContext::InContext(const Device& device) { require_success(driver().push_context(device.context()), "be selected"); }
+InContext::InContext(const Device& device, std::nothrow_t /*tag*/)
+    : status_(driver().push_context(device.context())), capture_mode_(relaxed_capture_mode) {
+  // Otherwise our waits would spoil a graph that another thread is capturing.
+  driver().exchange_capture_mode(&capture_mode_);
+}
+
+InContext::InContext(const Device& device) : InContext(device, std::nothrow) {
+  require_success(status_, "be selected");
+}
 
 InContext::~InContext() {
+  driver().exchange_capture_mode(&capture_mode_);
   Handle popped = nullptr;
-  driver().pop_context(&popped);
+  if (status_ == 0) driver().pop_context(&popped);
 }
 
 PinnedBlock::PinnedBlock(const Device& device, std::size_t byte_size) : device_(device) {
@@ -53,10 +54,9 @@ PinnedBlock::PinnedBlock(const Device& device, std::size_t byte_size) : device_(
 }
 
 PinnedBlock::~PinnedBlock() {
-  quietly_in_context(device_, [&] {
-    driver().finish_stream(device_.stream());
-    driver().free_pinned(bytes_.data());
-  });
+  const InContext in_context(device_, std::nothrow);
+  driver().finish_stream(device_.stream());
+  driver().free_pinned(bytes_.data());
 }
 
 Pool::Pool(const Device& device) : device_(device), memory_(device, slots_in_pool * slot_bytes) {
@@ -65,7 +65,8 @@ Pool::Pool(const Device& device) : device_(device), memory_(device, slots_in_poo
 }
 
 Pool::~Pool() {
-  quietly_in_context(device_, [&] { std::for_each(events_.begin(), events_.end(), driver().destroy_event); });
+  const InContext in_context(device_, std::nothrow);
+  std::for_each(events_.begin(), events_.end(), driver().destroy_event);
 }
 
 Pool::Slot Pool::borrow() {

@@ -5,6 +5,7 @@
 #include <deque>
 #include <memory>
 #include <mutex>
+#include <new>
 #include <vector>
 
 #include "cuda/driver.h"
@@ -19,9 +20,15 @@ class Device;
 class InContext {
  public:
   explicit InContext(const Device& device);
+  /// For destructors, which go on whatever the driver says.
+  InContext(const Device& device, std::nothrow_t /*tag*/);
   InContext(const InContext&) = delete;
   InContext& operator=(const InContext&) = delete;
   ~InContext();
+
+ private:
+  Status status_;
+  int capture_mode_;
 };
 
 class PinnedBlock {

@@ -30,6 +30,7 @@ Driver load_driver() {
   find(loaded.retain_primary_context, "cuDevicePrimaryCtxRetain");
   find(loaded.push_context, "cuCtxPushCurrent_v2");
   find(loaded.pop_context, "cuCtxPopCurrent_v2");
+  find(loaded.exchange_capture_mode, "cuThreadExchangeStreamCaptureMode");
   find(loaded.allocate_pinned, "cuMemHostAlloc");
   find(loaded.free_pinned, "cuMemFreeHost");
   find(loaded.address_range, "cuMemGetAddressRange_v2");

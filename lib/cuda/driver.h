@@ -20,6 +20,7 @@ struct Driver {
   Status (*retain_primary_context)(Handle* context, int device);
   Status (*push_context)(Handle context);
   Status (*pop_context)(Handle* context);
+  Status (*exchange_capture_mode)(int* mode);
   Status (*allocate_pinned)(void** memory, std::size_t byte_size, unsigned flags);
   Status (*free_pinned)(void* memory);
   Status (*address_range)(Address* start, std::size_t* byte_size, Address address);

@@ -23,11 +23,8 @@ class Upload::State {
   ~State() {
     if (is_finished_) return;
     // The caller may free its memory next, so no copy may still be on its way there.
-    if (driver().push_context(device_.context()) == 0) {
-      driver().finish_stream(device_.stream());
-      Handle popped = nullptr;
-      driver().pop_context(&popped);
-    }
+    const InContext in_context(device_, std::nothrow);
+    driver().finish_stream(device_.stream());
     for (const Open& open : open_) pool_->give_back(open.slot);
     device_.release_memory();
   }

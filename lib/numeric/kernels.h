@@ -99,6 +99,8 @@ struct CompareKernels {
   std::uint64_t (*count_unequal)(const std::byte* a, const std::byte* b, std::size_t count, std::size_t width);
   /// The bitwise or of (word & mask) + addend over all 64-bit words. The last word is padded with zeros.
   std::uint64_t (*or_of_sums)(const std::byte* bytes, std::size_t byte_size, std::uint64_t mask, std::uint64_t addend);
+  /// For each group of 64 words of 64 bits, a mask with the bits of those that differ.
+  void (*mark_unequal_words)(const std::byte* a, const std::byte* b, std::size_t groups, std::uint64_t* masks);
 };
 
 /// Computed in f64. Meaningless unless the sum comes out finite.

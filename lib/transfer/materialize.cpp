@@ -92,7 +92,7 @@ Materialized materialize(std::span<const Tensor> tensors, const MaterializeOptio
   for (const Tensor& block : viewed.blocks) {
     const bool may_stay = !pages.is_empty() && !block.storage->encoding().compressed;
     loaded.push_back(std::make_shared<KeptOrCopied>(block.storage, may_stay));
-    items.push_back({block.name, {loaded.back()}});
+    items.push_back({block.name, {loaded.back(), may_stay ? chunk_bytes : fresh_piece_bytes}});
   }
   read_through(items, options.threads, options.confirms_reads);
 

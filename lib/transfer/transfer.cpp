@@ -94,7 +94,7 @@ std::vector<Tensor> snapshot(std::vector<Tensor> tensors, unsigned threads) {
   std::vector<MutableBytes> buffers;
   for (const PlannedStorage& storage : plan.storages) {
     const MemoryBlock copy = allocate_block(storage.bytes->size());
-    items.push_back({parts[storage.users.front()]->name, {storage.bytes}});
+    items.push_back({parts[storage.users.front()]->name, {storage.bytes, fresh_piece_bytes}});
     buffers.push_back(copy.bytes);
     const StoragePtr copied = borrow_storage(copy.bytes, copy.owner);
     for (const std::size_t user : storage.users) plan.tensors[user].storage = copied;

@@ -15,6 +15,7 @@ namespace {
 constexpr int invalid_value = 1;
 constexpr int invalid_context = 201;
 constexpr int not_found = 500;
+constexpr int unsupported_during_capture = 900;
 
 struct FakeStream {
   std::deque<std::function<void()>> queued;
@@ -58,7 +59,10 @@ Machine& machine() {
   return *one;
 }
 
+constexpr int relaxed_capture = 2;
+
 thread_local int context_depth = 0;
+thread_local int capture_mode = 0;
 
 std::uintptr_t number_of(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
 void* pointer_to(std::uint64_t address) {
@@ -77,6 +81,8 @@ int serve(const char* name, const std::function<int()>& work, bool needs_context
   const std::lock_guard lock(state.mutex);
   ++state.calls[name];
   if (needs_context && context_depth == 0) return invalid_context;
+  // As if another thread were capturing a graph.
+  if (needs_context && capture_mode != relaxed_capture) return unsupported_during_capture;
   if (state.failing == name && state.calls_before_failing-- == 0) {
     state.failing.clear();
     return state.failure;
@@ -134,6 +140,11 @@ int cuCtxPushCurrent_v2(void* context) {
 
 int cuCtxPopCurrent_v2(void** /*context*/) {
   --context_depth;
+  return 0;
+}
+
+int cuThreadExchangeStreamCaptureMode(int* mode) {
+  std::swap(*mode, capture_mode);
   return 0;
 }
 

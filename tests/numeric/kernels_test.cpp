@@ -299,5 +299,17 @@ TEST_CASE("kernels: or_of_sums equals scalar code at any length and alignment") 
   }
 }
 
+TEST_CASE("unequal words are marked at their own bits") {
+  const std::vector<std::uint64_t> a(128, 5);
+  std::vector<std::uint64_t> b = a;
+  for (const std::size_t word : {0U, 9U, 63U, 66U}) b[word] ^= std::uint64_t{1} << word % 64;
+  for (const Kernels* set : supported_kernels()) {
+    std::vector<std::uint64_t> masks(2);
+    set->compare.mark_unequal_words(std::as_bytes(std::span(a)).data(), std::as_bytes(std::span(b)).data(), 2,
+                                    masks.data());
+    CHECK(masks == std::vector<std::uint64_t>{0x8000000000000201, 4});
+  }
+}
+
 }  // namespace
 }  // namespace tensorctl::testing

@@ -70,13 +70,23 @@ def meet_faults():
             manager.save(1, sharded_at(1))
         # Only the last rank has what cannot be stored.
         manager.save(2, sharded_at(2) | ({"odd": range(3)} if dist.get_rank() == 1 else {}))
+        assert dist.get_rank() or manager.latest_step() == 1
         with pytest.raises(tc.UnstorableError):
             manager.wait()
+        with pytest.raises(tc.InvalidArgumentError, match="must be a dict"):
+            manager.save(2, [] if dist.get_rank() == 1 else sharded_at(2))
         assert manager.all_steps() == [1]
         if dist.get_rank() == 1:
             signal.raise_signal(signal.SIGUSR1)
         assert manager.preempted
         manager.save(3, sharded_at(3))
+
+
+def refuse_to_shard_a_file():
+    with tc.CheckpointManager("run", distributed=True) as manager:
+        with pytest.raises(tc.UnsupportedError, match="one process saved"):
+            manager.restore(into=sharded_at(0))
+        assert_same_tensors(manager.restore(), tensors_at(5))
 
 
 def train(run):

@@ -106,3 +106,12 @@ def test_a_prepared_step_is_applied_only_to_the_same_weights():
     follower.prepare("1.tckpt")
     follower.apply()
     assert_same_tensors(held, state)
+
+
+def test_a_module_whose_weights_were_replaced_is_refused():
+    model = torch.nn.Linear(3, 3)
+    tc.save(torch.nn.Linear(3, 3).state_dict(), "1.tckpt")
+    follower = tc.Follower(model)
+    model.bfloat16()
+    with pytest.raises(tc.InvalidArgumentError, match="make a new Follower"):
+        follower.update("1.tckpt")

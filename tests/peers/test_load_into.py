@@ -70,3 +70,10 @@ def test_load_casts_only_wide_floats_and_takes_any_device():
     assert_same_tensors(tc.load("m.tckpt", dtype="f16"), saved | {"w": saved["w"].half()})
     found = tc.load("m.tckpt", device="meta")["w"]
     assert (found.is_meta, found.shape, found.stride()) == (True, (4, 3), (1, 4))
+
+
+def test_two_targets_of_one_name_are_refused():
+    state = {"a.b": torch.ones(1), "a": {"b": torch.zeros(1)}}
+    tc.save(state, "m.tckpt")
+    with pytest.raises(tc.InvalidArgumentError, match="both called"):
+        tc.load_into(state, "m.tckpt")

@@ -91,6 +91,16 @@ def test_one_process_carries_on_a_run_of_many():
         manager.save(2, tensors_at(5), rewind=True)
         assert_same_tensors(manager.restore(), tensors_at(5))
     assert os.listdir("run") == ["step-2.tckpt"]
+    run_job(2, rank_runs.refuse_to_shard_a_file)
+
+
+def test_a_linked_step_of_another_run_is_left_alone():
+    run_job(2, rank_runs.save_steps, "first", [1], {})
+    os.mkdir("branch")
+    os.symlink("../first/step-1", "branch/step-1")
+    with tc.CheckpointManager("branch", keep_last=1) as manager:
+        manager.save(2, manager.restore())
+    assert_steps("first", [1])
 
 
 def test_saving_over_a_base_keeps_what_its_dependents_need():

@@ -17,6 +17,7 @@ from helpers import assert_same_tensors, report
 from lightning.fabric.utilities.data import AttributeDict
 from omegaconf import OmegaConf
 from tensorctl.lightning import CheckpointIO, load_from_checkpoint
+from tensorctl.transformers import CheckpointMixin
 from trainers import SETTINGS, STEPS, Activation, Regression, losses_of, make_trainer
 
 pytestmark = pytest.mark.filterwarnings("ignore:::lightning", "ignore:.*pin_memory")
@@ -123,6 +124,7 @@ def test_an_enum_never_imports_its_module():
 
 def test_the_trainer_keeps_and_loads_its_best_step():
     best = {"eval_strategy": "steps", "eval_steps": 1, "load_best_model_at_end": True, "greater_is_better": True}
+    best["learning_rate"] = 0.003
     plain = make_trainer("plain", kind=transformers.Trainer, max_steps=6, **best)
     plain.train()
     ours = make_trainer("run", max_steps=6, **best)
@@ -131,6 +133,10 @@ def test_the_trainer_keeps_and_loads_its_best_step():
     assert sorted(os.listdir("run")) == sorted({f"step-{step}.tckpt" for step in (plain.state.best_global_step, 5, 6)})
     assert ours.state.best_model_checkpoint.endswith(f"step-{plain.state.best_global_step}.tckpt")
     assert "eval_loss" in report("log", "run")["steps"][0]["metrics"]
+    assert "the Trainer names it as its best" in [each.reason for each in tc.prune("run", keep_last=1).kept]
+    branch = make_trainer("branch", max_steps=8, **best)
+    branch.train(resume_from_checkpoint="run")
+    assert branch.state.best_model_checkpoint == ours.state.best_model_checkpoint
 
 
 def test_the_trainer_resumes_its_own_folders_and_discards_steps_only_when_told():
@@ -143,3 +149,59 @@ def test_the_trainer_resumes_its_own_folders_and_discards_steps_only_when_told()
         make_trainer("run").train(resume_from_checkpoint="run/step-5.tckpt")
     make_trainer("run", checkpoint_options={"rewind": True}, max_steps=2).train()
     assert tc.CheckpointManager("run").all_steps() == [1, 2]
+
+
+def test_a_best_folder_of_the_plain_trainer_stays_the_best():
+    best = {"eval_strategy": "steps", "eval_steps": 1, "load_best_model_at_end": True, "greater_is_better": True}
+    best |= {"lr_scheduler_type": "constant", "learning_rate": 0.003}
+    plain = make_trainer("run", kind=transformers.Trainer, max_steps=2, **best)
+    plain.train()
+    for steps in (4, 6):
+        ours = make_trainer("run", max_steps=steps, **best)
+        ours.train(resume_from_checkpoint=True)
+        assert ours.state.best_model_checkpoint == plain.state.best_model_checkpoint == "run/checkpoint-1"
+        assert_same_tensors(ours.model.state_dict(), plain.model.state_dict())
+
+
+def test_no_text_in_a_checkpoint_is_evaluated_or_imported():
+    texts = ["${oc.env:PATH}", "\\${oc.env:PATH}", "a\\\\${b} \\ $"]
+    tc.save({"config": tc.Object("omegaconf.OmegaConf.create", ({"texts": texts},))}, "x.tckpt")
+    assert list(CheckpointIO().load_checkpoint("x.tckpt")["config"].texts) == texts
+    trainers.train_lightning("run", {}, epochs=1)
+    saved = tc.load("run/last.ckpt")
+    saved["hyper_parameters"]["_instantiator"] = "pytorch_lightning.cli.instantiate_module"
+    tc.save(saved, "x.tckpt")
+    assert (
+        load_from_checkpoint(Regression, "x.tckpt").hparams.run == "run" and "pytorch_lightning.cli" not in sys.modules
+    )
+
+
+@pytest.mark.filterwarnings("ignore:::peft")
+def test_with_peft_only_the_base_model_is_left_out():
+    import peft
+
+    def with_added_tokens(seed):
+        transformers.set_seed(seed)
+        base = transformers.GPT2LMHeadModel.from_pretrained("base")
+        base.resize_token_embeddings(104, mean_resizing=False)
+        trainer = make_trainer("run", max_steps=1)
+        trainer.model = peft.get_peft_model(base, peft.LoraConfig(target_modules=["c_attn"], fan_in_fan_out=True))
+        return type(trainer)(trainer.model, trainer.args, train_dataset=trainer.train_dataset)
+
+    make_trainer("unused").model.save_pretrained("base")
+    first = with_added_tokens(1)
+    first.train()
+    assert not any("mlp" in name for name in tc.open("run/step-1.tckpt"))
+    model = with_added_tokens(2).model
+    tc.load_into(model, "run/step-1.tckpt", select="model", strict=False)
+    assert_same_tensors(model.state_dict(), first.model.state_dict())
+
+
+def test_mistakes_are_named():
+    with pytest.raises(TypeError, match="must come first"):
+        type("Wrong", (transformers.Seq2SeqTrainer, CheckpointMixin), {})
+    plugin = CheckpointIO(incremental=True, background=True)
+    with pytest.raises(tc.UnstorableError, match=r"ignore=\['kind'\]"):
+        plugin.save_checkpoint({"hyper_parameters": {"kind": torch.nn.ReLU}}, "x.ckpt")
+    plugin.save_checkpoint({"w": torch.ones(9)}, "out/x.ckpt", {"incremental": False, "background": False})
+    assert os.listdir("out") == ["x.ckpt"]

@@ -14,6 +14,8 @@ namespace added {
 inline constexpr std::string_view attached = "tensorctl.metadata";
 /// Beside such keys, the key of a saved object that is not a map itself.
 inline constexpr std::string_view root = "tensorctl.root";
+/// The attached key under which a manager records the step of a run.
+inline constexpr std::string_view step_record = "tensorctl.run";
 }  // namespace added
 
 [[nodiscard]] Value typed(Value value, std::string_view exact_type);

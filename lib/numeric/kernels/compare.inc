@@ -169,5 +169,18 @@ inline std::uint64_t or_of_sums(const std::byte* bytes, std::size_t byte_size, s
   return all;
 }
 
+inline void mark_unequal_words(const std::byte* a, const std::byte* b, std::size_t groups, std::uint64_t* masks) {
+  constexpr hn::CappedTag<std::uint64_t, 8> tag;
+  for (std::size_t group = 0; group < groups; ++group, a += 512, b += 512) {
+    std::uint64_t equal = 0;
+    for (std::size_t word = 0; word < 64; word += hn::Lanes(tag)) {
+      std::array<std::uint8_t, 8> bits{};
+      hn::StoreMaskBits(tag, load(tag, a + 8 * word) == load(tag, b + 8 * word), bits.data());
+      equal |= std::uint64_t{bits[0]} << word;
+    }
+    masks[group] = ~equal;
+  }
+}
+
 constexpr CompareKernels compare_kernels{compare<float>,       compare<double>, survey_f32, sum_squares_f32,
-                                         measure_rounding_f32, count_unequal,   or_of_sums};
+                                         measure_rounding_f32, count_unequal,   or_of_sums, mark_unequal_words};

@@ -162,6 +162,8 @@ Value* own_state(Object& object) {
 
 std::string keep_subtree(Value& tree, const std::string& path) {
   std::vector<MapEntry> attached = detach(tree);
+  // A part of a step is no step.
+  std::erase_if(attached, [](const MapEntry& entry) { return key_text(entry.key) == added::step_record; });
   const Place place = deepest_place(tree, path);
   tree = subtree_at(place);
   attach(tree, std::move(attached));

@@ -50,6 +50,7 @@ class Follower::State {
       items.push_back({first_of(group).name, {content_of(source)}, {content_of(first_of(group))}});
     }
 
+    fetch_if_small(step, items);
     Prepared prepared;
     std::vector<bool> has_changed(groups_.size());
     scan(
@@ -105,12 +106,32 @@ class Follower::State {
 
   [[nodiscard]] const Tensor& first_of(std::size_t group) const { return held_.tensors()[groups_[group].front()]; }
 
+  /// A scan looks ahead by decoded bytes, which for small deltas would mean many small requests in a row.
+  static void fetch_if_small(const Checkpoint& step, std::span<const ScanItem> items) {
+    constexpr std::uint64_t most_bytes = 128 << 20;
+    std::uint64_t stored_bytes = 0;
+    for (const SourceFile& file : step.origin.files) stored_bytes += file.byte_size;
+    if (stored_bytes > most_bytes) return;
+    for (const ScanItem& item : items) item.first.bytes->will_read(0, item.first.bytes->size());
+  }
+
+  [[noreturn]] void fail_for_missing(const std::string& name, const Checkpoint& step) const {
+    const std::string own = name.substr(options_.prefix.size());
+    for (const Tensor& other : step.tensors()) {
+      if (other.name == own || other.name.ends_with("." + own))
+        fail(ErrorCode::not_found, "there is no tensor {}, but there is {}; select the key above it", quote(name),
+             quote(other.name));
+    }
+    fail(ErrorCode::not_found, "there is no tensor {}", quote(name));
+  }
+
   /// Some formats keep only one name of a tied weight.
   [[nodiscard]] Tensor source_of(std::size_t group, const Checkpoint& step) const {
     const Tensor& weight = first_of(group);
     const Tensor* found = nullptr;
     for (const std::size_t index : groups_[group]) found = found ? found : step.find(held_.tensors()[index].name);
-    const Tensor& source = found != nullptr ? *found : step.at(weight.name);
+    if (found == nullptr) fail_for_missing(weight.name, step);
+    const Tensor& source = *found;
     const bool can_cast = is_cast_target(source.dtype) && is_cast_target(weight.dtype);
     if (source.shape != weight.shape || (source.dtype != weight.dtype && !can_cast)) {
       fail(ErrorCode::invalid_argument, "{} is {} {} here, and {} {} in memory", quote(source.name),

@@ -2,6 +2,7 @@
 #include "ops/follow/held_base.h"
 
 #include <algorithm>
+#include <set>
 
 #include "codec/checksum.h"
 #include "core/buffer.h"
@@ -80,6 +81,7 @@ class HeldBase::Source final : public native::BaseSource {
     {
       const std::lock_guard lock(mutex_);
       unannounced_.erase({stream, offset});
+      announced_.erase({stream, offset});
     }
     if (is_held) return;
     announce_if_needed();
@@ -106,11 +108,8 @@ class HeldBase::Source final : public native::BaseSource {
   }
 
   void will_read(std::size_t stream, std::uint64_t offset, std::uint64_t byte_size) const override {
-    {
-      const std::lock_guard lock(mutex_);
-      unannounced_[{stream, offset}] = byte_size;
-    }
-    if (is_real_open_) announce_if_needed();
+    const std::lock_guard lock(mutex_);
+    unannounced_[{stream, offset}] = byte_size;
   }
 
   [[nodiscard]] bool is_sequential(std::size_t /*stream*/) const override { return false; }
@@ -121,6 +120,9 @@ class HeldBase::Source final : public native::BaseSource {
   }
 
  private:
+  /// The stream and the offset.
+  using ChunkPlace = std::pair<std::size_t, std::uint64_t>;
+
   [[nodiscard]] WaysBack::key_type key_of(std::size_t stream, std::uint64_t offset, std::uint64_t base_checksum) const {
     const std::vector<native::BaseRange>& ranges = streams_[stream].base_ranges;
     return {base_checksum, ranges.empty() ? "" : ranges.front().tensor, offset};
@@ -141,10 +143,16 @@ class HeldBase::Source final : public native::BaseSource {
   void announce_if_needed() const {
     constexpr std::uint64_t few_bytes = 4 << 20;
     if (owner_.bytes_read_ < few_bytes + owner_.bytes_held_ / 2) return;
-    std::map<std::pair<std::size_t, std::uint64_t>, std::uint64_t> ranges;
+    std::vector<std::pair<ChunkPlace, std::uint64_t>> ranges;
     {
+      // In steps, as far ahead as a scan goes.
+      constexpr std::size_t most_chunks_ahead = 128;
       const std::lock_guard lock(mutex_);
-      ranges.swap(unannounced_);
+      if (announced_.size() > most_chunks_ahead - 16) return;
+      while (!unannounced_.empty() && announced_.size() < most_chunks_ahead) {
+        announced_.insert(ranges.emplace_back(*unannounced_.begin()).first);
+        unannounced_.erase(unannounced_.begin());
+      }
     }
     for (const auto& [place, byte_size] : ranges) real().will_read(place.first, place.second, byte_size);
   }
@@ -156,8 +164,9 @@ class HeldBase::Source final : public native::BaseSource {
   LazyCache<std::unique_ptr<native::BaseSource>> real_;
   mutable std::atomic<bool> is_real_open_ = false;
   mutable std::mutex mutex_;
-  /// The sizes of the chunks that will be read, by their streams and offsets.
-  mutable std::map<std::pair<std::size_t, std::uint64_t>, std::uint64_t> unannounced_;
+  /// The chunks that will be read, with their sizes, and those of which the real base has been told.
+  mutable std::map<ChunkPlace, std::uint64_t> unannounced_;
+  mutable std::set<ChunkPlace> announced_;
 };
 
 std::unique_ptr<native::BaseSource> HeldBase::supply(std::span<const native::Stream> streams,

@@ -109,7 +109,7 @@ class CheckpointManager::State {
     begun_.reset();
     StepRecord record = make_room_for(step, rewind);
     const Location place = place_of(step, true);
-    if (rank_set::has_torch_checkpoint(place.label()))
+    if (is_link(place) || rank_set::has_torch_checkpoint(place.label()))
       fail(ErrorCode::exists, "{} holds a checkpoint that no manager saved; move it away first", quote(place.label()));
     const std::optional<std::int64_t> base = choose_base(record, true);
     mark_step_folder(place, options_.save.sync);

@@ -145,6 +145,7 @@ std::optional<StepRecord> examine(const LoadOptions& options, FoundStep& found) 
     record = find_record(checkpoint.metadata);
     if (record) {
       found.metrics = record->metrics;
+      found.name_of_best = Key(text_under(&checkpoint.metadata, "best_model_checkpoint")).filename().string();
     } else {
       add_metrics_of_tree(checkpoint, found.metrics);
       if (found.place.is_folder()) read_trainer_state(options.limits, found);

@@ -21,7 +21,7 @@ struct FoundStep {
   std::optional<std::int64_t> epoch{};
   /// The name without its counters and scores. It tells "step-9-rank-0.pt" from "step-9-rank-1.pt".
   std::string series{};
-  /// The folder that the Trainer held to be the best when it saved this one. May be empty.
+  /// The checkpoint that the Trainer held to be the best when it saved this one. May be empty.
   std::string name_of_best{};
   Metrics metrics{};
   /// All that belongs to it, the file by which it opens first.

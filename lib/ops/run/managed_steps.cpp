@@ -23,6 +23,8 @@ void read_index_of(const Location& entry, ManagedStep& step) {
   step.record = find_record(checkpoint.metadata);
   // A copy under another number is the user's own.
   if (step.record && step.record->step != step.number) step.record.reset();
+  // So is a linked folder, whose files may be another run's.
+  if (step.is_set && is_link(entry.folder())) step.record.reset();
   for (const SourceFile& file : checkpoint.origin.files) step.byte_size += file.byte_size;
   for (const BaseLink& link : checkpoint.origin.bases) {
     const Location base = location_of(link);
@@ -88,7 +90,7 @@ void ManagedSteps::refresh(const Location& run, std::vector<std::string>& warnin
     ManagedStep step{.number = *number, .is_set = name == step_name(*number, true)};
     if (step.is_set && (run / name).is_file()) continue;
     const StepFolder state = step.is_set ? examine_step_folder(run / name) : StepFolder::committed;
-    if (state == StepFolder::unfinished) unfinished.push_back(*number);
+    if (state == StepFolder::unfinished && !is_link(run / name)) unfinished.push_back(*number);
     if (state == StepFolder::unfinished || state == StepFolder::other) continue;
     step.status = entry_of(run, step).stat();
     numbers.insert(*number);

@@ -61,6 +61,7 @@ class ManagedSteps {
 [[nodiscard]] std::string step_name(std::int64_t step, bool is_set);
 /// The reverse, for both forms.
 [[nodiscard]] std::optional<std::int64_t> find_step_named(std::string_view name);
+[[nodiscard]] inline bool is_link(const Location& place) { return place.stat_entry().kind == FileKind::link; }
 /// The file by which the step opens.
 [[nodiscard]] Location entry_of(const Location& run, const ManagedStep& step);
 /// True if the error means that the file's bytes, or those of a base, are wrong or gone.

@@ -86,17 +86,18 @@ void clear_unfinished_steps(const Location& run, const ManagedSteps& steps) {
 }
 
 std::string set_aside(const Location& run, const ManagedStep& damaged) {
-  const Location entry = entry_of(run, damaged);
+  const Location whole = run / step_name(damaged.number, damaged.is_set);
+  const Location entry = is_link(whole) ? whole : entry_of(run, damaged);
   Location aside = entry.beside(entry.name() + ".damaged");
   for (int count = 2; aside.exists(); ++count) aside = entry.beside(text("{}.{}.damaged", entry.name(), count));
-  if (entry.is_missing()) {
+  if (entry.stat_entry().kind == FileKind::missing) {
     const std::unique_ptr<Transaction> transaction = run.store()->begin({});
     transaction->create(aside.key());
     transaction->commit();
   } else {
     run.store()->rename(entry.key(), aside.key());
   }
-  if (damaged.is_set) unmark_step_folder(entry.folder());
+  if (damaged.is_set && whole.is_folder()) unmark_step_folder(whole);
   return text("the damaged step {} is now {}", damaged.number, quote(aside.label()));
 }
 

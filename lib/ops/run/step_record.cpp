@@ -3,18 +3,10 @@
 
 #include <limits>
 
+#include "core/values/typed_values.h"
+
 namespace tensorctl {
 namespace {
-
-constexpr const char* record_key = "tensorctl.run";
-constexpr const char* attached_key_type = "tensorctl.metadata";
-constexpr const char* root_key_type = "tensorctl.root";
-
-Value key_of_type(const char* key, const char* exact_type) {
-  Value typed(key);
-  typed.exact_type = exact_type;
-  return typed;
-}
 
 /// 0 for anything that could not be added to safely.
 std::int64_t count_under(const Value& record, std::string_view key) {
@@ -53,16 +45,16 @@ void attach_record(const StepRecord& record, Value& metadata) {
   if (metadata.get_if<Map>() == nullptr) {
     Map wrapper;
     if (!metadata.is_null() || !metadata.exact_type.empty())
-      wrapper.entries.push_back({key_of_type("", root_key_type), std::move(metadata)});
+      wrapper.entries.push_back({typed("", added::root), std::move(metadata)});
     metadata = std::move(wrapper);
   }
   std::vector<MapEntry>& entries = std::get<Map>(metadata.data).entries;
-  std::erase_if(entries, [](const MapEntry& entry) { return key_text(entry.key) == record_key; });
-  entries.push_back({key_of_type(record_key, attached_key_type), std::move(content)});
+  std::erase_if(entries, [](const MapEntry& entry) { return key_text(entry.key) == added::step_record; });
+  entries.push_back({typed(std::string(added::step_record), added::attached), std::move(content)});
 }
 
 std::optional<StepRecord> find_record(const Value& metadata) {
-  const Value* content = metadata.find(record_key);
+  const Value* content = metadata.find(added::step_record);
   if (content == nullptr || count_under(*content, "sequence") == 0) return std::nullopt;
   StepRecord record{.step = count_under(*content, "step"),
                     .sequence = count_under(*content, "sequence"),

@@ -13,16 +13,27 @@ from ._errors import InvalidArgumentError
 Place = tuple[int, tuple[int, int] | None]
 
 
-def named_tensors(state: object, name: str = "") -> Iterator[tuple[str, Any]]:
-    """The tensors of a module, or of nested dicts and lists, under the names that save() would give them."""
+def _walk(state: object, name: str) -> Iterator[tuple[str, Any]]:
     torch = sys.modules.get("torch")
     if isinstance(state, np.ndarray) or (torch and isinstance(state, torch.Tensor)):
         yield name, state
     elif torch and isinstance(state, torch.nn.Module):
-        yield from named_tensors(state.state_dict(), name)
+        yield from _walk(state.state_dict(), name)
     elif isinstance(state, Mapping | list | tuple):
         for key, item in state.items() if isinstance(state, Mapping) else enumerate(state):
-            yield from named_tensors(item, f"{name}.{key}" if name else str(key))
+            yield from _walk(item, f"{name}.{key}" if name else str(key))
+
+
+def named_tensors(state: object) -> dict[str, Any]:
+    """The tensors of a module, or of nested dicts and lists, under the names that save() would give them."""
+    found: dict[str, Any] = {}
+    for name, tensor in _walk(state, ""):
+        if name in found:
+            raise InvalidArgumentError(f"two of the tensors to read into are both called {name!r}")
+        found[name] = tensor
+    if not found:
+        raise InvalidArgumentError("there is no tensor to read into; give a module or a dict of tensors")
+    return found
 
 
 @dataclass(frozen=True)
@@ -45,7 +56,7 @@ class Destination:
         """Equal for tied tensors."""
         if isinstance(self.tensor, np.ndarray):
             return self.tensor.ctypes.data, self.tensor.strides, self.dtype, self.shape
-        address = self.tensor.data_ptr() or id(self.tensor)
+        address = self.tensor.data_ptr() or (id(self.tensor) if self.tensor.numel() else 0)
         return self.tensor.device, address, self.tensor.stride(), self.dtype, self.shape
 
 

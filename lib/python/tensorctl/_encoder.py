@@ -89,7 +89,7 @@ def _plain_leaf(value: Any) -> Any:
             return ("tuple", "torch.Size", list(value))
         if kind in (torch.device, torch.dtype, torch.qscheme):
             return _typed(str(value), "torch.device" if kind is torch.device else _names.GLOBAL)
-    advice = " (save its state_dict())" if hasattr(value, "state_dict") else ""
+    advice = " (save its state_dict())" if hasattr(value, "state_dict") and not isinstance(value, type) else ""
     raise TypeError(f"a {_type_name(kind)} is not plain data, and nothing is pickled{advice}")
 
 

@@ -44,7 +44,7 @@ class Follower:
         self._destinations: list[Destination] = []
         borrowed: dict[object, _core.Tensor] = {}
         tensors = []
-        for name, weight in named_tensors(weights):
+        for name, weight in named_tensors(weights).items():
             destination = Destination.of(name, weight)
             if destination.identity not in borrowed:
                 borrowed[destination.identity] = _borrow(name, destination)
@@ -52,8 +52,7 @@ class Follower:
             tensors.append(held.view(held.shape, held.strides, held.byte_offset))
             tensors[-1].name = name
             self._destinations.append(destination)
-        if not tensors:
-            raise InvalidArgumentError("there is no tensor to follow with; give a module or a dict of tensors")
+        self._weights = weights
         self._identities = [each.identity for each in self._destinations]
         self._follower = _core.Follower(tensors, f"{select}." if select else "", threads)
         self._turn = threading.Lock()
@@ -77,8 +76,9 @@ class Follower:
             self._follower.apply(places_of(self._destinations))
 
     def _wait_for_gpus(self) -> None:
-        if self._identities != [each.identity for each in self._destinations]:
-            raise InvalidArgumentError("a weight has moved in memory; make a new Follower")
+        now = [Destination.of(name, weight).identity for name, weight in named_tensors(self._weights).items()]
+        if now != self._identities:
+            raise InvalidArgumentError("a weight has been moved, cast or replaced since; make a new Follower")
         tensors = {
             each.tensor.device: each.tensor for each in self._destinations if not isinstance(each.tensor, np.ndarray)
         }

@@ -58,7 +58,7 @@ def _fail_for_missing(path: Path, missing: list[str], unused: list[str]) -> None
     shown = ", ".join(repr(name) for name in missing[:_MOST_NAMES_SHOWN])
     rest = f" and {len(missing) - _MOST_NAMES_SHOWN} more" if len(missing) > _MOST_NAMES_SHOWN else ""
     below = [name.removesuffix(f".{missing[0]}") for name in unused if name.endswith(f".{missing[0]}")]
-    advice = f"select={below[0]!r} looks below that key" if below else "strict=False leaves such tensors as they are"
+    advice = f"select={below[0]!r} looks below that key" if below else "with strict=False, some may be missing"
     raise NotFoundError(f"{path_text(path)}: it lacks {shown}{rest} ({advice})")
 
 
@@ -92,9 +92,7 @@ def load_into(
     warn_of_unread(checkpoint)
     prefix = f"{select}." if select else ""
     stored = {each.name.removeprefix(prefix): each for each in checkpoint.tensors() if each.name.startswith(prefix)}
-    targets = dict(named_tensors(state))
-    if not targets:
-        raise InvalidArgumentError("there is no tensor to read into; give a module or a dict of tensors")
+    targets = named_tensors(state)
     if isinstance(slices, Mapping) and (unknown := [name for name in slices if name not in targets]):
         raise InvalidArgumentError(f"slices names {unknown[0]!r}, which is not among the tensors to read into")
 
@@ -117,7 +115,7 @@ def load_into(
     # Some formats keep only one name of a tied weight.
     missing = [name for name, identity in absent.items() if identity not in pairs]
     unused = [name for name in stored if name not in targets]
-    if missing and strict:
+    if missing and (strict or not pairs):
         _fail_for_missing(path, missing, unused)
     fill(list(pairs.values()), threads)
     return LoadIntoResult(missing, unused)

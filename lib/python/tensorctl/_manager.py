@@ -32,7 +32,7 @@ class CheckpointManager:
     those of save_async(). Every method first waits for the save that is under way, and raises its error.
 
     With `distributed`, each rank of torch.distributed has a manager and saves its own shards. All ranks must then make
-    it, and call save(), restore(), `preempted` and close(), in the same order.
+    it, and call save(), restore(), wait(), `preempted` and close(), in the same order.
     """
 
     def __init__(
@@ -170,24 +170,24 @@ class CheckpointManager:
             return result
 
     def all_steps(self) -> list[int]:
-        with self._in_turn():
+        with self._asking():
             return self._manager.all_steps()
 
     def latest_step(self) -> int | None:
-        with self._in_turn():
+        with self._asking():
             return max(self._manager.all_steps(), default=None)
 
     def best_step(self) -> int | None:
-        with self._in_turn():
+        with self._asking():
             return self._manager.best_step()
 
     def metrics(self, step: SupportsIndex) -> dict[str, float]:
-        with self._in_turn():
+        with self._asking():
             return self._manager.metrics(operator.index(step))
 
     def path(self, step: SupportsIndex) -> str:
         """The file or folder of a step, for load(), convert() and the other functions."""
-        with self._in_turn():
+        with self._asking():
             return self._manager.path_of(operator.index(step))
 
     def close(self) -> None:
@@ -215,6 +215,13 @@ class CheckpointManager:
         finally:
             for warning in () if self._is_closed or self._saving else self._manager.take_warnings():
                 warnings.warn(warning, RunWarning, stacklevel=4)
+
+    def _asking(self) -> contextlib.AbstractContextManager[object]:
+        """One rank may ask alone, so it leaves a failed save for the next call that all ranks make."""
+        if isinstance(self._manager, _core.Manager):
+            return self._in_turn()
+        concurrent.futures.wait([self._saving] if self._saving else [])
+        return contextlib.nullcontext()
 
     def _note_preemption(self, number: int, frame: FrameType | None) -> None:
         self._was_signalled = True

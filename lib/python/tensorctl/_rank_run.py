@@ -13,7 +13,7 @@ from torch.distributed.checkpoint.stateful import Stateful
 
 from . import _core
 from ._background import start_save
-from ._errors import CorruptError, Error, InvalidArgumentError, NotFoundError
+from ._errors import CorruptError, Error, InvalidArgumentError, NotFoundError, UnsupportedError
 from ._options import Staging
 from ._results import SaveResult
 from ._set_reader import Reader
@@ -44,15 +44,18 @@ class _StepWriter(Writer):
         self.files, self.tensors = files, sum(bool(entry[2]) for entry in entries)
 
 
+def _gravest(errors: list[BaseException]) -> BaseException:
+    """Only where every rank's failure is damage may it lead to an earlier step."""
+    return next((each for each in errors if not isinstance(each, CorruptError | NotFoundError)), errors[0])
+
+
 @contextlib.contextmanager
 def _as_first_failure() -> Iterator[None]:
     """torch gathers the errors of all ranks in one that is not even an Exception."""
     try:
         yield
     except dcp.CheckpointException as gathered:
-        errors = [error for _, (error, _) in sorted(gathered.failures.items())]
-        # Only where every failure is damage may it lead to an earlier step.
-        raise next((each for each in errors if not isinstance(each, CorruptError | NotFoundError)), errors[0]) from None
+        raise _gravest([error for _, (error, _) in sorted(gathered.failures.items())]) from None
 
 
 class RankRun:
@@ -80,11 +83,14 @@ class RankRun:
     def start_save(
         self, step: int, state: Any, metrics: dict[str, float], rewind: bool, staging: Staging
     ) -> Future[SaveResult]:
-        if not isinstance(state, dict):
-            raise InvalidArgumentError("the state of many ranks must be a dict")
+        def take_copy() -> Any:
+            if not isinstance(state, dict):
+                raise InvalidArgumentError("the state of many ranks must be a dict")
+            plain = {key: item.state_dict() if isinstance(item, Stateful) else item for key, item in state.items()}
+            return Writer(self._run, staging=staging, threads=self._options["threads"]).stage(plain)
+
+        staged = [self._on_all(take_copy)]
         folder, base = self._ask(lambda: self._manager.begin_set(step, rewind))
-        plain = {key: item.state_dict() if isinstance(item, Stateful) else item for key, item in state.items()}
-        staged = [Writer(folder, staging=staging, threads=self._options["threads"]).stage(plain)]
 
         def write() -> SaveResult:
             try:
@@ -188,6 +194,19 @@ class RankRun:
             raise failure
         return result  # type: ignore[no-any-return]
 
+    def _on_all(self, work: Callable[[], _Result]) -> _Result:
+        """Every rank does the work, and raises if any of them failed."""
+        results, failure = [], None
+        try:
+            results.append(work())
+        except Exception as error:
+            failure = error
+        failures: list[Any] = [None] * dist.get_world_size()
+        dist.all_gather_object(failures, failure, group=self._saving_group)
+        if found := [each for each in failures if each is not None]:
+            raise _gravest(found)
+        return results[0]
+
     def _ask_and_list(self, work: Callable[[], _Result]) -> _Result:
         try:
             return self._ask(work)
@@ -226,7 +245,11 @@ class RankRun:
         return self._ask_and_list(describe)
 
     def _load(self, path: str, state: Any, threads: int) -> str | None:
+        if path.endswith(".tckpt"):
+            raise UnsupportedError(f"one process saved {path}, so it has no shards; restore() without into reads it")
         try:
+            # torch would hide why an index does not open.
+            self._on_all(lambda: _core.read_set_index(path))
             with _as_first_failure():
                 dcp.load(state, storage_reader=Reader(path, threads=threads), process_group=self._saving_group)
         except (CorruptError, NotFoundError) as error:

@@ -17,7 +17,11 @@ _LAYOUTS = (torch.sparse_coo, torch.sparse_csr, torch.sparse_csc, torch.sparse_b
 
 def check_storable(tensor: Any) -> None:
     if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
-        advice = " (use tensorctl.distributed, or full_tensor())" if hasattr(tensor, "device_mesh") else ""
+        advice = (
+            " (use tensorctl.distributed, a manager with distributed=True, or full_tensor())"
+            if hasattr(tensor, "device_mesh")
+            else ""
+        )
         raise TypeError(f"a {type(tensor).__name__} is not a plain tensor{advice}")
     if torch.nn.parameter.is_lazy(tensor) or tensor.is_meta:
         raise TypeError("a meta or uninitialized tensor has no values")

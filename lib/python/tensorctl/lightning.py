@@ -3,12 +3,14 @@
 import collections
 import concurrent.futures
 import contextlib
+import functools
 import inspect
 import io
 import logging
 import os
+import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, MutableMapping
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
@@ -18,7 +20,7 @@ from . import _core, _known_objects
 from ._background import start_save, take_snapshot, wait_for_unfinished
 from ._decoder import Object
 from ._encoder import Encoder
-from ._errors import InvalidArgumentError
+from ._errors import InvalidArgumentError, UnstorableError
 from ._loading import load
 from ._options import Compression, Path, Staging, anchored, check_staging, save_options
 from ._targets import write_native
@@ -55,6 +57,11 @@ def _as_data(value: Any) -> Any:
     return value
 
 
+def _as_literal(value: Any) -> Any:
+    """OmegaConf would call a resolver for each "${" in a file's text."""
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
+
+
 def _as_saved(value: Any) -> Any:
     """Also brings back what Lightning's own files have pickled, where it is one of the known classes."""
     if type(value) is not Object:
@@ -62,7 +69,12 @@ def _as_saved(value: Any) -> Any:
     name, arguments = value.class_name, _with_leaves(value.arguments, _as_saved)
     omegaconf = sys.modules.get("omegaconf")
     if name == _CONFIG and len(arguments) == 1:
-        return omegaconf.OmegaConf.create(arguments[0]) if omegaconf else arguments[0]
+        is_config = type(arguments[0]) in (dict, list)
+        return (
+            omegaconf.OmegaConf.create(_with_leaves(arguments[0], _as_literal))
+            if omegaconf and is_config
+            else arguments[0]
+        )
     if name == _CONFIG_TYPE and not arguments:
         return omegaconf.DictConfig if omegaconf else dict
     if name.endswith(".AttributeDict") and len(arguments) == 1 and isinstance(arguments[0], dict):
@@ -76,9 +88,9 @@ def _as_saved(value: Any) -> Any:
     return value
 
 
-def _read(path: Path, device: object = None) -> dict[str, Any]:
+def _read(path: Path, device: object = None, moved_base: Path | None = None) -> dict[str, Any]:
     # A mapping would keep the file's room on disk after it has been removed.
-    return dict(_with_leaves(load(path, mmap=False, device=device), _as_saved))
+    return dict(_with_leaves(load(path, mmap=False, device=device, moved_base=moved_base), _as_saved))
 
 
 class CheckpointIO:
@@ -114,23 +126,32 @@ class CheckpointIO:
         vars(self).update(state)
         self._register()
 
-    def save_checkpoint(self, checkpoint: dict[str, Any], path: Path, storage_options: object = None) -> None:
-        if storage_options is not None:
-            raise InvalidArgumentError("tensorctl's CheckpointIO takes no storage_options")
+    def save_checkpoint(
+        self, checkpoint: dict[str, Any], path: Path, storage_options: Mapping[str, bool] | None = None
+    ) -> None:
+        """`storage_options` may set "incremental" and "background" for this file."""
+        chosen = {"incremental": self._is_incremental, "background": self._is_in_background}
+        if not set(storage_options or {}) <= set(chosen):
+            raise InvalidArgumentError(f"storage_options may have only the keys {list(chosen)}")
+        chosen |= storage_options or {}
         self.teardown()
         file = anchored(path)
         if not _core.is_url(file):
             os.makedirs(os.path.dirname(file), exist_ok=True)
         encoder = Encoder()
-        tree, attributes = encoder.whole(_with_leaves(checkpoint, _as_data), None), encoder.attributes()
-        if self._is_in_background:
+        try:
+            tree = encoder.whole(_with_leaves(checkpoint, _as_data), None)
+        except UnstorableError as error:
+            if len(error.path) > 1 and "hyper_parameters" in str(error.path[0]):
+                error.args = (f"{error}; leave it out with save_hyperparameters(ignore={[error.path[1]]})",)
+            raise
+        write = functools.partial(self._write, file, chosen["incremental"], tree, encoder.attributes())
+        if chosen["background"]:
             tensors = take_snapshot(encoder, self._options["threads"], self._staging)
-            self._pending.append(
-                start_save(lambda: self._write(file, tree, attributes, tensors), tensors, f"{file} was not saved")
-            )
+            self._pending.append(start_save(lambda: write(tensors), tensors, f"{file} was not saved"))
         else:
             wait_for_unfinished()
-            self._write(file, tree, attributes, [tensor for batch in encoder.batches() for tensor in batch])
+            write([tensor for batch in encoder.batches() for tensor in batch])
 
     def load_checkpoint(
         self, path: Path, map_location: object = None, weights_only: bool | None = None
@@ -159,8 +180,8 @@ class CheckpointIO:
         for each in pending:
             each.result()
 
-    def _write(self, file: str, tree: Any, attributes: Any, tensors: list[_core.Tensor]) -> None:
-        if self._is_incremental:
+    def _write(self, file: str, is_incremental: bool, tree: Any, attributes: Any, tensors: list[_core.Tensor]) -> None:
+        if is_incremental:
             result = _core.save_in_chain(file, tensors, self._options | {"tree": tree, "attributes": attributes})
         else:
             result = write_native(file, self._options, tree, attributes, [tensors])
@@ -174,11 +195,19 @@ class CheckpointIO:
                 sys.modules[name].CheckpointIO.register(cls)
 
 
-def load_from_checkpoint(module_class: type[_Module], path: Path, **arguments: Any) -> _Module:
+def load_from_checkpoint(
+    module_class: type[_Module], path: Path, *, moved_base: Path | None = None, **arguments: Any
+) -> _Module:
     """In place of `module_class.load_from_checkpoint(path, **arguments)`, which asks no plugin."""
+    checkpoint = _read(path, moved_base=moved_base)
+    # It names a function to import and call, so only the caller may give one.
+    for settings in checkpoint.values():
+        for holder in (settings, getattr(settings, "__dict__", None)):
+            if isinstance(holder, MutableMapping) and "_instantiator" in holder:
+                del holder["_instantiator"]
     # Lightning unpickles what it is given, so it gets a pickle of our own plain data, never a file's.
     data = io.BytesIO()
-    torch.save(_read(path), data)
+    torch.save(checkpoint, data)
     data.seek(0)
     load_module: Any = module_class.load_from_checkpoint  # type: ignore[attr-defined]
     if "weights_only" in inspect.signature(load_module).parameters:

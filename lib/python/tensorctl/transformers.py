@@ -1,6 +1,8 @@
 """The transformers Trainer, saving and resuming through a CheckpointManager in its `output_dir`."""
 
 import dataclasses
+import functools
+import glob
 import json
 import math
 import os
@@ -36,11 +38,18 @@ def _frozen_names(model: Any) -> set[str]:
     """With PEFT, the base model, which the script loads by itself. Otherwise every weight is saved."""
     if not getattr(model, "peft_config", None):
         return set()
-    adapters = [f".{adapter}." for adapter in model.peft_config]
+    import peft
+
+    # PEFT knows which frozen weights are not the base model's, such as embeddings that were resized.
+    own = {
+        weight.data_ptr()
+        for adapter in model.peft_config
+        for weight in peft.get_peft_model_state_dict(model, adapter_name=adapter).values()
+    }
     return {
         name
         for name, weight in model.named_parameters(remove_duplicate=False)
-        if not weight.requires_grad and not any(adapter in f"{name}." for adapter in adapters)
+        if not weight.requires_grad and weight.data_ptr() not in own
     }
 
 
@@ -59,6 +68,11 @@ class CheckpointMixin:
     lr_scheduler: Any
     accelerator: Any
     callback_handler: Any
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        if transformers.Trainer in cls.__mro__[: cls.__mro__.index(CheckpointMixin)]:
+            raise TypeError(f"CheckpointMixin must come first among the bases of {cls.__name__}")
 
     def __init__(self, *arguments: Any, checkpoint_options: Mapping[str, Any] | None = None, **keywords: Any) -> None:
         super().__init__(*arguments, **keywords)
@@ -105,17 +119,19 @@ class CheckpointMixin:
     def _prepare_resuming(self, run: CheckpointManager, asked: Any) -> Any:
         """Returns what the Trainer should resume from: a folder with its small files, or a checkpoint of its own."""
         self._restored, self._last_step = {}, None
+        path = None if asked is None or isinstance(asked, bool) else os.fspath(asked)
         if asked is True and (latest := run.latest_step()) is not None:
             own = get_last_checkpoint(self.args.output_dir)
             if own is None or int(own.rpartition("-")[2]) <= latest:
                 self._restored = run.restore()
-        elif not isinstance(asked, bool) and asked is not None and str(asked).endswith(".tckpt"):
-            self._restored = load(asked, mmap=False)
+        elif path and path.endswith(".tckpt"):
+            self._restored = load(path, mmap=False)
+        elif path and glob.glob(os.path.join(glob.escape(path), "step-*.tckpt")):
+            with CheckpointManager(path) as other:
+                self._restored = other.restore()
         if self._restored:
             if "trainer_state" not in self._restored:
-                raise InvalidArgumentError(
-                    f"{asked if asked is not True else run.path(latest or 0)} is not a Trainer's"
-                )
+                raise InvalidArgumentError(f"{path or self.args.output_dir}: no Trainer saved this step")
             self._write_small_files()
             asked = self._small_files
         source = get_last_checkpoint(self.args.output_dir) if asked is True else asked
@@ -126,8 +142,9 @@ class CheckpointMixin:
         saves = self.args.save_strategy != "no"
         if saves and latest is not None and latest > (self._last_step or 0) and not self._may_rewind:
             raise InvalidArgumentError(
-                f"{self.args.output_dir} has steps up to {latest} already. Resume with resume_from_checkpoint=True, "
-                "use another output_dir, or discard them with checkpoint_options={'rewind': True}"
+                f"training would start at step {self._last_step or 0}, but {self.args.output_dir} has steps up to "
+                f"{latest}. resume_from_checkpoint=True goes on from the latest, another output_dir keeps them all, "
+                "and checkpoint_options={'rewind': True} discards the later ones"
             )
         return asked
 
@@ -144,8 +161,12 @@ class CheckpointMixin:
     def _load_weights(self, weights: dict[str, Any]) -> None:
         model = self._plain_model()
         missing, unexpected = model.load_state_dict(weights, strict=False)
-        if lacking := sorted(set(missing) - _frozen_names(model)) or unexpected:
+        if lacking := sorted(set(missing) - self._left_out) or unexpected:
             raise InvalidArgumentError(f"the checkpoint is of another model: only one of the two has {lacking[:3]}")
+
+    @functools.cached_property
+    def _left_out(self) -> set[str]:
+        return _frozen_names(self._plain_model())
 
     def _plain_model(self) -> Any:
         return getattr(self.model, "_orig_mod", self.model)
@@ -163,11 +184,22 @@ class CheckpointMixin:
         if "optimizer" in self._restored:
             self.optimizer.load_state_dict(self._restored["optimizer"])
             self.lr_scheduler.load_state_dict(self._restored["scheduler"])
+        if os.path.exists(best := self._restored.get("best_model_checkpoint") or ""):
+            self.state.best_model_checkpoint = best
         self._note_best_step()
 
     def _note_best_step(self) -> None:
-        if self._run is not None and self._best_rule() and (best := self._run.best_step()) is not None:
-            self.state.best_model_checkpoint = self._run.path(best)
+        if self._run is None or not self._best_rule() or (best := self._run.best_step()) is None:
+            return
+        is_best_of_all = self._run.metrics(best).get(self._best_rule()["metric"]) == self.state.best_metric
+        if is_best_of_all or not self._is_best_elsewhere():
+            self.state.best_model_checkpoint = os.path.abspath(self._run.path(best))
+
+    def _is_best_elsewhere(self) -> bool:
+        """True where the best so far is a folder of the plain Trainer, or a step of the run that this one resumed."""
+        path = self.state.best_model_checkpoint or ""
+        is_own = path.endswith(".tckpt") and os.path.dirname(path) == os.path.abspath(self.args.output_dir)
+        return os.path.exists(path) and not is_own
 
     def _load_best_model(self) -> None:
         if self._run is not None:
@@ -197,7 +229,7 @@ class CheckpointMixin:
                 known = self.state.stateful_callbacks.get(name := type(callback).__name__)
                 state = callback.state()
                 self.state.stateful_callbacks[name] = [*known, state] if isinstance(known, list) else state
-        # The Trainer would warn that the best checkpoint is no folder.
+        # The Trainer would warn of a best checkpoint that is no folder.
         return json.dumps(dataclasses.asdict(self.state) | {"best_model_checkpoint": None})
 
     def _save_checkpoint(self, model: Any, trial: Any, *arguments: Any, **keywords: Any) -> None:
@@ -213,9 +245,10 @@ class CheckpointMixin:
         random_states = [] if self.args.save_only_model else self._random_states()
         if self.args.should_save:
             weights = self._plain_model().state_dict()
-            for name in _frozen_names(self._plain_model()) & set(weights):
+            for name in self._left_out & set(weights):
                 del weights[name]
             state = {"model": weights, "trainer_state": self._trainer_state_text()}
+            state["best_model_checkpoint"] = self.state.best_model_checkpoint
             if not self.args.save_only_model:
                 state |= {"optimizer": self.optimizer.state_dict(), "scheduler": self.lr_scheduler.state_dict()}
                 state |= {"rng": random_states}
