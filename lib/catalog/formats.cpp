@@ -8,6 +8,7 @@
 #include "formats/deepspeed/format.h"
 #include "formats/flax/format.h"
 #include "formats/gguf/format.h"
+#include "formats/hdf5/format.h"
 #include "formats/numpy/format.h"
 #include "formats/onnx/format.h"
 #include "formats/orbax/format.h"
@@ -51,6 +52,7 @@ std::span<const Format> all_formats() {
       tckpt::describe_format(),
       safetensors::describe_format(),
       pytorch::describe_format(),
+      hdf5::describe_format(),
       numpy::describe_format(),
       onnx::describe_format(),
       gguf::describe_format(),

@@ -12,7 +12,7 @@ namespace tensorctl {
 namespace {
 
 constexpr auto endings_of_unread_formats =
-    std::to_array<std::string_view>({".h5", ".keras", ".ot", ".tflite", ".mlmodel"});
+    std::to_array<std::string_view>({".ot", ".tflite", ".mlmodel"});
 
 /// "model.fp16.bin" for "model.bin.index.fp16.json", and for "model.bin.fp16.index.json" as older diffusers wrote it.
 std::optional<std::string> find_variant_of_index(std::string_view name) {
