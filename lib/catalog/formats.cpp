@@ -9,13 +9,17 @@
 #include "formats/flax/format.h"
 #include "formats/gguf/format.h"
 #include "formats/hdf5/format.h"
+#include "formats/joblib/format.h"
 #include "formats/numpy/format.h"
 #include "formats/onnx/format.h"
 #include "formats/orbax/format.h"
+#include "formats/paddle/format.h"
 #include "formats/pytorch/format.h"
 #include "formats/safetensors/format.h"
 #include "formats/tckpt/format.h"
 #include "formats/tensorflow/format.h"
+#include "formats/tflite/format.h"
+#include "formats/torch_export/format.h"
 
 namespace tensorctl {
 namespace {
@@ -53,6 +57,7 @@ std::span<const Format> all_formats() {
       safetensors::describe_format(),
       pytorch::describe_format(),
       hdf5::describe_format(),
+      torch_export::describe_format(),
       numpy::describe_format(),
       onnx::describe_format(),
       gguf::describe_format(),
@@ -61,6 +66,9 @@ std::span<const Format> all_formats() {
       deepspeed::describe_format(),
       orbax::describe_format(),
       flax::describe_format(),
+      tflite::describe_format(),
+      joblib::describe_format(),
+      paddle::describe_format(),
   };
   // clang-format on
   return *formats;

@@ -155,7 +155,7 @@ Checkpoint load(const std::filesystem::path& path, const LoadOptions& options) {
 }
 
 Checkpoint load(StoragePtr file, const std::string& label, const LoadOptions& options) {
-  return open_recognised(make_input(std::move(file), label, options, &catalog_opener), false);
+  return open_recognised(make_input(std::move(file), label, options, &catalog_opener), true);
 }
 
 }  // namespace tensorctl

@@ -11,8 +11,8 @@
 namespace tensorctl {
 namespace {
 
-constexpr auto endings_of_unread_formats =
-    std::to_array<std::string_view>({".ot", ".tflite", ".mlmodel"});
+/// Those of a layout, and of formats that we do not read.
+constexpr auto other_endings = std::to_array<std::string_view>({".nemo", ".ot", ".mlmodel"});
 
 /// "model.fp16.bin" for "model.bin.index.fp16.json", and for "model.bin.fp16.index.json" as older diffusers wrote it.
 std::optional<std::string> find_variant_of_index(std::string_view name) {
@@ -36,9 +36,9 @@ NameKind kind_of_ending(std::string_view name) {
       if (lower.ends_with(ending.text)) return ending.kind;
     }
   }
-  const bool is_unread_format = std::any_of(endings_of_unread_formats.begin(), endings_of_unread_formats.end(),
-                                            [&](std::string_view ending) { return lower.ends_with(ending); });
-  return is_unread_format ? NameKind::loose_weights : NameKind::other;
+  const bool is_other = std::any_of(other_endings.begin(), other_endings.end(),
+                                    [&](std::string_view ending) { return lower.ends_with(ending); });
+  return is_other ? NameKind::loose_weights : NameKind::other;
 }
 
 NameKind kind_of_name(std::string_view name) {

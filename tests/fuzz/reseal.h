@@ -65,4 +65,16 @@ inline std::string resealed_bundle_index(std::string file) {
   return file;
 }
 
+inline std::string resealed_tar(std::string file) {
+  constexpr std::size_t block_bytes = 512;
+  for (std::size_t start = 0; start + block_bytes <= file.size(); start += block_bytes) {
+    if (file.compare(start + 257, 5, "ustar") != 0) continue;
+    unsigned sum = 0;
+    file.replace(start + 148, 8, 8, ' ');
+    for (std::size_t index = 0; index < block_bytes; ++index) sum += static_cast<unsigned char>(file[start + index]);
+    file.replace(start + 148, 6, text("{:06o}", sum));
+  }
+  return file;
+}
+
 }  // namespace tensorctl::fuzz

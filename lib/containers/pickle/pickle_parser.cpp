@@ -6,6 +6,7 @@
 #include <bit>
 
 #include "containers/pickle/big_integers.h"
+#include "containers/pickle/joblib_arrays.h"
 #include "containers/pickle/pickle_lines.h"
 #include "containers/pickle/pickle_opcodes.h"
 #include "containers/pickle/pickle_stream.h"
@@ -31,16 +32,22 @@ class Machine {
   Machine(const Storage& file, std::uint64_t offset, const Limits& limits, std::uint64_t most_values, Pickle& result)
       : stream_(file, offset, limits), limits_(limits), most_values_(most_values), result_(result) {}
 
+  /// `file` must be the one that it reads.
+  void leave_large_bytes_in(StoragePtr file) { file_ = std::move(file); }
+
   void run() {
-    bool has_counted_ahead = false;
+    result_.root = run_to_stop();
+    result_.byte_size = stream_.position();
+  }
+
+  const Node* run_to_stop() {
     for (Op op = stream_.read<Op>(); op != Op::stop; op = stream_.read<Op>()) {
       if (!push_scalar(op) && !build_container(op) && !record_call(op) && !read_line_op(op)) steer(op);
       // One byte can become a hundred in memory, so the rest of a long pickle is counted before it is built.
-      if (values_ >= many_values && !std::exchange(has_counted_ahead, true))
+      if (values_ >= many_values && !std::exchange(has_counted_ahead_, true))
         check_value_count(stream_.fork(), values_, limits_);
     }
-    result_.root = pop();
-    result_.byte_size = stream_.position();
+    return pop();
   }
 
   /// After run() has thrown: true if that was only for lack of bytes, after enough sense to rule out chance.
@@ -108,8 +115,36 @@ class Machine {
 
   template <class Length>
   bool push_counted(Kind kind) {
-    push_text(kind, stream_.take(stream_.read<Length>()));
+    push_content(kind, stream_.read<Length>());
     return true;
+  }
+
+  void push_content(Kind kind, std::uint64_t byte_size) {
+    constexpr std::uint64_t most_held_bytes = 1 << 16;
+    if (!file_ || kind == Kind::text || byte_size <= most_held_bytes) return push_text(kind, stream_.take(byte_size));
+    push(make({.kind = kind}));
+    result_.left_in_file.emplace(top(), slice_storage(file_, stream_.skip(byte_size), byte_size));
+  }
+
+  void read_joblib_elements(Node& array) {
+    if (is_in_joblib_array_ || !array.call->appended.empty()) reject("a joblib array is inside another");
+    has_counted_ahead_ = true;
+    if (const std::optional<std::uint64_t> byte_size = find_joblib_byte_size(array, limits_)) {
+      if (has_joblib_padding(array)) stream_.take(stream_.read<std::uint8_t>());
+      push_content(Kind::bytes, *byte_size);
+      array.call->appended.push_back(pop());
+      return;
+    }
+    // A pickle of its own follows, and its array takes this one's place.
+    auto outer = std::tuple(std::exchange(stack_, {}), std::exchange(marks_, {}), std::exchange(memo_, {}));
+    is_in_joblib_array_ = true;
+    const Node& inner = *run_to_stop();
+    if (inner.kind != Kind::call) reject("a joblib array of objects is no array");
+    array = inner;
+    is_in_joblib_array_ = false;
+    // The copy stands for it in the tree.
+    inner.is_accounted_for = true;
+    std::tie(stack_, marks_, memo_) = std::move(outer);
   }
 
   void push_long(std::uint64_t length) {
@@ -194,8 +229,6 @@ class Machine {
     // Protocol 2 uses the module names of Python 2.
     if (module == "__builtin__") module = "builtins";
     if (module == "copy_reg") module = "copyreg";
-    if (module.ends_with("joblib.numpy_pickle") && name == "NumpyArrayWrapper")
-      fail(ErrorCode::unsupported, "this is a joblib file, with raw arrays between its opcodes: an unsupported format");
     return make({.kind = Kind::global, .text = *result_.globals.insert(text("{}.{}", module, name)).first});
   }
 
@@ -289,6 +322,7 @@ class Machine {
       const Node* state = pop();
       if (top()->kind != Kind::call) reject("a state is given to something that is no object");
       top()->call->state = state;
+      if (is_joblib_array(*top())) read_joblib_elements(*top());
     } else if (op == Op::persistent_id) {
       wrap_as_persistent_id();
     } else {
@@ -341,6 +375,9 @@ class Machine {
   const Limits& limits_;
   std::uint64_t most_values_;
   Pickle& result_;
+  StoragePtr file_;
+  bool has_counted_ahead_ = false;
+  bool is_in_joblib_array_ = false;
   std::uint64_t values_ = 0;
   std::vector<Node*> stack_;
   std::vector<std::size_t> marks_;
@@ -378,6 +415,14 @@ PicklePtr parse(const Storage& file, std::uint64_t offset, const Limits& limits,
                 std::optional<std::uint64_t> archive_bytes) {
   auto pickle = std::make_shared<Pickle>();
   Machine(file, offset, limits, most_values_from(archive_bytes, limits), *pickle).run();
+  return pickle;
+}
+
+PicklePtr parse_in_place(const StoragePtr& file, std::uint64_t offset, const Limits& limits) {
+  auto pickle = std::make_shared<Pickle>();
+  Machine machine(*file, offset, limits, UINT64_MAX, *pickle);
+  machine.leave_large_bytes_in(file);
+  machine.run();
   return pickle;
 }
 

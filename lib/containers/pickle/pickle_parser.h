@@ -8,6 +8,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "tensorctl/limits.h"
@@ -73,6 +74,8 @@ struct Pickle {
   std::deque<Node> nodes;
   std::deque<Call> calls;
   std::deque<std::string> texts;
+  /// The content of the bytes that parse_in_place() did not read. Their `text` is empty.
+  std::unordered_map<const Node*, StoragePtr> left_in_file;
 };
 
 using PicklePtr = std::shared_ptr<const Pickle>;
@@ -86,5 +89,8 @@ using PicklePtr = std::shared_ptr<const Pickle>;
 /// Throws Error: corrupt, unsupported, limit.
 [[nodiscard]] PicklePtr parse(const Storage& file, std::uint64_t offset, const Limits& limits,
                               std::optional<std::uint64_t> archive_bytes = std::nullopt);
+
+/// The same, but large bytes stay in the file, and so do the arrays that joblib writes between the opcodes.
+[[nodiscard]] PicklePtr parse_in_place(const StoragePtr& file, std::uint64_t offset, const Limits& limits);
 
 }  // namespace tensorctl::pickle

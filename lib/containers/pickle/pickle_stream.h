@@ -26,6 +26,7 @@ class ByteStream {
   [[nodiscard]] ByteStream fork() const {
     ByteStream other(file_, start_, limits_);
     other.cursor_.seek(cursor_.position());
+    other.skipped_ = skipped_;
     return other;
   }
 
@@ -35,6 +36,14 @@ class ByteStream {
   std::string_view take(std::uint64_t count) {
     if (count > cursor_.buffered()) allow_reading(count);
     return cursor_.take(count);
+  }
+
+  /// Passes over bytes that are not held, and so do not count against the limit. Returns where in the file they start.
+  std::uint64_t skip(std::uint64_t count) {
+    require(count);
+    skipped_ += count;
+    cursor_.skip(count);
+    return cursor_.position() - count;
   }
 
   template <class T>
@@ -60,19 +69,24 @@ class ByteStream {
   [[nodiscard]] bool has_run_out() const { return has_run_out_; }
 
  private:
-  void allow_reading(std::uint64_t count) {
+  void require(std::uint64_t count) {
     if (count > cursor_.remaining()) {
       has_run_out_ = true;
       fail(ErrorCode::corrupt, "the pickle is cut off after {} (incomplete download?)",
            count_text(file_.size() - start_, "byte"));
     }
-    check_limit(position() + count, limits_.max_index_bytes, "the size of the pickle", "max_index_bytes");
+  }
+
+  void allow_reading(std::uint64_t count) {
+    require(count);
+    check_limit(position() - skipped_ + count, limits_.max_index_bytes, "the size of the pickle", "max_index_bytes");
   }
 
   const Storage& file_;
   Cursor cursor_;
   std::uint64_t start_;
   const Limits& limits_;
+  std::uint64_t skipped_ = 0;
   bool has_run_out_ = false;
 };
 

@@ -19,13 +19,22 @@ class Header {
  public:
   explicit Header(std::string_view block) : block_(block) {}
 
-  [[nodiscard]] std::string_view name() const {
-    return block_.substr(0, std::min<std::size_t>(100, block_.find('\0')));
+  [[nodiscard]] std::string_view name() const { return text_at(0, 100); }
+  /// POSIX has a field for the folders before a long name, where GNU keeps other things.
+  [[nodiscard]] std::string path() const {
+    const std::string_view folders = block_[262] == '\0' ? text_at(345, 155) : "";
+    return folders.empty() ? std::string(name()) : text("{}/{}", folders, name());
   }
+  [[nodiscard]] std::string_view link_target() const { return text_at(157, 100); }
+  [[nodiscard]] char type() const { return block_[156]; }
   /// A pax header, whose content is "<length> <key>=<value>\n" lines on the next member or on all.
   [[nodiscard]] bool is_pax() const { return block_[156] == 'x' || block_[156] == 'g'; }
   [[nodiscard]] bool has_magic() const { return block_.substr(257).starts_with("ustar"); }
-  [[nodiscard]] std::optional<std::uint64_t> content_bytes() const { return octal(block_.substr(124, 12)); }
+  [[nodiscard]] std::optional<std::uint64_t> content_bytes() const {
+    // GNU marks a size from 8 GiB on with the highest bit, and gives it in binary.
+    if (block_[124] != '\x80') return octal(block_.substr(124, 12));
+    return __builtin_bswap64(load_unaligned<std::uint64_t>(&as_bytes(block_)[128]));
+  }
 
   /// The checksum is the sum of the bytes, with spaces in its own place.
   [[nodiscard]] bool is_intact() const {
@@ -39,6 +48,11 @@ class Header {
   }
 
  private:
+  [[nodiscard]] std::string_view text_at(std::size_t offset, std::size_t most_bytes) const {
+    const std::string_view field = block_.substr(offset, most_bytes);
+    return field.substr(0, field.find('\0'));
+  }
+
   static std::optional<std::uint64_t> octal(std::string_view field) {
     field.remove_prefix(std::min(field.size(), field.find_first_not_of(' ')));
     std::uint64_t number = 0;
@@ -53,15 +67,33 @@ std::uint64_t whole_blocks(std::uint64_t byte_size) {
   return checked_add(byte_size, gap_to_multiple(byte_size, block_bytes));
 }
 
-/// From 8 GiB on, a member's size fits only there.
-std::optional<std::uint64_t> find_pax_size(std::string_view lines) {
-  constexpr std::string_view key = " size=";
-  const std::size_t position = lines.find(key);
-  if (position == std::string_view::npos) return std::nullopt;
-  const std::string_view digits = lines.substr(position + key.size());
+/// What the headers before a member say of it, since its own has no room for long names and large sizes.
+struct Overrides {
+  std::optional<std::uint64_t> size{};
+  std::optional<std::string> path{};
+  std::optional<std::string> link_target{};
+  bool is_sparse = false;
+};
+
+std::optional<std::uint64_t> find_decimal(std::string_view digits) {
   std::uint64_t number = 0;
   if (std::from_chars(digits.data(), digits.data() + digits.size(), number).ec != std::errc()) return std::nullopt;
   return number;
+}
+
+void read_pax_lines(std::string_view lines, Overrides& next) {
+  while (!lines.empty()) {
+    const std::uint64_t length = find_decimal(lines).value_or(0);
+    if (length == 0 || length > lines.size()) return;
+    std::string_view line = lines.substr(0, length - 1);
+    lines.remove_prefix(length);
+    line.remove_prefix(line.find(' ') + 1);
+    const std::string_view value = line.substr(line.find('=') + 1);
+    if (line.starts_with("size=")) next.size = find_decimal(value);
+    if (line.starts_with("path=")) next.path = value;
+    if (line.starts_with("linkpath=")) next.link_target = value;
+    next.is_sparse = next.is_sparse || line.starts_with("GNU.sparse.");
+  }
 }
 
 }  // namespace
@@ -79,27 +111,49 @@ std::string_view first_member_name(std::string_view head) {
 Archive read_archive(const StoragePtr& bytes, const Limits& limits) {
   const Storage& file = *bytes;
   Archive archive;
-  std::optional<std::uint64_t> next_size;
+  Overrides next;
+  std::uint64_t name_bytes = 0;
   while (archive.end < file.size()) {
     const std::uint64_t start = archive.end + block_bytes;
     const std::string block = read_string(file, archive.end, std::min(start, file.size()) - archive.end);
     if (block.find_first_not_of('\0') == std::string::npos) break;
     if (start > file.size()) fail_cut_off("a tar header", start, file.size());
     const Header header(block);
-    const std::optional<std::uint64_t> size = next_size && !header.is_pax() ? next_size : header.content_bytes();
+    const bool is_about_next = header.is_pax() || header.type() == 'L' || header.type() == 'K';
+    const std::optional<std::uint64_t> size = next.size && !is_about_next ? next.size : header.content_bytes();
     if (!header.is_intact() || !size) fail(ErrorCode::corrupt, "the tar header at byte {} is damaged", archive.end);
     if (const std::uint64_t end = checked_add(start, *size); end > file.size())
       fail_cut_off(text("the member {}", quote(header.name())), end, file.size());
-    next_size.reset();
-    if (header.is_pax()) {
-      next_size = find_pax_size(read_string(file, start, std::min(*size, largest_pax_header)));
-    } else if (*size != 0) {
+    if (is_about_next) {
+      const std::string content = read_string(file, start, std::min(*size, largest_pax_header));
+      if (header.type() == 'x') read_pax_lines(content, next);
+      if (!header.is_pax())
+        (header.type() == 'L' ? next.path : next.link_target) = content.substr(0, content.find('\0'));
+    } else {
+      const Overrides own = std::exchange(next, {});
+      std::string path = own.path.value_or(header.path());
+      name_bytes += sizeof(Member) + path.size() + own.link_target.value_or("").size();
+      check_limit(name_bytes, limits.max_index_bytes, "the size of the list of members", "max_index_bytes");
       check_limit(archive.members.size(), limits.max_tensors, "the number of members", "max_tensors");
-      archive.members.push_back({std::string(header.name()), slice_storage(bytes, start, *size)});
+      if (own.is_sparse || header.type() == 'S')
+        fail(ErrorCode::unsupported, "{} is stored as a sparse file, which is not read; unpack the archive",
+             quote(path));
+      if (header.type() == '1' || header.type() == '2') {
+        archive.links.push_back(
+            {std::move(path), own.link_target.value_or(std::string(header.link_target())), header.type() == '2'});
+      } else if (*size != 0) {
+        archive.members.push_back({std::move(path), slice_storage(bytes, start, *size)});
+      } else if (header.type() == '0') {
+        archive.empty_files.push_back(std::move(path));
+      }
     }
     archive.end = start + whole_blocks(*size);
   }
   return archive;
+}
+
+bool starts_as_tar(std::string_view head) {
+  return head.size() >= block_bytes && Header(head).has_magic() && Header(head).is_intact();
 }
 
 }  // namespace tensorctl::tar

@@ -32,8 +32,9 @@ std::vector<Value> numbers_in(std::string_view bytes, const Datatype& type) {
   const std::uint64_t unused_bits = 64 - 8 * width;
   for (Fields fields(little); !fields.rest().empty();) {
     const std::uint64_t bits = fields.number(width);
-    numbers.push_back(number_type.kind == DTypeKind::boolean            ? Value(bits != 0)
-                      : number_type.kind == DTypeKind::unsigned_integer ? Value(bits)
+    numbers.push_back(number_type.kind == DTypeKind::boolean ? Value(bits != 0)
+                      : number_type.kind == DTypeKind::unsigned_integer
+                          ? Value(bits)
                           : Value(static_cast<std::int64_t>(bits << unused_bits) >> unused_bits));
   }
   return numbers;
@@ -42,7 +43,8 @@ std::vector<Value> numbers_in(std::string_view bytes, const Datatype& type) {
 Value nested(std::span<Value> elements, std::span<const std::int64_t> shape) {
   if (shape.empty()) return std::move(elements.front());
   List rows;
-  for (const std::size_t row_size = element_count(shape.subspan(1)); !elements.empty(); elements = elements.subspan(row_size))
+  for (const std::size_t row_size = element_count(shape.subspan(1)); !elements.empty();
+       elements = elements.subspan(row_size))
     rows.items.push_back(nested(elements.first(row_size), shape.subspan(1)));
   return rows;
 }
@@ -58,7 +60,8 @@ Value value_of(File& file, GlobalHeaps& heaps, const Datatype& type, const Datas
   if (type.kind == Datatype::Kind::number) {
     elements = numbers_in(bytes, type);
   } else {
-    for (std::string& each : read_string_elements(bytes, type, heaps)) elements.push_back(text_or_blob(std::move(each)));
+    for (std::string& each : read_string_elements(bytes, type, heaps))
+      elements.push_back(text_or_blob(std::move(each)));
   }
   return nested(elements, space.shape);
 }

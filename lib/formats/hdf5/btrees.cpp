@@ -80,8 +80,8 @@ void walk_btree(File& file, Address header, const std::function<void(Fields reco
     pending.pop_back();
     if (!seen.insert(address).second || records > node_bytes) fail_damaged("B-tree");
     const std::uint64_t pointer_bytes = levels[depth].pointer_bytes;
-    const std::string node = file.read_checked(address, records_at + records * record_bytes + (records + 1) * pointer_bytes,
-                                               depth == 0 ? "BTLF" : "BTIN");
+    const std::string node = file.read_checked(
+        address, records_at + records * record_bytes + (records + 1) * pointer_bytes, depth == 0 ? "BTLF" : "BTIN");
     Fields content = Fields(node).skip(records_at);
     for (std::uint64_t index = 0; index < records; ++index) visit(Fields(content.take(record_bytes)));
     while (!content.rest().empty()) {

@@ -79,7 +79,8 @@ class IndexReader {
   /// It has one more dimension than the dataset: the bytes of an element.
   void read_chunk_shape(Fields& layout, std::uint8_t dimensions, std::uint64_t width, std::uint64_t element_bytes) {
     if (dimensions != rank_ + 1 || rank_ == 0) fail_damaged("layout");
-    while (index_.chunk_shape.size() < rank_) index_.chunk_shape.push_back(static_cast<std::int64_t>(layout.number(width)));
+    while (index_.chunk_shape.size() < rank_)
+      index_.chunk_shape.push_back(static_cast<std::int64_t>(layout.number(width)));
     if (layout.number(width) != element_bytes) fail_damaged("layout");
     counts_ = chunks_per_axis(space_.shape, index_.chunk_shape);
     chunk_bytes_ = checked_mul(element_count(index_.chunk_shape), element_bytes);
@@ -90,7 +91,8 @@ class IndexReader {
     largest_counts_ = chunks_per_axis(largest, index_.chunk_shape);
     axis_order_.resize(rank_);
     std::iota(axis_order_.begin(), axis_order_.end(), 0);
-    std::stable_partition(axis_order_.begin(), axis_order_.end(), [&](std::size_t axis) { return space_.largest[axis] < 0; });
+    std::stable_partition(axis_order_.begin(), axis_order_.end(),
+                          [&](std::size_t axis) { return space_.largest[axis] < 0; });
   }
 
   /// One that lies outside the dataset, since that has shrunk, holds nothing.
@@ -105,7 +107,8 @@ class IndexReader {
       if (has_unfiltered_edges_ && place[axis] + 1 == count && space_.shape[axis] % index_.chunk_shape[axis] != 0)
         chunk.skipped_filters = UINT32_MAX;
     }
-    if (!fits_within(chunk.address, chunk.byte_size, file_.bytes()->size())) static_cast<void>(file_.range(chunk.address, chunk.byte_size));
+    if (!fits_within(chunk.address, chunk.byte_size, file_.bytes()->size()))
+      static_cast<void>(file_.range(chunk.address, chunk.byte_size));
     file_.charge(bytes_for_an_entry);
     if (!index_.chunks.emplace(number, chunk).second) fail_damaged("chunk index");
   }
@@ -167,7 +170,8 @@ class IndexReader {
     const std::string data_block = file_.read_checked(data, array_block_prefix_bytes + content_bytes, "FADB");
     const std::string_view content = Fields(data_block).skip(array_block_prefix_bytes).rest();
     if (!is_paged) return add_entries(content, 0);
-    add_pages(data + data_block.size() + checksum_bytes, 0, count, [&](std::uint64_t page) { return is_bit_set(content, page); });
+    add_pages(data + data_block.size() + checksum_bytes, 0, count,
+              [&](std::uint64_t page) { return is_bit_set(content, page); });
   }
 
   /// After the index block's own entries come levels. Level k has 2^floor(k/2) blocks of least * 2^ceil(k/2) entries.
@@ -201,8 +205,10 @@ class IndexReader {
       if (level < direct_levels) {
         add_data_blocks(Fields(content.take(blocks * address_bytes)), first, entries, {});
       } else if (const Address address = content.address(); address != no_address) {
-        const std::uint64_t bitmap_bytes = entries > page_entries_ ? blocks * divide_rounding_up(entries / page_entries_, 8) : 0;
-        const std::string list = file_.read_checked(address, block_content_at_ + bitmap_bytes + blocks * address_bytes, "EASB");
+        const std::uint64_t bitmap_bytes =
+            entries > page_entries_ ? blocks * divide_rounding_up(entries / page_entries_, 8) : 0;
+        const std::string list =
+            file_.read_checked(address, block_content_at_ + bitmap_bytes + blocks * address_bytes, "EASB");
         Fields addresses = Fields(list).skip(block_content_at_);
         const std::string_view bitmap = addresses.take(bitmap_bytes);
         add_data_blocks(addresses, first, entries, bitmap);
@@ -216,12 +222,14 @@ class IndexReader {
     for (std::uint64_t number = 0; !addresses.rest().empty(); ++number, first += entries) {
       const Address address = addresses.address();
       if (address == no_address) continue;
-      const std::string block = file_.read_checked(address, block_content_at_ + (is_paged ? 0 : entries * entry_bytes_), "EADB");
+      const std::string block =
+          file_.read_checked(address, block_content_at_ + (is_paged ? 0 : entries * entry_bytes_), "EADB");
       add_entries(Fields(block).skip(block_content_at_).rest(), first);
       if (!is_paged) continue;
       file_.charge(entries / page_entries_);
-      add_pages(address + block.size() + checksum_bytes, first, entries,
-                [&](std::uint64_t page) { return is_bit_set(written_pages, number * (entries / page_entries_) + page); });
+      add_pages(address + block.size() + checksum_bytes, first, entries, [&](std::uint64_t page) {
+        return is_bit_set(written_pages, number * (entries / page_entries_) + page);
+      });
     }
   }
 

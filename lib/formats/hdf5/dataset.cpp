@@ -34,7 +34,8 @@ StoragePtr grid_storage(ChunkGrid grid) {
   if (!std::has_single_bit(grid.element_bytes) || grid.element_bytes > widest_number) {
     if (grid.fill.find_first_not_of('\0') != std::string::npos)
       fail(ErrorCode::unsupported, "a fill value of strings is not read");
-    for (Shape* shape : {&grid.shape, &grid.chunk_shape}) shape->push_back(static_cast<std::int64_t>(grid.element_bytes));
+    for (Shape* shape : {&grid.shape, &grid.chunk_shape})
+      shape->push_back(static_cast<std::int64_t>(grid.element_bytes));
     grid.element_bytes = 1;
   }
   return chunked_storage(std::move(grid));
@@ -45,7 +46,8 @@ StoragePtr read_chunked(File& file, const ObjectHeader& header, ChunkIndex found
   grid.chunk_shape = index->chunk_shape;
   grid.find_stored = [index, bytes = file.bytes()](std::uint64_t number) {
     const auto chunk = index->chunks.find(number);
-    return chunk != index->chunks.end() ? slice_storage(bytes, chunk->second.address, chunk->second.byte_size) : nullptr;
+    return chunk != index->chunks.end() ? slice_storage(bytes, chunk->second.address, chunk->second.byte_size)
+                                        : nullptr;
   };
   if (const std::optional<std::string> filters = header.find(MessageType::filters)) {
     ChunkUnfilter unfilter{read_filters(*filters),
@@ -70,7 +72,8 @@ StoragePtr read_elements(File& file, const ObjectHeader& header, const Dataspace
   const std::uint8_t version = layout.byte();
   if (version < 3 || version > 5) fail(ErrorCode::unsupported, "version {} of HDF5's layouts is not read", version);
   const std::uint8_t layout_class = layout.byte();
-  if (layout_class == virtual_layout) fail(ErrorCode::unsupported, "it is a virtual dataset, an HDF5 layout that is not read");
+  if (layout_class == virtual_layout)
+    fail(ErrorCode::unsupported, "it is a virtual dataset, an HDF5 layout that is not read");
 
   const std::uint64_t byte_size = checked_mul(element_count(space.shape), element_bytes);
   ChunkGrid grid{.shape = space.shape,
@@ -80,7 +83,8 @@ StoragePtr read_elements(File& file, const ObjectHeader& header, const Dataspace
                  .find_stored = [](std::uint64_t /*number*/) { return StoragePtr(); }};
   if (layout_class == chunked_layout)
     return read_chunked(file, header, read_chunk_index(file, version, layout, space, element_bytes), std::move(grid));
-  if (layout_class == compact_layout && layout.number(2) == byte_size) return storage_of(std::string(layout.take(byte_size)));
+  if (layout_class == compact_layout && layout.number(2) == byte_size)
+    return storage_of(std::string(layout.take(byte_size)));
   if (layout_class != contiguous_layout) fail_damaged("layout");
   const Address address = layout.address();
   if (address == no_address) return grid_storage(std::move(grid));
@@ -107,7 +111,8 @@ void read_dataset(File& file, GlobalHeaps& heaps, const ObjectHeader& header, co
     return;
   }
   file.charge(checked_add(elements->size(), checked_mul(tensor.element_count(), sizeof(std::string))));
-  const std::vector<std::string> strings = read_string_elements(read_string(*elements, 0, elements->size()), type, heaps);
+  const std::vector<std::string> strings =
+      read_string_elements(read_string(*elements, 0, elements->size()), type, heaps);
   elements->confirm_reads();
   tensor.storage = make_string_tensor({}, tensor.shape, strings).storage;
 }

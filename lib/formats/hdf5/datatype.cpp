@@ -14,7 +14,9 @@ enum TypeClass : std::uint8_t {
   // clang-format on
 };
 
-[[noreturn]] void fail_type(std::string_view what) { fail(ErrorCode::unsupported, "no tensor dtype matches its HDF5 {}", what); }
+[[noreturn]] void fail_type(std::string_view what) {
+  fail(ErrorCode::unsupported, "no tensor dtype matches its HDF5 {}", what);
+}
 
 /// What every type starts with.
 struct TypeHead {
@@ -42,7 +44,8 @@ DType float_dtype(std::uint64_t size, Fields& fields) {
     std::uint64_t exponent_bits;
     std::uint64_t mantissa_bits;
   };
-  constexpr auto layouts = std::to_array<Layout>({{DType::f32, 8, 23}, {DType::f64, 11, 52}, {DType::f16, 5, 10}, {DType::bf16, 8, 7}});
+  constexpr auto layouts =
+      std::to_array<Layout>({{DType::f32, 8, 23}, {DType::f64, 11, 52}, {DType::f16, 5, 10}, {DType::bf16, 8, 7}});
   const std::uint64_t exponent_at = fields.byte();
   const std::uint64_t exponent_bits = fields.byte();
   const std::uint64_t mantissa_at = fields.byte();
@@ -50,7 +53,8 @@ DType float_dtype(std::uint64_t size, Fields& fields) {
   const std::uint64_t bias = fields.number(4);
   for (const Layout& layout : layouts) {
     if (layout.exponent_bits == exponent_bits && layout.mantissa_bits == mantissa_bits && mantissa_at == 0 &&
-        exponent_at == mantissa_bits && info(layout.dtype).block_bytes == size && bias == (1U << (exponent_bits - 1)) - 1) {
+        exponent_at == mantissa_bits && info(layout.dtype).block_bytes == size &&
+        bias == (1U << (exponent_bits - 1)) - 1) {
       return layout.dtype;
     }
   }
@@ -65,8 +69,9 @@ Datatype read_number(const TypeHead& head, Fields& fields) {
   const bool is_float = head.type_class == float_class;
   if (fields.number(2) != 8 * head.size || bit_offset != 0 || (is_float && (head.flags & vax_order) != 0))
     fail_type("number with unused or reordered bits");
-  const DType dtype = is_float ? float_dtype(head.size, fields)
-                               : integer_dtype(head.size, head.type_class == integer_class && (head.flags & is_signed) != 0);
+  const DType dtype = is_float
+                          ? float_dtype(head.size, fields)
+                          : integer_dtype(head.size, head.type_class == integer_class && (head.flags & is_signed) != 0);
   return {Datatype::Kind::number, dtype, head.size, (head.flags & big_endian) != 0};
 }
 

@@ -11,8 +11,14 @@ namespace tensorctl::hdf5 {
 namespace {
 
 std::string filter_name(std::uint64_t id, std::string_view stated) {
-  constexpr auto known = std::to_array<std::pair<std::uint64_t, std::string_view>>(
-      {{4, "szip"}, {5, "nbit"}, {6, "scaleoffset"}, {307, "bzip2"}, {32000, "lzf"}, {32001, "Blosc"}, {32004, "LZ4"}, {32015, "zstd"}});
+  constexpr auto known = std::to_array<std::pair<std::uint64_t, std::string_view>>({{4, "szip"},
+                                                                                    {5, "nbit"},
+                                                                                    {6, "scaleoffset"},
+                                                                                    {307, "bzip2"},
+                                                                                    {32000, "lzf"},
+                                                                                    {32001, "Blosc"},
+                                                                                    {32004, "LZ4"},
+                                                                                    {32015, "zstd"}});
   for (const auto& [number, name] : known) {
     if (number == id) return std::string(name);
   }
@@ -47,7 +53,8 @@ std::vector<Filter> read_filters(std::string_view message) {
     const std::string_view name = fields.take(name_bytes);
     fields.skip(4 * (values + (is_version_1 ? values % 2 : 0)));
     if (id == 0 || id > static_cast<std::uint64_t>(Filter::fletcher32)) {
-      fail(ErrorCode::unsupported, "it went through the HDF5 filter {}, which is not read; h5repack -f NONE takes it off",
+      fail(ErrorCode::unsupported,
+           "it went through the HDF5 filter {}, which is not read; h5repack -f NONE takes it off",
            filter_name(id, name));
     }
     filter = static_cast<Filter>(id);
@@ -71,7 +78,8 @@ StoragePtr ChunkUnfilter::undo(const StoragePtr& stored, std::uint32_t skipped_f
         bytes = unshuffled(bytes, element_bytes);
       } else if (filter == Filter::deflate) {
         // A checksum may have been added before it.
-        auto inflated = unpack_whole(*borrow_storage(as_bytes(bytes)), Packing::zlib, chunk_bytes + checksum_bytes * applied.size());
+        auto inflated = unpack_whole(*borrow_storage(as_bytes(bytes)), Packing::zlib,
+                                     chunk_bytes + checksum_bytes * applied.size());
         if (!inflated) fail(ErrorCode::corrupt, "a compressed chunk has more than its {} bytes", chunk_bytes);
         bytes = std::move(*inflated);
       } else {

@@ -28,7 +28,9 @@ std::optional<std::uint64_t> find_superblock(const Storage& file) {
 
 void fail_damaged(std::string_view what) { fail(ErrorCode::corrupt, "an HDF5 {} is damaged", what); }
 
-std::uint64_t width_for(std::uint64_t largest) { return static_cast<std::uint64_t>(std::bit_width(largest | 1) - 1) / 8 + 1; }
+std::uint64_t width_for(std::uint64_t largest) {
+  return static_cast<std::uint64_t>(std::bit_width(largest | 1) - 1) / 8 + 1;
+}
 
 std::string_view Fields::take(std::uint64_t byte_size) {
   if (byte_size > rest_.size()) fail_damaged("structure");
@@ -63,8 +65,8 @@ File::File(const Input& input)
   if (sizes != 0x0808) fail(ErrorCode::unsupported, "only HDF5 files with addresses and lengths of 8 bytes are read");
 
   const std::uint64_t addresses_at = is_old ? 24U + 4U * version : 12U;
-  const std::string block = is_old ? read(0, addresses_at + 6 * address_bytes)
-                                   : read_checked(0, addresses_at + 4 * address_bytes, signature);
+  const std::string block =
+      is_old ? read(0, addresses_at + 6 * address_bytes) : read_checked(0, addresses_at + 4 * address_bytes, signature);
   was_left_open_ = version == 3 && (Fields(block).skip(11).byte() & open_for_writing) != 0;
   Fields fields(block);
   const std::uint64_t stated_base = fields.skip(addresses_at).address();
@@ -85,7 +87,8 @@ std::string File::read(Address address, std::uint64_t byte_size) {
 
 std::string File::read_marked(Address address, std::uint64_t byte_size, std::string_view mark) {
   std::string block = read(address, byte_size);
-  if (!block.starts_with(mark)) fail(ErrorCode::corrupt, "the HDF5 {} block at address {} is damaged", printable(mark), address);
+  if (!block.starts_with(mark))
+    fail(ErrorCode::corrupt, "the HDF5 {} block at address {} is damaged", printable(mark), address);
   return block;
 }
 
@@ -102,6 +105,8 @@ void File::require_checksum(std::string_view covered, std::uint64_t stored, std:
     fail(ErrorCode::corrupt, "checksum mismatch in the HDF5 {} (damaged on disk or in transfer?)", what);
 }
 
-StoragePtr File::range(Address address, std::uint64_t byte_size) { return pages_.range(address, byte_size, "its data"); }
+StoragePtr File::range(Address address, std::uint64_t byte_size) {
+  return pages_.range(address, byte_size, "its data");
+}
 
 }  // namespace tensorctl::hdf5

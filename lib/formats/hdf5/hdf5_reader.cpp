@@ -24,9 +24,11 @@ class GroupWalker {
     if (!metadata_.entries.empty()) result_.metadata = std::move(metadata_);
     blocked_.describe(origin);
     unread_attributes_.report(input_.label, "attribute", "of a type that is not read", origin.unread);
-    unread_objects_.report(input_.label, "object", "that the damaged or cut-off file no longer describes", origin.unread);
+    unread_objects_.report(input_.label, "object", "that the damaged or cut-off file no longer describes",
+                           origin.unread);
     if (!other_links_.empty())
-      origin.notes.push_back("soft and external links, and those to a group above, are not followed: " + name_list(other_links_));
+      origin.notes.push_back("soft and external links, and those to a group above, are not followed: " +
+                             name_list(other_links_));
     if (file_.was_left_open())
       origin.warnings.emplace_back("the HDF5 file was never closed, so its writer is still at work or has crashed");
     if (auto rest = find_trailing_data(*input_.file, file_.end(), input_.label, "the end of the HDF5 content"))

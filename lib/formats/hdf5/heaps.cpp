@@ -28,7 +28,8 @@ FractalHeap::FractalHeap(File& file, Address header) : file_(file) {
   offset_bytes_ = divide_rounding_up(table.number(2), 8);
   const Address root = table.skip(2).address();
   const std::uint64_t rows = table.number(2);
-  if (!std::has_single_bit(width_) || !std::has_single_bit(first_block_bytes_) || largest_block_bytes_ < first_block_bytes_)
+  if (!std::has_single_bit(width_) || !std::has_single_bit(first_block_bytes_) ||
+      largest_block_bytes_ < first_block_bytes_)
     fail_damaged("heap");
   if (root != no_address) rows == 0 ? add_block(root, 0, first_block_bytes_) : add_table(root, 0, rows);
 }
@@ -59,7 +60,8 @@ void FractalHeap::add_table(Address address, std::uint64_t heap_offset, std::uin
       if (byte_size <= largest_block_bytes_) {
         add_block(child, heap_offset, byte_size);
       } else {
-        add_table(child, heap_offset, static_cast<std::uint64_t>(std::bit_width(byte_size / first_block_bytes_ / width_)));
+        add_table(child, heap_offset,
+                  static_cast<std::uint64_t>(std::bit_width(byte_size / first_block_bytes_ / width_)));
       }
     }
   }

@@ -75,9 +75,11 @@ void add_symbols(File& file, Fields table, std::vector<Link>& links) {
 
 std::vector<Link> read_links(File& file, const ObjectHeader& group) {
   std::vector<Link> links;
-  if (const std::optional<std::string> table = group.find(MessageType::symbol_table)) add_symbols(file, Fields(*table), links);
+  if (const std::optional<std::string> table = group.find(MessageType::symbol_table))
+    add_symbols(file, Fields(*table), links);
   for (const std::string& body : read_bodies(file, group, dense_links)) links.push_back(link_in(Fields(body)));
-  std::stable_sort(links.begin(), links.end(), [](const Link& left, const Link& right) { return left.name < right.name; });
+  std::stable_sort(links.begin(), links.end(),
+                   [](const Link& left, const Link& right) { return left.name < right.name; });
   return links;
 }
 

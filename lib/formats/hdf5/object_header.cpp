@@ -16,7 +16,8 @@ ObjectHeader::ObjectHeader(File& file, Address address) : file_(file) {
     const std::uint64_t size_at = 6U + ((flags & times) != 0 ? 16U : 0U) + ((flags & attribute_limits) != 0 ? 4U : 0U);
     const std::string size = file.read(address + size_at, std::uint64_t{1} << (flags & size_width));
     const std::uint64_t messages_at = size_at + size.size();
-    const std::string block = file.read_checked(address, checked_add(messages_at, Fields(size).number(size.size())), "OHDR");
+    const std::string block =
+        file.read_checked(address, checked_add(messages_at, Fields(size).number(size.size())), "OHDR");
     read_messages(Fields(block).skip(messages_at).rest(), true, has_creation_order);
   } else {
     constexpr std::uint64_t prefix_bytes = 16;
@@ -32,7 +33,8 @@ ObjectHeader::ObjectHeader(File& file, Address address) : file_(file) {
     const Address more = fields.address();
     const std::uint64_t length = fields.number(8);
     if (!seen.insert(more).second || (is_version_2 && length < 2 * checksum_bytes)) fail_damaged("object");
-    const std::string block = is_version_2 ? file.read_checked(more, length - checksum_bytes, "OCHK") : file.read(more, length);
+    const std::string block =
+        is_version_2 ? file.read_checked(more, length - checksum_bytes, "OCHK") : file.read(more, length);
     read_messages(Fields(block).skip(is_version_2 ? 4 : 0).rest(), is_version_2, has_creation_order);
   }
 }

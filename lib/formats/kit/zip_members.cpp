@@ -41,12 +41,14 @@ void ZipMembers::describe(const std::function<bool(std::string_view name)>& hold
   origin.unread.insert(origin.unread.end(), archive_->unread().begin(), archive_->unread().end());
   UnreadGroup others;
   for (const auto& [name, entry] : members_) {
-    if (!entry.opened && entry.member->byte_size != 0 && !holds_no_weights(name)) others.add(name, entry.member->byte_size);
+    if (!entry.opened && entry.member->byte_size != 0 && !holds_no_weights(name))
+      others.add(name, entry.member->byte_size);
   }
   others.report(input_.label, "member", "of the archive beside the model", origin.unread);
   SourceFile file = input_.source_file(archive_->has_checksums());
   file.check_remainder = [archive = archive_, members = std::make_shared<const decltype(members_)>(members_)] {
-    for (const auto& [name, entry] : *members) (entry.opened ? entry.opened : archive->open(*entry.member))->confirm_reads();
+    for (const auto& [name, entry] : *members)
+      (entry.opened ? entry.opened : archive->open(*entry.member))->confirm_reads();
   };
   origin.files.insert(origin.files.begin(), std::move(file));
 }

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 
+#include "containers/pickle/joblib_arrays.h"
 #include "core/checked.h"
 #include "tensorctl/content.h"
 
@@ -77,6 +78,8 @@ std::optional<ArrayParts> find_array_parts(const pickle::Node& node) {
   const std::string_view callee = node.callee();
   if (is_numpy_function(callee, "_reconstruct")) return parts_in_state(node.call->state, false);
   if (wraps_an_array(callee) && node.arguments(0).size() >= 3) return parts_in_state(node.arguments(3)[2], true);
+  if (pickle::is_joblib_array(node) && node.call->appended.size() == 1)
+    return ArrayParts{&node.at("shape"), &node.at("dtype"), node.call->appended.front(), node.at("order").text == "F"};
   if (!is_numpy_function(callee, "_frombuffer")) return std::nullopt;
   // The arguments are data, dtype, shape, the letter of the order, and after "K" the axes.
   const auto arguments = node.arguments(4);
@@ -88,7 +91,8 @@ std::optional<ArrayParts> find_array_parts(const pickle::Node& node) {
 bool is_array(const pickle::Node& node) {
   const std::string_view callee = node.callee();
   return (callee.starts_with("numpy.") && (callee.ends_with("reconstruct") || callee.ends_with("._frombuffer"))) ||
-         wraps_an_array(callee) || callee.ends_with(".NDArrayWrapper") || callee.ends_with(".ZNDArrayWrapper");
+         wraps_an_array(callee) || pickle::is_joblib_array(node) || callee.ends_with(".NDArrayWrapper") ||
+         callee.ends_with(".ZNDArrayWrapper");
 }
 
 std::string find_numpy_descr(const pickle::Node& node) {

@@ -40,7 +40,7 @@ std::optional<Value> find_numpy_scalar(const pickle::Node& node, TensorRebuilder
 std::optional<Value> find_known_call(const pickle::Node& node, TensorRebuilder& rebuilder) {
   const std::string_view callee = node.callee();
   if (const StoragePtr bytes = rebuilder.find_bytes(node)) {
-    return with_exact_type(Blob{read_string(*bytes, 0, bytes->size())}, callee == "builtins.bytearray" ? callee : "");
+    return with_exact_type(Blob{rebuilder.hold_bytes(*bytes)}, callee == "builtins.bytearray" ? callee : "");
   }
   if (is_numpy_function(callee, "scalar")) return find_numpy_scalar(node, rebuilder);
   if (const std::string descr = find_numpy_descr(node); find_numpy_type(descr)) return with_exact_type(descr, callee);
@@ -86,7 +86,9 @@ std::optional<Value> find_leaf_value(const pickle::Node& node, TensorRebuilder& 
     case text: return std::string(node.text);
     case bytes:
     case bytearray:
-      return with_exact_type(Blob{std::string(node.text)}, node.kind == bytes ? "" : "builtins.bytearray");
+      return with_exact_type(
+          Blob{node.text.empty() ? rebuilder.hold_bytes(*rebuilder.find_bytes(node)) : std::string(node.text)},
+          node.kind == bytes ? "" : "builtins.bytearray");
     case global: return with_exact_type(std::string(node.text), exact::global);
     case call: return find_known_call(node, rebuilder);
     default: return std::nullopt;

@@ -125,6 +125,7 @@ StoragePtr TensorRebuilder::find_bytes(const Item& node) {
   const Item& inner = is_wrapped ? *node.arguments(1)[0] : node;
   const bool is_plain =
       inner.kind == Kind::bytes || inner.kind == Kind::bytearray || (!is_wrapped && inner.kind == Kind::text);
+  if (const auto left = pickle_->left_in_file.find(&inner); left != pickle_->left_in_file.end()) return left->second;
   if (is_plain) return borrow_storage(as_bytes(inner.text), pickle_);
 
   const Item& encoder = inner.kind == Kind::text ? node : inner;
@@ -134,6 +135,12 @@ StoragePtr TensorRebuilder::find_bytes(const Item& node) {
   StoragePtr& decoded = decoded_bytes_[arguments[0]];
   if (!decoded) decoded = storage_of(latin1_bytes(arguments[0]->as_text()));
   return decoded;
+}
+
+std::string TensorRebuilder::hold_bytes(const Storage& bytes) {
+  held_bytes_ = checked_add(held_bytes_, bytes.size());
+  check_limit(held_bytes_, limits_.max_index_bytes, "the size of the pickle's bytes", "max_index_bytes");
+  return read_string(bytes, 0, bytes.size());
 }
 
 std::optional<Tensor> TensorRebuilder::find_storage(const Item& node, std::optional<DType> dtype) {

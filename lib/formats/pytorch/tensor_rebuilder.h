@@ -68,6 +68,8 @@ class TensorRebuilder {
 
   /// The content of a bytes object, however the protocol spells it. Null for any other node.
   [[nodiscard]] StoragePtr find_bytes(const pickle::Node& node);
+  /// Such content as a value of the metadata. Throws Error: limit.
+  [[nodiscard]] std::string hold_bytes(const Storage& bytes);
 
  private:
   using Arguments = std::span<const pickle::Node* const>;
@@ -88,6 +90,7 @@ class TensorRebuilder {
   pickle::PicklePtr pickle_;
   const StorageSource& source_;
   const Limits& limits_;
+  std::uint64_t held_bytes_ = 0;
   std::unordered_map<std::string, StoragePtr> storages_;
   /// What took work or memory to make, for nodes that are referred to again.
   std::unordered_map<const pickle::Node*, StoragePtr> decoded_bytes_;

@@ -65,8 +65,8 @@ Value read_pickles(const StoragePtr& file, const Input& input, const std::string
   std::vector<Unread>& unread = into.checkpoint.origin.unread;
   std::uint64_t offset = 0;
   const auto next = [&] {
-    pickle::PicklePtr parsed =
-        pickle::parse(*file, offset, limits, file->is_sequential() ? std::optional(input.file->size()) : std::nullopt);
+    pickle::PicklePtr parsed = file->is_sequential() ? pickle::parse(*file, offset, limits, input.file->size())
+                                                     : pickle::parse_in_place(file, offset, limits);
     offset += parsed->byte_size;
     return parsed;
   };

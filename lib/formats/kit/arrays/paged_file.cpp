@@ -11,7 +11,8 @@ void PagedFile::charge(std::uint64_t bytes) {
   // A file that refers to nothing twice stays below this many times its size.
   constexpr std::uint64_t bytes_for_each_byte = 16;
   spent_ = checked_add(spent_, bytes);
-  if (spent_ > limits_.max_index_bytes) check_limit(spent_, limits_.max_index_bytes, "the size of its index", "max_index_bytes");
+  if (spent_ > limits_.max_index_bytes)
+    check_limit(spent_, limits_.max_index_bytes, "the size of its index", "max_index_bytes");
   if (spent_ / bytes_for_each_byte <= size()) return;
   check_limit(spent_ - size() * bytes_for_each_byte, limits_.max_repeated_bytes,
               "its index multiplies itself through shared references: the memory that it takes", "max_repeated_bytes");
