@@ -71,7 +71,7 @@ TEST_CASE("diagnosis: a file that is no checkpoint is called what it is") {
   refused(ErrorCode::corrupt, "starts with \"{\"error\":\"Entry not found\"}\"", "{\"error\":\"Entry not found\"}\n");
   refused(ErrorCode::corrupt, "nothing but zeros", std::string(9000, '\0'));
   refused(ErrorCode::corrupt, "too short", std::string("\x40\0\0\0", 4));
-  refused(ErrorCode::unsupported, "HDF5", "\x89HDF\r\n\x1a\n....");
+  refused(ErrorCode::unsupported, "7-Zip", "7z\xbc\xaf\x27\x1c....");
   refused(ErrorCode::unsupported, "gzip", "\x1f\x8b\x08......");
   refused(ErrorCode::unsupported, "unknown format", "\xff\xd8\xff\xe0 picture", "photo.jpg");
 }

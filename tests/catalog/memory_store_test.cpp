@@ -43,8 +43,9 @@ TEST_CASE("memory store: every fixture opens as it does on disk") {
     for (const SourceFile& file : in_memory->origin.files) CHECK(file.store == store);
     formats.insert(in_memory->origin.format);
   }
-  CHECK(formats == std::set<std::string>{"bigdl", "deepspeed", "flax", "gguf", "npz", "onnx", "orbax", "pytorch",
-                                         "tckpt", "tcset", "tensorflow"});
+  CHECK(formats == std::set<std::string>{"bigdl", "deepspeed", "flax", "gguf", "hdf5", "joblib", "keras", "npz", "onnx",
+                                         "orbax", "paddle", "pt2", "pytorch", "tckpt", "tcset", "tensorflow",
+                                         "tflite"});
 }
 
 TEST_CASE("memory store: every format is written there, and opens without reading its weights") {

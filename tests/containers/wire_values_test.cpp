@@ -44,10 +44,9 @@ TEST_CASE("wire values: packed floats are located, not copied") {
 
 TEST_CASE("diagnose: formats that we only recognise are named") {
   const TemporaryFolder folder;
-  write_file(folder / "keras/model.h5", "\x89HDF\r\n\x1a\n and more");
-  write_file(folder / "lite/model.tflite", "\x1c\1\1\1TFL3 and more");
+  write_file(folder / "runtime/model.onnx", "\x1c\1\1\1ORTM and more");
   write_file(folder / "data/model.onnx_data", random_bytes(100, 1));
-  for (const auto& row : {std::pair("keras", "HDF5"), {"lite", "TFLite"}, {"data", "side file"}}) {
+  for (const auto& row : {std::pair("runtime", "ONNX Runtime"), {"data", "side file"}}) {
     check_error(ErrorCode::unsupported, row.second, [&] { std::ignore = load(folder / row.first); });
   }
 }

@@ -26,7 +26,8 @@ Checkpoint open_lone_file(const Input& input, const RankFile& file) {
   }
   Checkpoint checkpoint = pytorch::open_torch_file(input);
   if (others) checkpoint.origin.unread.push_back(std::move(*others));
-  if (const Value* shapes = checkpoint.metadata.find("param_shapes"); !file.rank && shapes && !shapes->is_null()) {
+  if (const Value* shapes = checkpoint.metadata.find("param_shapes");
+      !file.rank && shapes != nullptr && !shapes->is_null()) {
     checkpoint.origin.notes.push_back(
         text("this is DeepSpeed's copy of the weights in the training dtype; for those in f32, name the folder {}",
              quote(tag.label())));

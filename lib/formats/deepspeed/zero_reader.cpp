@@ -9,7 +9,7 @@
 #include "containers/unread_bytes.h"
 #include "core/checked.h"
 #include "formats/deepspeed/save_folder.h"
-#include "formats/kit/flat_vector.h"
+#include "formats/kit/arrays/flat_vector.h"
 #include "formats/kit/tree_field.h"
 #include "formats/pytorch/torch_file.h"
 #include "io/folder_files.h"

@@ -234,6 +234,7 @@ class StoreReader {
     const Column files = body.column(outside);
     const Column offsets = body.column(outside);
     std::vector<std::string> paths;
+    paths.reserve(table.size());
     for (const DataFile& file : table) paths.push_back(file.path);
     const std::vector<StoragePtr> ahead = open_ahead(folder_, paths);
     for (std::size_t index = 0, next_outside = 0; index < keys.size(); ++index) {

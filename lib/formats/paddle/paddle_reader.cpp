@@ -5,7 +5,7 @@
 
 #include "core/fail.h"
 #include "core/names.h"
-#include "formats/kit/flat_vector.h"
+#include "formats/kit/arrays/flat_vector.h"
 #include "formats/kit/tree_field.h"
 #include "formats/pytorch/torch_file.h"
 #include "tensorctl/content.h"

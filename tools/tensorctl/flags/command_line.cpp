@@ -57,6 +57,8 @@ std::string overall_footer(const std::vector<Command>& commands) {
     if (!command.common_flags.empty()) footer += "  " + command.examples.front() + "\n";
   }
   return footer +
+         "\nReads and writes: .tckpt, safetensors, PyTorch, NumPy, ONNX, GGUF, TensorFlow, BigDL.\n"
+         "Reads: DeepSpeed, FSDP's rank files, Orbax, Flax, Keras, HDF5, TFLite, .pt2, .nemo, tar, Paddle, joblib.\n"
          "\nExit status: 0 done or equal, 1 found a difference, damage, a bad step or unread data, 2 failed.\n";
 }
 

@@ -372,6 +372,7 @@ std::vector<Command> define_commands() {
       "convert", "Write a checkpoint in another format, or smaller",
       {"tensorctl convert model.safetensors model.tckpt --compress fast",
        "tensorctl convert step-200.pt step-200.tckpt --base step-100.tckpt",
+       "tensorctl convert deepspeed-or-orbax-run/ model.safetensors --cast bf16",
        "tensorctl convert last.ckpt model.safetensors --select state_dict --rename '^module\\.='",
        "tensorctl convert gpt2/ gpt2-bf16/ --cast bf16 --keep-precision '*ln_*' --shard-size 2GB",
        "tensorctl convert last.ckpt release/ --select state_dict --like base/ --cast bf16",

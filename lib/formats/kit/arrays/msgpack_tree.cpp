@@ -8,9 +8,9 @@
 #include "containers/unread_bytes.h"
 #include "core/checked.h"
 #include "core/values/typed_values.h"
+#include "formats/kit/arrays/flat_vector.h"
 #include "formats/kit/arrays/named_dtypes.h"
 #include "formats/kit/blocked_tensors.h"
-#include "formats/kit/flat_vector.h"
 
 namespace tensorctl {
 namespace {

@@ -1,5 +1,5 @@
 // Takes only the storages that a range touches, so that reading it checks no others.
-#include "formats/kit/flat_vector.h"
+#include "formats/kit/arrays/flat_vector.h"
 
 #include <algorithm>
 
