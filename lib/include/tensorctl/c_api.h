@@ -235,7 +235,7 @@ typedef struct tensorctl_request {
 tensorctl_status tensorctl_read_many(const tensorctl_reader* reader, const tensorctl_request* requests, size_t count,
                                      tensorctl_error* error);
 
-#define TENSORCTL_MOST_PIECE_BYTES (4 * 1024 * 1024)
+#define TENSORCTL_MOST_PIECE_BYTES 4194304
 
 /// Takes values piece by piece, as for a device behind staging buffers. It is called from all of the reader's threads,
 /// in no particular order. `request` is an index, and `offset` counts the bytes of that request.
