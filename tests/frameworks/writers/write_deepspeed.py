@@ -29,6 +29,8 @@ class Model(torch.nn.Module):
 def train(name, seed, sizes, stage, dtype, steps, zero):
     torch.manual_seed(seed)
     model = Model(*sizes)
+    # Stage 1 saves no frozen parameters for the script, which then leaves them out.
+    model.frozen.requires_grad_(stage == 1)
     trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
     groups = [{"params": [each for each in trained if each.dim() == rank]} for rank in (2, 1)]
     engine = engine_for(model, groups, stage, dtype, **zero)

@@ -20,7 +20,7 @@ DTYPES = "float64 float16 bfloat16 float8_e4m3fn int64 int8 uint16 bool complex6
 
 
 def values(dtype="float32", shape=None):
-    shape = shape or ((4, 6) if arguments.fixtures else tuple(2 * random.integers(150, 500, 2)))
+    shape = shape or ((4, 6) if arguments.fixtures else tuple(4 * random.integers(75, 250, 2)))
     return (10 * random.normal(size=shape)).astype(getattr(ml_dtypes, dtype, dtype))
 
 
