@@ -13,6 +13,8 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 BIN = HERE.parents[1] / "build/release/bin"
 
+printed_rows: list[tuple[str, ...]] = []
+
 
 @dataclass(frozen=True)
 class Command:
@@ -59,7 +61,7 @@ class Bench:
         return done.stdout
 
     def clear_outputs(self) -> None:
-        for output in self.folder.glob("out.*"):
+        for output in self.folder.glob("out[.-]*"):
             output.unlink()
 
     def empty_page_cache(self) -> None:
@@ -117,7 +119,7 @@ def print_times(
     work: str, ours: list[float], peer_name: str, peer: list[float], memory: tuple[str, str] = ("", "")
 ) -> None:
     ratio = statistics.median(ours) / statistics.median(peer)
-    result = f"{1 / ratio:.3g} times as fast" if ratio < 0.7 else f"{ratio:.2f} of its time"
+    result = f"{1 / ratio:.3g} times as fast" if ratio <= 1 else f"{ratio:.3g} times as slow"
     print_row(work, spread(ours), memory[0], peer_name, spread(peer), memory[1], result)
 
 
@@ -131,4 +133,5 @@ def print_scaling(work: str, two: Sequence[float], one: Sequence[float], side_by
 
 
 def print_row(*cells: str) -> None:
+    printed_rows.append(cells)
     print("| " + " | ".join(cells) + " |", flush=True)

@@ -30,7 +30,7 @@ def training(bench: Bench) -> None:
     savers = {
         "plain": "The manager",
         "incremental": "The manager, incremental",
-        "dcp": "`dcp.async_save`, cached staging",
+        "dcp": "`dcp.async_save`",
         "orbax": "Orbax",
     }
     probe = f"env PYTHONPATH={BIN.parent}/python {sys.executable} {HERE}/training_probe.py"

@@ -31,7 +31,6 @@ def with_tensorctl(incremental: bool) -> Saver:
 def with_dcp() -> Saver:
     import torch.distributed.checkpoint as dcp
 
-    writer = dcp.FileSystemWriter(RUN, cache_staged_state_dict=True)
     pending: list[Any] = []
 
     def wait() -> None:
@@ -40,7 +39,7 @@ def with_dcp() -> Saver:
 
     def save(step: int, state: dict[str, Any]) -> None:
         wait()
-        pending.append(dcp.async_save(state, checkpoint_id=RUN / str(step), storage_writer=writer))
+        pending.append(dcp.async_save(state, checkpoint_id=RUN / str(step)))
         pending[0].add_done_callback(lambda _: shutil.rmtree(RUN / str(step - KEPT), ignore_errors=True))
 
     return save, wait

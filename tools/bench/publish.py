@@ -1,11 +1,11 @@
-"""Draws docs/images/speed.svg from the first rows of docs/performance.md that have these names."""
+"""Makes the tables of docs/performance.md, and the chart docs/images/speed.svg, from docs/figures.csv."""
 
 import math
 import re
-from pathlib import Path
 from xml.sax.saxutils import escape
 
-DOCS = Path(__file__).resolve().parents[2] / "docs"
+from figures import DOCS, Figure, read_figures
+
 LABELS = {
     "`inspect`": "inspect, against a safetensors script",
     "`diff`, all values changed": "diff, against a torch script",
@@ -14,22 +14,39 @@ LABELS = {
     "To compress bf16, 1 thread": "Compress bf16, against ZipNN",
     "To decompress bf16, 1 thread": "Decompress bf16, against ZipNN",
     "`verify`": "verify, against xxhsum",
-    "`convert --no-sync` to `.tckpt`": "convert with checksums, against cp",
+    "`convert --no-sync` to `.tckpt`": "convert without fsync, against cp",
     "`tensorctl.save`, no fsync": "Save with checksums, against safetensors",
 }
 LEFT, WIDTH, ROW = 300, 380, 26
 
 
-def speedup(table: str, work: str) -> float:
-    found = re.search(rf"^\| {re.escape(work)} \|.*\| ([\d.]+) (times as fast|of its time) \|$", table, re.MULTILINE)
-    if found is None:
-        raise SystemExit(f"docs/performance.md has no row {work}")
-    return float(found[1]) if found[2] == "times as fast" else 1 / float(found[1])
+def speedup(figures: list[Figure], work: str) -> float:
+    result = next(figure["result"] for figure in figures if figure["work"] == work and figure["table"])
+    ratio = float(result.split()[0])
+    return ratio if result.endswith("as fast") else 1 / ratio
 
 
-def main() -> None:
-    table = (DOCS / "performance.md").read_text()
-    bars = sorted(((speedup(table, work), label) for work, label in LABELS.items()), reverse=True)
+def table(figures: list[Figure], name: str) -> str:
+    def median(measured: str) -> str:
+        return measured.partition(" (")[0]
+
+    lines = ["| Work | tensorctl | Peer | The peer's | Result |", "|---|---|---|---|---|"]
+    for figure in (figure for figure in figures if figure["table"] == name):
+        ours, theirs = (
+            ", ".join(filter(None, (median(figure[f"{side}time"]), figure[f"{side}memory"]))) for side in ("", "peer_")
+        )
+        work = figure["label"] or figure["work"]
+        lines.append(f"| {work} | {ours} | {figure['peer']} | {theirs} | {figure['result']} |")
+    return "".join(f"{line}\n" for line in lines)
+
+
+def page(figures: list[Figure]) -> str:
+    written = (DOCS / "performance.md").read_text()
+    return re.sub(r"(<!-- (\w+) -->\n)(\|.*\n)*", lambda found: found[1] + table(figures, found[2]), written)
+
+
+def chart(figures: list[Figure]) -> str:
+    bars = sorted(((speedup(figures, work), label) for work, label in LABELS.items()), reverse=True)
     scale = WIDTH / math.ceil(bars[0][0])
     bottom = ROW * (len(bars) + 1) + 10
     parts = [
@@ -50,8 +67,14 @@ def main() -> None:
         f'<text x="{LEFT + scale:.0f}" y="{bottom + 16}" text-anchor="middle">the peer</text>',
         "</svg>\n",
     ]
-    (DOCS / "images/speed.svg").write_text("\n".join(parts))
+    return "\n".join(parts)
+
+
+def publish() -> None:
+    figures = read_figures()
+    (DOCS / "performance.md").write_text(page(figures))
+    (DOCS / "images/speed.svg").write_text(chart(figures))
 
 
 if __name__ == "__main__":
-    main()
+    publish()
