@@ -42,7 +42,7 @@ constexpr auto byte_tables = [] {
 }();
 
 #if defined(__x86_64__)
-[[gnu::target("sse4.2")]] std::uint32_t hardware_crc32c(Bytes bytes) {
+[[gnu::target("sse4.2,crc32")]] std::uint32_t hardware_crc32c(Bytes bytes) {
   std::uint64_t state = UINT32_MAX;
   // The instruction takes three cycles but can start in each, so long runs go in three lanes.
   if (const std::size_t lane = bytes.size() / 24 * 8; lane >= 4096) {
