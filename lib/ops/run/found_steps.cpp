@@ -141,7 +141,7 @@ std::optional<StepRecord> examine(const LoadOptions& options, FoundStep& found) 
   Checkpoint checkpoint;
   std::optional<StepRecord> record;
   try {
-    checkpoint = load(found.place, options);
+    checkpoint = load(model_of(found.place), options);
     record = find_record(checkpoint.metadata);
     if (record) {
       found.metrics = record->metrics;
@@ -174,6 +174,10 @@ bool may_be_step(const std::string& name, FileKind kind) {
 
 }  // namespace
 
+Location model_of(const Location& step) {
+  return step.name().starts_with("global_step_") && (step / "actor").is_folder() ? step / "actor" : step;
+}
+
 std::vector<FoundStep> find_steps(const Location& run, const LoadOptions& options) {
   std::vector<FoundStep> steps;
   in_file(run.label(), [&] {
@@ -188,6 +192,14 @@ std::vector<FoundStep> find_steps(const Location& run, const LoadOptions& option
   for (FoundStep& found : steps) {
     const std::optional<StepRecord> record = examine(options, found);
     if (record && find_step_named(found.place.name()) == record->step) by_sequence[record->sequence] = &found;
+  }
+  const auto is_lone_piece = [](const FoundStep& found) {
+    return found.problem && found.problem->code() == ErrorCode::invalid_argument && found.place.is_file();
+  };
+  if (std::any_of(steps.begin(), steps.end(), is_lone_piece) && find_whole_entry(list_folder(run))) {
+    in_file(run.label(), [] {
+      fail(ErrorCode::invalid_argument, "this folder is one checkpoint of many ranks; name the run's folder above it");
+    });
   }
   std::optional<std::int64_t> lowest_since;
   for (const auto& [sequence, found] : by_sequence) {

@@ -35,6 +35,9 @@ struct FoundStep {
   std::optional<Error> problem{};
 };
 
+/// The checkpoint of a step: the step itself, or the model that verl trains, in its subfolder.
+[[nodiscard]] Location model_of(const Location& step);
+
 /// In the order of their steps. Links are left out. Throws Error: not_found (there are none), invalid_argument, io.
 [[nodiscard]] std::vector<FoundStep> find_steps(const Location& run, const LoadOptions& options);
 

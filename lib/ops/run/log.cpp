@@ -177,7 +177,7 @@ class RunLogger {
 
  private:
   Checkpoint open(const Location& place) {
-    Checkpoint checkpoint = load(place, options_.load);
+    Checkpoint checkpoint = load(model_of(place), options_.load);
     if (options_.dequantize) checkpoint = dequantize(std::move(checkpoint));
     add_components(checkpoint, parts_of(checkpoint.origin, Opening::components));
     return selector_.apply(std::move(checkpoint));

@@ -23,6 +23,21 @@ TEST_CASE("rank files: one of them names the folder, and can be salvaged as piec
   CHECK(pieces.origin.unread.size() == 1);
 }
 
+TEST_CASE("rank files: log and prune find the model in each of verl's steps") {
+  const TemporaryFolder run;
+  for (const char* step : {"global_step_10", "global_step_20"}) {
+    fs::create_directory(run / step);
+    fs::copy(fixture("pytorch_ranks/fsdp"), run / step / "actor", fs::copy_options::recursive);
+  }
+  const LogReport log = log_run(run.path());
+  CHECK(log.first_bad() == nullptr);
+  CHECK(log.steps.at(1).relative_l2 == 0);
+  check_error(ErrorCode::invalid_argument, "is one checkpoint",
+              [&] { std::ignore = log_run(run / "global_step_10/actor"); });
+  CHECK(prune(run.path(), {.retention = {.keep_last = 1}}).removed.size() == 1);
+  CHECK(run.names() == std::vector<std::string>{"global_step_20"});
+}
+
 TEST_CASE("rank files: a sum blocks only itself, and a copy that differs is unread") {
   const Checkpoint checkpoint = load(fixture("pytorch_ranks/partial"));
   check_blocked(checkpoint, "sum", ErrorCode::unsupported, "Partial");
