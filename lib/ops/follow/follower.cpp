@@ -129,7 +129,8 @@ class Follower::State {
   [[nodiscard]] Tensor source_of(std::size_t group, const Checkpoint& step) const {
     const Tensor& weight = first_of(group);
     const Tensor* found = nullptr;
-    for (const std::size_t index : groups_[group]) found = found ? found : step.find(held_.tensors()[index].name);
+    for (const std::size_t index : groups_[group])
+      found = found != nullptr ? found : step.find(held_.tensors()[index].name);
     if (found == nullptr) fail_for_missing(weight.name, step);
     const Tensor& source = *found;
     const bool can_cast = is_cast_target(source.dtype) && is_cast_target(weight.dtype);

@@ -103,7 +103,7 @@ void ManagedSteps::refresh(const Location& run, std::vector<std::string>& warnin
   for (ManagedStep& step : seen) {
     // The index of a set stays as it is when its ranks are made to stand alone.
     if (const ManagedStep* known = find_known(step);
-        known && std::all_of(known->bases.begin(), known->bases.end(), is_there)) {
+        known != nullptr && std::all_of(known->bases.begin(), known->bases.end(), is_there)) {
       step = *known;
     } else if (!examine(entry_of(run, step), step)) {
       continue;
