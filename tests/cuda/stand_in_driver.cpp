@@ -66,8 +66,8 @@ thread_local int capture_mode = 0;
 
 std::uintptr_t number_of(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
 void* pointer_to(std::uint64_t address) {
-  return reinterpret_cast<void*>(address);
-}  // NOLINT(performance-no-int-to-ptr)
+  return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
+}
 
 Ranges::const_iterator find_range(const Ranges& ranges, std::uintptr_t address) {
   const auto after = ranges.upper_bound(address);

@@ -299,6 +299,20 @@ TEST_CASE("kernels: or_of_sums equals scalar code at any length and alignment") 
   }
 }
 
+TEST_CASE("the sums of a rounding error do not depend on the width of the vectors") {
+  // A sum that starts with 2^24 would swallow each 1. With 16 sums, the two are added to each other first.
+  std::vector<float> values(64);
+  values[0] = 4096;
+  values[8] = values[24] = 1;
+  const std::vector<float> zeros(values.size());
+  for (const Kernels* set : supported_kernels()) {
+    const BlockRounding sums = set->compare.measure_rounding_f32(std::as_bytes(std::span(values)).data(),
+                                                                 std::as_bytes(std::span(zeros)).data(), values.size());
+    CHECK(sums.squares == 0x1p24F + 2);
+    CHECK(sums.squared_error == 0x1p24F + 2);
+  }
+}
+
 TEST_CASE("unequal words are marked at their own bits") {
   const std::vector<std::uint64_t> a(128, 5);
   std::vector<std::uint64_t> b = a;

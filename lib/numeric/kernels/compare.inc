@@ -106,27 +106,39 @@ inline double sum_squares_f32(const std::byte* values, std::size_t count) {
   return sum_of(f64_lanes, first + second);
 }
 
+/// Sums in f32 depend on their order. With this many, whatever a vector holds, every CPU reports the same error.
+using PartialSums = std::array<float, 16>;
+
+inline float total_of(PartialSums sums) {
+  for (std::size_t half = sums.size() / 2; half != 0; half /= 2) {
+    for (std::size_t index = 0; index < half; ++index) sums[index] += sums[index + half];
+  }
+  return sums[0];
+}
+
 inline BlockRounding measure_rounding_f32(const std::byte* exact, const std::byte* rounded, std::size_t count) {
-  constexpr hn::ScalableTag<float> tag;
+  constexpr std::size_t sums = std::tuple_size_v<PartialSums>;
+  constexpr hn::CappedTag<float, sums> tag;
   const auto zero = hn::Zero(tag);
   auto max_abs = zero;
-  auto squared_error = zero;
-  auto squares = zero;
+  PartialSums squared_error{};
+  PartialSums squares{};
   BlockRounding result;
-  reduce<4>(exact, rounded, count, hn::Lanes(tag),
-            [&](const std::byte* from_exact, const std::byte* from_rounded) HWY_ATTR {
-              const auto x = load(tag, from_exact);
-              const auto y = load(tag, from_rounded);
-              const auto error = hn::Abs(x - y);
-              result.nonzero += hn::CountTrue(tag, hn::Abs(x) > zero);
-              result.nonzero_rounded += hn::CountTrue(tag, hn::Abs(y) > zero);
-              max_abs = hn::Max(max_abs, error);
-              squared_error = hn::MulAdd(error, error, squared_error);
-              squares = hn::MulAdd(x, x, squares);
-            });
+  reduce<4>(exact, rounded, count, sums, [&](const std::byte* from_exact, const std::byte* from_rounded) HWY_ATTR {
+    for (std::size_t lane = 0; lane < sums; lane += hn::Lanes(tag)) {
+      const auto x = load(tag, from_exact + 4 * lane);
+      const auto y = load(tag, from_rounded + 4 * lane);
+      const auto error = hn::Abs(x - y);
+      result.nonzero += hn::CountTrue(tag, hn::Abs(x) > zero);
+      result.nonzero_rounded += hn::CountTrue(tag, hn::Abs(y) > zero);
+      max_abs = hn::Max(max_abs, error);
+      hn::StoreU(hn::MulAdd(error, error, hn::LoadU(tag, &squared_error[lane])), tag, &squared_error[lane]);
+      hn::StoreU(hn::MulAdd(x, x, hn::LoadU(tag, &squares[lane])), tag, &squares[lane]);
+    }
+  });
   result.max_abs = max_of(tag, max_abs);
-  result.squared_error = sum_of(tag, squared_error);
-  result.squares = sum_of(tag, squares);
+  result.squared_error = total_of(squared_error);
+  result.squares = total_of(squares);
   return result;
 }
 
