@@ -15,6 +15,10 @@ if(WIN32)
 else()
   set(sources_for_other_systems os/win32.cpp)
 endif()
+if(TENSORCTL_READER_ONLY)
+  # The reader never calls it, and libc++ 14 cannot parse floats with from_chars.
+  list(APPEND sources_for_other_systems core/values/typed_text.cpp)
+endif()
 # Apps count the reader's bytes, so only the layers that loop over values are optimised fully.
 set(layers_with_hot_loops numeric codec)
 set(layers_without_loops os cuda io reader c_api)
