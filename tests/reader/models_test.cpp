@@ -109,7 +109,9 @@ TEST_CASE("reader: GGUF blocks come in place, or widened as the gguf package doe
     for (const std::vector<AxisRange>& slices : {std::vector<AxisRange>(), {{1, 3, 20}}, {{0, 1, 2}, {1, 0, 7}}}) {
       const TensorData found = reader.get(tensor.name, {.as = ReadAs::f32, .slices = slices});
       const TensorData expected = reader.get(tensor.name + ".values", {.slices = slices});
-      CHECK(std::ranges::equal(found.values<float>(), expected.values<float>()));
+      const std::span<const float> ours = found.values<float>();
+      const std::span<const float> theirs = expected.values<float>();
+      CHECK(std::equal(ours.begin(), ours.end(), theirs.begin(), theirs.end()));
     }
   }
   CHECK(types == 15);
