@@ -151,6 +151,16 @@ void measure_step(const Checkpoint* before, const Checkpoint& now, const KnownDi
   if (!undecoded.empty()) step.unread.push_back({step.path, "their dtype cannot be decoded: " + name_list(undecoded)});
 }
 
+/// Such as the critic beside verl's actor.
+void add_other_models(const Location& place, LoggedStep& step) {
+  const Location model = model_of(place);
+  if (model.key() == place.key()) return;
+  for (const std::string& name : place.list()) {
+    if (name != model.name() && !name.starts_with('.') && (place / name).is_folder())
+      step.unread.push_back({(place / name).label(), "only the model in " + quote(model.name()) + " was read"});
+  }
+}
+
 class RunLogger {
  public:
   explicit RunLogger(const LogOptions& options) : options_(options), selector_(options.selection) {}
@@ -231,6 +241,7 @@ class RunLogger {
     if (before && !known_.contains(neighbours)) look_ahead(earlier, rest);
     const KnownDifferences known = std::exchange(known_[neighbours], {});
     measure_step(before ? &*before : nullptr, open(found.place), known, options_.threads, step);
+    add_other_models(found.place, step);
     if (before) step.compared_with = earlier.label();
     latest_ = latest_of_series_[found.series] = found.place;
   }

@@ -29,8 +29,11 @@ TEST_CASE("rank files: log and prune find the model in each of verl's steps") {
     fs::create_directory(run / step);
     fs::copy(fixture("pytorch_ranks/fsdp"), run / step / "actor", fs::copy_options::recursive);
   }
+  fs::copy(fixture("pytorch_ranks/fsdp"), run / "global_step_20/critic", fs::copy_options::recursive);
   const LogReport log = log_run(run.path());
   CHECK(log.first_bad() == nullptr);
+  CHECK(log.steps.at(1).unread.size() == log.steps.at(0).unread.size() + 1);
+  CHECK(log.steps.at(1).unread.back().file.ends_with("critic"));
   CHECK(log.steps.at(1).relative_l2 == 0);
   check_error(ErrorCode::invalid_argument, "is one checkpoint",
               [&] { std::ignore = log_run(run / "global_step_10/actor"); });
