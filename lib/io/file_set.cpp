@@ -42,24 +42,41 @@ bool are_both_listed(const Location& file, const std::string& other_spelling) {
 void FileSet::add(const Location& file) {
   const std::optional<FileId> id = find_entry_id(file);
   if (!id) return;
-  by_id_.emplace(*id, file);
-  by_lower_name_.emplace(lower_case(file.name()), file);
+  by_id_.emplace(*id, members_.size());
+  by_lower_name_.emplace(lower_case(file.name()), members_.size());
+  members_.push_back({file});
 }
 
 void FileSet::add_with_links(const Location& file) {
   for (const Location& hop : hops_from(file)) add(hop);
 }
 
-bool FileSet::contains(const Location& file) const {
+const Location* FileSet::find(const Location& file) const {
   const std::optional<FileId> id = find_entry_id(file);
-  if (!id) return false;
-  const auto is_beside = [&](const auto& entry) { return is_same_file(entry.second.folder(), file.folder()); };
-  const auto same_file = by_id_.equal_range(*id);
-  if (std::any_of(same_file.first, same_file.second, is_beside)) return true;
-  const auto namesakes = by_lower_name_.equal_range(lower_case(file.name()));
-  return std::any_of(namesakes.first, namesakes.second, [&](const auto& entry) {
-    return is_beside(entry) && (entry.second.name() == file.name() || !are_both_listed(file, entry.second.name()));
-  });
+  if (!id) return nullptr;
+  std::optional<FileId> folder_id;
+  const auto is_beside = [&](const Member& member) {
+    if (!folder_id) folder_id = file.folder().find_id();
+    if (!member.folder_id) member.folder_id = member.file.folder().find_id();
+    return folder_id && folder_id == member.folder_id;
+  };
+  for (auto [same, end] = by_id_.equal_range(*id); same != end; ++same) {
+    if (const Member& member = members_[same->second]; is_beside(member)) return &member.file;
+  }
+  for (auto [namesake, end] = by_lower_name_.equal_range(lower_case(file.name())); namesake != end; ++namesake) {
+    const Member& member = members_[namesake->second];
+    if (is_beside(member) && (member.file.name() == file.name() || !are_both_listed(file, member.file.name())))
+      return &member.file;
+  }
+  return nullptr;
+}
+
+std::vector<Location> FileSet::shared_with(const FileSet& other) const {
+  std::vector<Location> shared;
+  for (const Member& theirs : other.members_) {
+    if (const Location* ours = find(theirs.file)) shared.push_back(*ours);
+  }
+  return shared;
 }
 
 bool FileSet::is_reached_by(const Location& file) const {

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "io/location.h"
 
@@ -16,13 +18,25 @@ class FileSet {
   /// Also what `file` leads to, link by link.
   void add_with_links(const Location& file);
 
-  [[nodiscard]] bool contains(const Location& file) const;
+  /// The member that is `file`, as it was spelled when it was added. It is valid until the next is added.
+  [[nodiscard]] const Location* find(const Location& file) const;
+  [[nodiscard]] bool contains(const Location& file) const { return find(file) != nullptr; }
   /// True if opening `file` goes through an entry of the set.
   [[nodiscard]] bool is_reached_by(const Location& file) const;
+  /// The members that `other` has too. It takes time for each of those of `other`.
+  [[nodiscard]] std::vector<Location> shared_with(const FileSet& other) const;
 
  private:
-  std::multimap<FileId, Location> by_id_;
-  std::multimap<std::string, Location> by_lower_name_;
+  struct Member {
+    Location file;
+    /// Asked for at the first need, since a remote store pays a request for it.
+    mutable std::optional<FileId> folder_id{};
+  };
+
+  std::vector<Member> members_;
+  /// Positions in `members_`.
+  std::multimap<FileId, std::size_t> by_id_;
+  std::multimap<std::string, std::size_t> by_lower_name_;
 };
 
 [[nodiscard]] inline bool is_same_file(const Location& left, const Location& right) {

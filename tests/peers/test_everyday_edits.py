@@ -131,3 +131,10 @@ def test_python_takes_the_flags_for_limits_salvaging_and_rounding():
     assert (list(result.lost), result.cast.dtype, result.store_as) == (["b"], "bf16", None)
     assert tensorctl.load("out.tckpt")["a"].item() == 1
     assert tensorctl.convert("in.safetensors", "f8.tckpt", cast=torch.float8_e4m3fn).cast.dtype == "f8_e4m3"
+
+
+def test_an_output_that_cannot_be_written_says_what_can():
+    torch.save({"w": torch.ones(2, dtype=torch.bfloat16)}, "m.pt")
+    assert "cannot write a .h5 file" in command("convert", "m.pt", "m.h5", status=2).stderr
+    assert "(--cast changes the dtype)" in command("convert", "m.pt", "m.npz", status=2).stderr
+    command("convert", "m.pt", "m.npz", "--cast", "f32")

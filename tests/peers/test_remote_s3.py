@@ -44,6 +44,11 @@ def test_boto3_reads_what_we_write_and_we_read_what_it_writes(bucket, mib, key):
     assert "ChecksumCRC32" in bucket.client.head_object(Bucket=bucket.name, Key=f"out/{key}", ChecksumMode="ENABLED")
 
 
+def test_a_dry_run_notices_that_the_bucket_is_missing(bucket):
+    write_model(MODEL, mib=0.01)
+    assert "NoSuchBucket" in tensorctl("convert", MODEL, f"{bucket.url}-x/m.tckpt", "--dry-run", status=2).stderr
+
+
 @pytest.mark.parametrize("ending", ["tckpt", "pt", "npz", "gguf"])
 def test_each_format_is_written_and_checked(bucket, ending):
     write_model(MODEL, mib=10)

@@ -159,6 +159,18 @@ def test_prune_keeps_the_best_of_the_trainer():
     assert tc.prune("run", keep_last=1).removed == ["run/checkpoint-2"]
 
 
+def test_prune_keeps_the_best_of_lightning():
+    os.mkdir("run")
+    callbacks = {
+        "ModelCheckpoint{'monitor': 'loss'}": {"monitor": "loss", "best_model_path": "/moved/epoch=0-step=1.ckpt"},
+        "ModelCheckpoint{'monitor': None}": {"monitor": None, "best_model_path": "/moved/epoch=1-step=2.ckpt"},
+    }
+    for step in (1, 2, 3):
+        state = {"state_dict": weights_at(step), "global_step": step, "callbacks": callbacks}
+        torch.save(state, f"run/epoch={step - 1}-step={step}.ckpt")
+    assert tc.prune("run", keep_last=1).removed == ["run/epoch=1-step=2.ckpt"]
+
+
 def test_prune_does_not_trust_an_unfinished_or_damaged_latest_step():
     for step in (1, 2, 3):
         write_trainer_step(step, 1.0)

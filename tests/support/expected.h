@@ -55,6 +55,11 @@ inline void check_refused(const fs::path& path, ErrorCode code, std::string_view
 inline void check_blocked(const Checkpoint& checkpoint, const std::string& name, ErrorCode code,
                           std::string_view words) {
   check_error(code, words, [&] { std::ignore = bytes_of(checkpoint.at(name)); });
+  try {
+    std::ignore = bytes_of(checkpoint.at(name));
+  } catch (const Error& error) {
+    CHECK(error.remedy() == Remedy::exclude);
+  }
   const std::vector<std::string>& notes = checkpoint.origin.notes;
   CHECK(std::any_of(notes.begin(), notes.end(), [&](const std::string& note) { return contains(note, name); }));
 }

@@ -7,7 +7,6 @@
 #include "catalog/folder/part_names.h"
 #include "catalog/weights_names.h"
 #include "core/fail.h"
-#include "formats/kit/diagnose.h"
 
 namespace tensorctl {
 namespace {
@@ -89,6 +88,16 @@ bool should_have_weights(const Folder& folder) {
          });
 }
 
+[[noreturn]] void fail_without_weights(const Folder& folder) {
+  constexpr std::size_t most_examined = 16;
+  std::vector<std::string> subfolders;
+  for (const std::string& name : std::span(folder.names).first(std::min(folder.names.size(), most_examined))) {
+    if (!name.starts_with('.') && (folder.place / name).is_folder()) subfolders.push_back(name);
+  }
+  fail(ErrorCode::not_found, "there is no checkpoint in this folder{}",
+       subfolders.empty() ? "" : "; if a subfolder has it, name that, such as " + name_list(subfolders));
+}
+
 }  // namespace
 
 bool is_same_kind_of_weights(std::string_view name, std::string_view other_name) {
@@ -168,7 +177,7 @@ FolderEntry find_model_entry(const Folder& folder, const std::string& variant, c
   });
   // Opening a side file says what is missing.
   if (others.empty() && !side_files.empty()) others = {side_files.front()};
-  if (entries.empty() && others.empty()) fail_empty_folder(folder.place);
+  if (entries.empty() && others.empty()) fail_without_weights(folder);
   if (entries.empty()) entries = others;
   if (entries.size() == 1) return {entries.front()};
   // No variant comes before another, and an index of any other name comes before them all.

@@ -370,6 +370,12 @@ class ZeroReader {
                                file.byte_size});
     }
     if (!is_save_folder) return;
+    const std::vector<std::string> beside = named.list();
+    const auto is_other_tag = [&](const std::string& name) {
+      return name != tag_.name() && name.starts_with("global_step");
+    };
+    if (std::any_of(beside.begin(), beside.end(), is_other_tag))
+      origin.notes.push_back(text("read the tag {}; for another, name its folder", quote(tag_.name())));
     // A trainer keeps the config and the tokenizer there.
     origin.folder = named.label();
     origin.obsolete_companions = {std::string(latest_name), "zero_to_fp32.py", "zero_to_torch.py"};

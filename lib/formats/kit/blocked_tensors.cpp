@@ -14,6 +14,7 @@ Tensor BlockedTensors::block(Tensor described, Error cause) {
   if (++count_ <= most_notes)
     notes_.push_back(text("{} cannot be read, and can be excluded: {}", quote(described.name), cause.detail()));
   cause.add_file(label_);
+  cause.set_remedy(Remedy::exclude);
   Tensor blocked{.name = std::move(described.name), .dtype = described.dtype, .shape = std::move(described.shape)};
   // Without bytes of a known size, nothing would ever read it.
   if (blocked.dtype == DType::string || blocked.element_count() == 0) {

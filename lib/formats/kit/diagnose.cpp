@@ -19,13 +19,11 @@ struct Signature {
 };
 
 constexpr auto signatures = std::to_array<Signature>({
-    {0, "\x89HDF\r\n\x1a\n", "an HDF5 file (such as Keras writes), an unsupported format"},
-    {4, "TFL3", "a TFLite model, an unsupported format"},
     {4, "ORTM", "an ONNX Runtime (.ort) model, an unsupported format; use the .onnx file that it was made from"},
     {0, "\0\0\x0e\x89"sv, "the weight file of a BigDL model; name the model, and this as its weights file"},
     {0, "lmgg", "a GGML file from before GGUF, an unsupported format"},
     {0, "tjgg", "a GGJT file from before GGUF, an unsupported format"},
-    {0, "\x0c\xdb\x3a\x2a", "the manifest of an Orbax (OCDBT) checkpoint, an unsupported format"},
+    {0, "\x0c\xdb\x3a\x2a", "the manifest of an Orbax checkpoint; name its folder"},
     {0, "\x1f\x8b\x08", "compressed with gzip; unpack it first"},
     {0, "\x28\xb5\x2f\xfd", "compressed with zstd; unpack it first"},
     {0, "\xfd\x37zXZ\0"sv, "compressed with xz; unpack it first"},
@@ -60,18 +58,6 @@ void fail_if_download_mishap(std::string_view head) {
 }
 
 }  // namespace
-
-void fail_empty_folder(const Location& folder) {
-  // A step of a CheckpointManager has its items one level down.
-  for (const char* item : {"", "default", "state", "params"}) {
-    for (const char* mark : {"_CHECKPOINT_METADATA", "_METADATA", "manifest.ocdbt"}) {
-      if ((folder / item / mark).exists()) {
-        fail(ErrorCode::unsupported, "this is an Orbax checkpoint, an unsupported format");
-      }
-    }
-  }
-  fail(ErrorCode::not_found, "there is no checkpoint in this folder");
-}
 
 void fail_unrecognised(const Input& input, NameKind promised) {
   const std::string_view head = input.head;

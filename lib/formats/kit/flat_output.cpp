@@ -8,7 +8,7 @@ namespace tensorctl {
 
 void fail_dtype(const Tensor& tensor, std::string_view format) {
   Error error(ErrorCode::unsupported, text("{} has no {} dtype, which .tckpt has", format, to_string(tensor.dtype)));
-  error.set_remedy(can_dequantize(tensor.dtype) ? Remedy::cast : Remedy::exclude);
+  error.set_remedy(can_dequantize(tensor.dtype) || tensor.dtype == DType::bf16 ? Remedy::cast : Remedy::exclude);
   error.add_tensor(tensor.name);
   throw std::move(error);
 }

@@ -2,28 +2,14 @@
 #include "formats/pytorch/pickled_arrays.h"
 
 #include <algorithm>
-#include <array>
 
 #include "containers/pickle/joblib_arrays.h"
 #include "core/checked.h"
+#include "formats/kit/arrays/named_dtypes.h"
 #include "tensorctl/content.h"
 
 namespace tensorctl::pytorch {
 namespace {
-
-constexpr auto ml_dtypes = std::to_array<std::pair<std::string_view, DType>>({
-    {"bfloat16", DType::bf16},
-    {"float8_e4m3fn", DType::f8_e4m3},
-    {"float8_e5m2", DType::f8_e5m2},
-    {"float8_e4m3fnuz", DType::f8_e4m3fnuz},
-    {"float8_e5m2fnuz", DType::f8_e5m2fnuz},
-    {"float8_e8m0fnu", DType::f8_e8m0},
-    {"float4_e2m1fn", DType::f4_e2m1},
-    {"int4", DType::i4},
-    {"uint4", DType::u4},
-    {"int2", DType::i2},
-    {"uint2", DType::u2},
-});
 
 /// These take NumPy's own function, its arguments and its state as their first three arguments.
 bool wraps_an_array(std::string_view callee) {
@@ -48,19 +34,6 @@ void restore_axes(Tensor& tensor, const Shape& order) {
     tensor.shape[static_cast<std::size_t>(position - order.begin())] = stored[axis];
     tensor.strides[static_cast<std::size_t>(position - order.begin())] = strides[axis];
   }
-}
-
-/// ml_dtypes gives each value the low bits of a byte, and we pack them from the lowest bit.
-Tensor packed_as(const Tensor& bytes, DType dtype) {
-  const std::size_t per_byte = info(dtype).block_elements;
-  const std::size_t bits = 8 / per_byte;
-  const std::vector<std::uint8_t> values = read_values<std::uint8_t>(bytes);
-  std::vector<std::uint8_t> packed((values.size() + per_byte - 1) / per_byte);
-  for (std::size_t index = 0; index < values.size(); ++index) {
-    const unsigned value = values[index] & ((1U << bits) - 1);
-    packed[index / per_byte] |= static_cast<std::uint8_t>(value << (index % per_byte * bits));
-  }
-  return {.dtype = dtype, .shape = bytes.shape, .storage = make_storage(std::move(packed))};
 }
 
 }  // namespace
@@ -107,11 +80,9 @@ std::optional<NumpyType> find_pickled_type(const pickle::Node& node) {
   if (node.callee() != "numpy.dtype" || node.call->state == nullptr) return std::nullopt;
   // JAX and TensorFlow had these types under the same names before ml_dtypes did.
   const std::string_view scalar_class = node.arguments(1)[0]->text;
-  for (const auto& [name, dtype] : ml_dtypes) {
-    if (scalar_class.substr(scalar_class.rfind('.') + 1) == name)
-      return NumpyType{dtype, 'V', info(dtype).block_bytes, node.call->state->as_sequence(2)[1]->text == ">"};
-  }
-  return std::nullopt;
+  const std::optional<DType> dtype = find_named_dtype(scalar_class.substr(scalar_class.rfind('.') + 1));
+  if (!dtype || tensorctl::find_numpy_descr(*dtype)) return std::nullopt;
+  return NumpyType{*dtype, 'V', stored_element_bytes(*dtype), node.call->state->as_sequence(2)[1]->text == ">"};
 }
 
 Tensor array_tensor(const ArrayParts& parts, const NumpyType& type, const StoragePtr& data, const Limits& limits) {
@@ -119,7 +90,7 @@ Tensor array_tensor(const ArrayParts& parts, const NumpyType& type, const Storag
   Tensor tensor = numpy_tensor(needs_packing ? NumpyType{DType::u8, 'u', 1} : type, parts.shape->as_integers(),
                                parts.is_fortran_order, data, limits);
   if (parts.axes != nullptr) restore_axes(tensor, parts.axes->as_integers());
-  return needs_packing ? packed_as(tensor, type.dtype) : tensor;
+  return needs_packing ? named_dtype_tensor(type.dtype, tensor.shape, content_of(tensor)) : tensor;
 }
 
 }  // namespace tensorctl::pytorch

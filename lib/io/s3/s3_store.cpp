@@ -203,6 +203,14 @@ FileKind S3Store::kind_now(const std::string& name) const {
   return reply.status == 404 ? FileKind::missing : FileKind::unknown;
 }
 
+void S3Store::require_bucket() const {
+  in_file(prefix(), [&] {
+    // Any other refusal may only mean that these credentials can write, and not list.
+    const http::Reply reply = call("", {{"list-type", "2"}, {"max-keys", "1"}}, {});
+    if (reply.status == 404) throw refusal(reply);
+  });
+}
+
 void S3Store::remove(const Key& key) const {
   try {
     erase(name_of(key));

@@ -23,6 +23,8 @@ class S3Store final : public remote::RemoteStore {
 
   /// A DELETE that is tried a few times, also after the session has given up, and whose failure is not reported.
   void tidy_up(const std::string& name, const Query& query) const;
+  /// Throws Error: not_found, io.
+  void require_bucket() const;
   /// Asks the server: file, missing or unknown. Throws Error: io.
   [[nodiscard]] FileKind kind_now(const std::string& name) const;
 

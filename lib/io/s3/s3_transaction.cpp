@@ -97,6 +97,7 @@ Sink& S3Transaction::create(const Key& target) {
   const Location place = at(target);
   if (!target.has_filename() || S3Store::name_of(target).empty())
     in_file(place.label(), [] { fail(ErrorCode::invalid_argument, "this is a folder, and the output needs a name"); });
+  if (options_.dry_run && files_.empty()) store_->require_bucket();
   // One listing answers for all the files of a set.
   if (files_.size() == 1) static_cast<void>(at(target.parent_path() / "").stat());
   if (!options_.overwrite) require_absent(place);

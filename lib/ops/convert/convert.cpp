@@ -36,7 +36,7 @@ class Conversion {
     }
     refuse_losses(report_.losses, options_);
     write_files();
-    for (WeightsOutput& weights : plan_.weights) weights.require_inputs_spared(*transaction_);
+    require_inputs_spared();
     commit();
     return std::move(report_);
   }
@@ -59,6 +59,14 @@ class Conversion {
     for (WeightsOutput& weights : plan_.weights) weights.write(*transaction_, cast_error_);
     if (ends_with_index) copier.copy_as_entry(std::string(pipeline_index_name));
     refuse_losses(report_.losses, options_);
+  }
+
+  void require_inputs_spared() {
+    const std::vector<Location> listed = transaction_->old_files();
+    if (listed.empty()) return;
+    FileSet old_files;
+    for (const Location& old : listed) old_files.add(old);
+    for (WeightsOutput& weights : plan_.weights) weights.require_inputs_spared(old_files);
   }
 
   void commit() {

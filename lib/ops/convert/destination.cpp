@@ -68,6 +68,10 @@ Destination choose_destination(const Origin& origin, const Location& output, con
                                      !origin.files.empty() && named == location_of(origin.files.front()).name();
     if (destination.is_named_by_config) destination.file = output / named;
   }
+  if (destination.format == nullptr && kind_of_ending(output.name()) != NameKind::other) {
+    fail(ErrorCode::invalid_argument, Remedy::format, "cannot write a {} file such as {}; the formats to write are {}",
+         printable(output.key().extension().string()), quote(output.label()), format_choices());
+  }
   if (destination.format == nullptr) {
     fail(ErrorCode::invalid_argument, Remedy::format, "cannot tell the format from the name {}; the formats are {}",
          quote(output.label()), format_choices());

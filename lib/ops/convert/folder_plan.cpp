@@ -87,6 +87,7 @@ class FolderPlanner {
       if (plan_.weights.empty()) fail(ErrorCode::not_found, "the selection leaves no component");
       account_for_other_inputs();
     }
+    if (whole_.origin.folder.empty() && !is_in_place) settle_files_beside_pieces();
     for (Part& part : parts_) plan_part(part);
     if (!is_in_place) {
       if (!options_.keep_training_state) lose(PartRole::training_state, "left out the training state");
@@ -103,6 +104,27 @@ class FolderPlanner {
            quote(options_.set_config[index].key),
            plan_.weights.back().name().empty() ? "" : "; start the key with the name of a component");
     }
+  }
+
+  /// The files beside a set of rank files or the like describe that save, and not the output. But verl keeps the
+  /// model's config and tokenizer in a subfolder, and those go to the top of the output.
+  void settle_files_beside_pieces() {
+    const std::string subfolder = "huggingface/";
+    // Whatever else is copied keeps its path from the input's own folder.
+    const bool takes_subfolder = !parts_.empty() && !options_.keep_training_state &&
+                                 names_with_role(PartRole::component).empty() &&
+                                 (plan_.from / subfolder / config_name).is_file();
+    std::vector<std::string> left_out;
+    for (const Part& part : parts_) {
+      if (part.role != PartRole::companion) continue;
+      if (takes_subfolder && !part.problem && part.name.starts_with(subfolder)) {
+        plan_.companions.push_back(part.name.substr(subfolder.size()));
+      } else {
+        left_out.push_back(part.name);
+      }
+    }
+    if (takes_subfolder) plan_.from = plan_.from / subfolder;
+    if (!left_out.empty()) report_.notes.push_back("left out the files beside the weights: " + name_list(left_out));
   }
 
   /// Each of these makes a loader take the folder for more than the model that is being written.

@@ -68,13 +68,15 @@ bool OwnInputs::must_stay(const Location& path) {
   return !named_->contains(path);
 }
 
-void OwnInputs::require_spared_by(const Transaction& transaction) {
-  for (const Location& old : transaction.old_files()) {
-    if (!must_stay(old)) continue;
-    in_file(old.label(), [&] {
-      fail(ErrorCode::invalid_argument, "a part of the output would replace this file, which {}; write elsewhere",
-           is_input(old) ? "is an input" : "an input needs as a base");
-    });
+void OwnInputs::require_not_among(const FileSet& old_files) {
+  for (const FileSet* needed : {&known().inputs, &known().bases}) {
+    for (const Location& old : old_files.shared_with(*needed)) {
+      if (!must_stay(old)) continue;
+      in_file(old.label(), [&] {
+        fail(ErrorCode::invalid_argument, "a part of the output would replace this file, which {}; write elsewhere",
+             is_input(old) ? "is an input" : "an input needs as a base");
+      });
+    }
   }
 }
 

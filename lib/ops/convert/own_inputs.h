@@ -19,8 +19,8 @@ class OwnInputs {
   /// True for either, unless it belongs to the very checkpoint that the output names.
   [[nodiscard]] bool must_stay(const Location& path);
 
-  /// Throws Error (invalid_argument) if the commit would remove or replace a file that must stay.
-  void require_spared_by(const Transaction& transaction);
+  /// Throws Error (invalid_argument) if one of the files that the commit removes or replaces must stay.
+  void require_not_among(const FileSet& old_files);
 
  private:
   struct Known {

@@ -22,8 +22,8 @@ class WeightsOutput {
   void prepare(Transaction& transaction, RoundingTotal& cast_error);
   /// Stages the files, and checks them.
   void write(Transaction& transaction, RoundingTotal& cast_error);
-  /// Throws Error (invalid_argument) if the commit would remove or replace one of its inputs.
-  void require_inputs_spared(const Transaction& transaction) { inputs_.require_spared_by(transaction); }
+  /// Throws Error (invalid_argument) if one of its inputs is among the files that the commit removes or replaces.
+  void require_inputs_spared(const FileSet& old_files) { inputs_.require_not_among(old_files); }
   /// Moves what has been found so far into the report of the whole conversion.
   void add_to(ConvertReport& whole);
 

@@ -102,13 +102,25 @@ void add_metrics_of_tree(const Checkpoint& checkpoint, Metrics& metrics) {
   }
 }
 
+/// A callback without a monitor calls its latest checkpoint the best, which says nothing.
+std::set<std::string> find_names_of_best(const Value& state) {
+  std::set<std::string> names = {Key(text_under(&state, "best_model_checkpoint")).filename().string()};
+  if (const Value* callbacks = state.find("callbacks"); callbacks != nullptr && callbacks->get_if<Map>() != nullptr) {
+    for (const MapEntry& callback : callbacks->get_if<Map>()->entries) {
+      if (!text_under(&callback.value, "monitor").empty())
+        names.insert(Key(text_under(&callback.value, "best_model_path")).filename().string());
+    }
+  }
+  return names;
+}
+
 /// What the Trainer logged at the step that it saved, without its timings.
 void read_trainer_state(const Limits& limits, FoundStep& found) {
   Metrics& metrics = found.metrics;
   const Location file = found.place / "trainer_state.json";
   if (!file.is_file()) return;
   const Value state = read_json_file(file, limits);
-  found.name_of_best = Key(text_under(&state, "best_model_checkpoint")).filename().string();
+  found.names_of_best = find_names_of_best(state);
   const Value* history = state.find("log_history");
   if (history == nullptr || history->find_items() == nullptr) return;
   for (const Value& entry : *history->find_items()) {
@@ -143,9 +155,9 @@ std::optional<StepRecord> examine(const LoadOptions& options, FoundStep& found) 
   try {
     checkpoint = load(model_of(found.place), options);
     record = find_record(checkpoint.metadata);
+    found.names_of_best = find_names_of_best(checkpoint.metadata);
     if (record) {
       found.metrics = record->metrics;
-      found.name_of_best = Key(text_under(&checkpoint.metadata, "best_model_checkpoint")).filename().string();
     } else {
       add_metrics_of_tree(checkpoint, found.metrics);
       if (found.place.is_folder()) read_trainer_state(options.limits, found);

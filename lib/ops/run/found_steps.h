@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -21,8 +22,8 @@ struct FoundStep {
   std::optional<std::int64_t> epoch{};
   /// The name without its counters and scores. It tells "step-9-rank-0.pt" from "step-9-rank-1.pt".
   std::string series{};
-  /// The checkpoint that the Trainer held to be the best when it saved this one. May be empty.
-  std::string name_of_best{};
+  /// The checkpoints that the Trainer, or Lightning's callbacks, held to be the best when this one was saved.
+  std::set<std::string> names_of_best{};
   Metrics metrics{};
   /// All that belongs to it, the file by which it opens first.
   std::vector<Location> files{};

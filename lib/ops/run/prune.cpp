@@ -98,7 +98,7 @@ class Pruner {
       for (std::size_t index = 0; index < steps_.size() && reasons_[latest] == kept_as_latest; ++index) {
         if (!reasons_[index].empty() || steps_[index].is_superseded) continue;
         if (steps_[index].step == steps_[latest].step) reasons_[index] = "it is the latest step of another series";
-        if (steps_[index].place.name() == steps_[latest].name_of_best)
+        if (steps_[latest].names_of_best.contains(steps_[index].place.name()))
           reasons_[index] = "the Trainer names it as its best";
       }
     }

@@ -13,6 +13,7 @@ TEST_CASE("deepspeed: a save folder and a tag give what zero_to_fp32.py gives") 
     CHECK(checkpoint.at("head.weight").storage == checkpoint.at("embed.weight").storage);
     CHECK(*checkpoint.metadata.find("epoch") == Value(3));
   }
+  CHECK(contains(load(fixture("deepspeed/zero2")).origin.notes.at(0), "read the tag \"global_step2\""));
   check_expected(load(fixture("deepspeed/zero2/global_step2/")), "deepspeed/zero2");
   CHECK(!diff(load(fixture("deepspeed/zero2/global_step1")), load(fixture("deepspeed/zero2"))).equal);
 }

@@ -37,8 +37,26 @@ TEST_CASE("rank files: log and prune find the model in each of verl's steps") {
   CHECK(log.steps.at(1).relative_l2 == 0);
   check_error(ErrorCode::invalid_argument, "is one checkpoint",
               [&] { std::ignore = log_run(run / "global_step_10/actor"); });
+  check_error(ErrorCode::not_found, "such as \"actor\"", [&] { std::ignore = load(run / "global_step_10"); });
   CHECK(prune(run.path(), {.retention = {.keep_last = 1}}).removed.size() == 1);
   CHECK(run.names() == std::vector<std::string>{"global_step_20"});
+}
+
+TEST_CASE("rank files: a conversion to a folder takes verl's config and tokenizer, and names what it leaves") {
+  const TemporaryFolder folder;
+  fs::copy(fixture("pytorch_ranks/fsdp"), folder / "actor");
+  fs::create_directory(folder / "actor/huggingface");
+  write_file(folder / "actor/huggingface/config.json", R"({"dtype": "float32"})");
+  write_file(folder / "actor/huggingface/tokenizer.json", "{}");
+  write_file(folder / "actor/fsdp_config.json", "{}");
+  const ConvertReport report = convert(load(folder / "actor"), folder / "out/", {.cast = DType::bf16});
+  CHECK(report.copied == std::vector<std::string>{"config.json", "tokenizer.json"});
+  CHECK(contains(read_file(folder / "out/config.json"), "bfloat16"));
+  CHECK(report.notes.back() == "left out the files beside the weights: \"fsdp_config.json\"");
+
+  const ConvertReport with_state = convert(load(folder / "actor"), folder / "all/", {.keep_training_state = true});
+  CHECK(contains(with_state.notes.back(), "huggingface/tokenizer.json"));
+  CHECK(fs::exists(folder / "all/optim_world_size_2_rank_1.pt"));
 }
 
 TEST_CASE("rank files: a sum blocks only itself, and a copy that differs is unread") {

@@ -25,6 +25,15 @@ TEST_CASE("rank set: the golden folder has its contents") {
   CHECK(verify(fixture("golden/rank_set")).status == VerifyStatus::ok);
 }
 
+TEST_CASE("rank set: the golden folder of version 2 has its contents, through its base") {
+  const Checkpoint whole = load(fixture("golden/rank_chain/second"));
+  std::vector<float> expected = counting(2048);
+  expected.front() = expected.back() = -1;
+  CHECK(read_values<float>(whole.at("w")) == expected);
+  CHECK(!whole.origin.bases.empty());
+  CHECK(verify(fixture("golden/rank_chain/second")).status == VerifyStatus::ok);
+}
+
 TEST_CASE("rank set: every flipped byte and every cut of the index is reported") {
   const TemporaryFolder folder;
   const std::string good = rank_set::encode_index(write_ranks(folder.path()));
