@@ -138,3 +138,10 @@ def test_an_output_that_cannot_be_written_says_what_can():
     assert "cannot write a .h5 file" in command("convert", "m.pt", "m.h5", status=2).stderr
     assert "(--cast changes the dtype)" in command("convert", "m.pt", "m.npz", status=2).stderr
     command("convert", "m.pt", "m.npz", "--cast", "f32")
+
+
+def test_a_typed_number_is_no_loss_for_pytorch():
+    torch.save({"model": {"w": torch.ones(2)}, "epoch": 1}, "m.pt")
+    command("convert", "m.pt", "set.pt", "--set", "epoch:i64=3", "--set", "rate:f64=2", "--strict")
+    loaded = torch.load("set.pt")
+    assert (repr(loaded["epoch"]), repr(loaded["rate"])) == ("3", "2.0")

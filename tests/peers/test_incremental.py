@@ -45,3 +45,12 @@ def test_the_recipe_keeps_what_a_branch_needs():
     assert "branch.tckpt to stand alone" in run_recipe().stdout
     assert not os.path.exists("step-100.tckpt")
     tensorctl("diff", "now.pt", "branch.tckpt")
+
+
+def test_verify_sums_up_the_tensors_that_miss_their_base():
+    torch.save({f"w{index}": torch.randn(4096) for index in range(9)}, "base.pt")
+    tensorctl("convert", "base.pt", "next.tckpt", "--base", "base.pt")
+    os.remove("base.pt")
+    lines = tensorctl("verify", "next.tckpt", status=1).stdout.splitlines()
+    assert len(lines) == 4
+    assert "6 more that need a base" in lines[-1]

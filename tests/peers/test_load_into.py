@@ -77,3 +77,9 @@ def test_two_targets_of_one_name_are_refused():
     tc.save(state, "m.tckpt")
     with pytest.raises(tc.InvalidArgumentError, match="both called"):
         tc.load_into(state, "m.tckpt")
+
+
+def test_a_needless_select_is_named_as_the_cause():
+    tensorctl.save({"weight": torch.ones(2)}, "flat.tckpt")
+    with pytest.raises(tensorctl.NotFoundError, match=r"lacks 'model\.weight' \(leave out select=\)"):
+        tensorctl.load_into({"weight": torch.zeros(2)}, "flat.tckpt", select="model")

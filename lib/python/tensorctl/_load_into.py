@@ -1,6 +1,6 @@
 """load_into(): a checkpoint's values into tensors that exist already."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,11 +40,19 @@ def _cut(source: _core.Tensor, index: object) -> _core.Tensor:
     return sliced(source.plain() if source.sparse else source, index)
 
 
+def _misfit(source: _core.Tensor, shape: Sequence[int]) -> InvalidArgumentError:
+    is_part = len(shape) == len(source.shape) and all(a <= b for a, b in zip(shape, source.shape, strict=True))
+    advice = " (slices= reads a part of it)" if is_part else ""
+    return InvalidArgumentError(
+        f"tensor {source.name!r}: the file's {source.shape} does not fit the target's {list(shape)}{advice}"
+    )
+
+
 def _fitted(source: _core.Tensor, destination: Destination, cast: bool) -> _core.Tensor:
     if source.quantization:
         raise InvalidArgumentError(f"tensor {source.name!r}: it is quantized (dequantize=True gives its values)")
     if tuple(source.shape) != destination.shape:
-        raise InvalidArgumentError(f"tensor {source.name!r}: {source.shape} does not fit {list(destination.shape)}")
+        raise _misfit(source, destination.shape)
     if source.dtype == destination.dtype:
         return source
     can_cast = source.dtype in WIDE_FLOATS and destination.dtype in WIDE_FLOATS
@@ -54,11 +62,16 @@ def _fitted(source: _core.Tensor, destination: Destination, cast: bool) -> _core
     return _core.cast_all([source], destination.dtype)[0]
 
 
-def _fail_for_missing(path: Path, missing: list[str], unused: list[str]) -> None:
-    shown = ", ".join(repr(name) for name in missing[:_MOST_NAMES_SHOWN])
+def _fail_for_missing(path: Path, missing: list[str], prefix: str, names: list[str], found_any: bool) -> None:
+    shown = ", ".join(repr(prefix + name) for name in missing[:_MOST_NAMES_SHOWN])
     rest = f" and {len(missing) - _MOST_NAMES_SHOWN} more" if len(missing) > _MOST_NAMES_SHOWN else ""
-    below = [name.removesuffix(f".{missing[0]}") for name in unused if name.endswith(f".{missing[0]}")]
-    advice = f"select={below[0]!r} looks below that key" if below else "with strict=False, some may be missing"
+    below = [name.removesuffix(f".{missing[0]}") for name in names if name.endswith(f".{missing[0]}")]
+    if found_any:
+        advice = "with strict=False, some may be missing"
+    elif missing[0] in names:
+        advice = "leave out select="
+    else:
+        advice = f"select={below[0]!r} looks below that key" if below else "none of the names matches"
     raise NotFoundError(f"{path_text(path)}: it lacks {shown}{rest} ({advice})")
 
 
@@ -109,13 +122,13 @@ def load_into(
         index = slices(name, tuple(source.shape)) if callable(slices) else (slices or {}).get(name)
         source = source if index is None else _cut(source, index)
         if box is not None and source.shape != list(target.shape):
-            raise InvalidArgumentError(f"tensor {source.name!r}: {source.shape} does not fit {list(target.shape)}")
+            raise _misfit(source, target.shape)
         # Of tied targets the last wins, as it does in load_state_dict().
         pairs[identity] = _fitted(source if box is None else _cut(source, box), destination, cast), destination
     # Some formats keep only one name of a tied weight.
     missing = [name for name, identity in absent.items() if identity not in pairs]
     unused = [name for name in stored if name not in targets]
     if missing and (strict or not pairs):
-        _fail_for_missing(path, missing, unused)
+        _fail_for_missing(path, missing, prefix, [each.name for each in checkpoint.tensors()], bool(pairs))
     fill(list(pairs.values()), threads)
     return LoadIntoResult(missing, unused)

@@ -93,7 +93,8 @@ std::string overall_lines(const DiffReport& report) {
     const bool names_roles = report.roles.rbegin()->first != Role::weights;
     const bool is_all_finite = !report.non_finite.has_new() && report.non_finite.now_finite == 0;
     for (const auto& [role, totals] : report.roles)
-      lines += (names_roles ? role_text(role) + ": " : "") + totals_line(totals, is_all_finite);
+      lines += (names_roles ? role_text(role) + ": " : "") +
+               totals_line(totals, is_all_finite || totals.measured_elements == totals.compared_elements);
   }
   if (report.suggests_dequantizing)
     lines += "these are quantized codes; this compares the weights that they stand for: " +

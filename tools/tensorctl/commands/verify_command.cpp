@@ -80,7 +80,8 @@ std::string non_finite_line(const VerifyReport& report) {
   return line + "\n";
 }
 
-/// Each problem gets a line, except that NaNs and infinities are summed up, since they tend to be everywhere.
+/// Each problem gets a line, except that NaNs and infinities are summed up, since they tend to be everywhere. So is a
+/// missing base.
 std::string problem_lines(const VerifyReport& report) {
   constexpr std::size_t most_examples = 3;
   const std::string path = printable(report.path);
@@ -92,7 +93,9 @@ std::string problem_lines(const VerifyReport& report) {
   std::string lines;
   std::string examples;
   std::size_t count = 0;
+  std::size_t without_base = 0;
   for (const Error& problem : report.problems) {
+    if (problem.remedy() == Remedy::moved_base && ++without_base > most_examples) continue;
     std::string_view message = problem.what();
     if (problem.file() == report.path) message.remove_prefix(path.size() + 2);
     if (const auto& tensor = problem.tensor(); !tensor || !non_finite.contains(*tensor)) {
@@ -101,6 +104,9 @@ std::string problem_lines(const VerifyReport& report) {
       examples.append("  ").append(message).append("\n");
     }
   }
+  if (without_base > most_examples)
+    lines +=
+        "  ... and " + std::to_string(without_base - most_examples) + " more that need a base (--json lists them)\n";
   if (count > most_examples)
     examples += "  ... and " + std::to_string(count - most_examples) + " more (--json lists them)\n";
   return count == 0 ? lines : lines + start + non_finite_line(report) + examples;

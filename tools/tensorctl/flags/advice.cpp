@@ -43,6 +43,7 @@ Error with_advice(const Error& error) {
   Error advised(error.code(), without_secrets(error.detail()) + advice_for(error), error.error_number());
   advised.add_file(without_secrets(error.file()));
   if (const std::optional<std::string>& tensor = error.tensor()) advised.add_tensor(*tensor);
+  advised.set_remedy(error.remedy(), error.remedy_value());
   return advised;
 }
 

@@ -153,7 +153,7 @@ Flags with_output_flags(Flags flags, ConvertOptions& options) {
        .help = "Set a value in the folder's config.json",
        .use = [&](Word word) { options.set_config.push_back(parse_setting("--set-config", word)); },
        .repeats = true},
-      {"--like", "FILE", "Take the config and tokenizer of this model folder, and check the weights against its own",
+      {"--like", "FOLDER", "Take the config and tokenizer of this model folder, and check the weights against its own",
        [&](Word word) { options.like = word; }},
       {"--keep-training-state", "", "Also copy a folder's optimizer, scheduler and random state",
        turn(options.keep_training_state)},

@@ -28,7 +28,7 @@ struct Flag {
   std::vector<std::string> hints{};
 
   [[nodiscard]] bool is_positional() const { return !name.starts_with('-'); }
-  [[nodiscard]] bool takes_path() const { return placeholder == "FILE"; }
+  [[nodiscard]] bool takes_path() const { return placeholder == "FILE" || placeholder == "FOLDER"; }
   /// True for the paths, names and patterns in which a space at either end can mean something.
   [[nodiscard]] bool may_end_in_spaces() const {
     return takes_path() || placeholder == "PATH" || placeholder == "NAME" || placeholder == "GLOB" ||

@@ -122,7 +122,9 @@ void ValueWriter::write_object(const Value& value, const Object& object, const s
 
 void ValueWriter::write(const Value& value, const std::string& path) {
   if (write_exact(value, path)) return;
-  if (!value.exact_type.empty() && value.get_if<Object>() == nullptr && value.get_if<TensorRef>() == nullptr) {
+  const bool is_python_number = value.exact_type == "i64" || value.exact_type == "f64";
+  if (!value.exact_type.empty() && !is_python_number && value.get_if<Object>() == nullptr &&
+      value.get_if<TensorRef>() == nullptr) {
     note(text("values of the type {} become plain data", quote(value.exact_type)), path);
   }
   std::visit(
