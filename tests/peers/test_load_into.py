@@ -80,6 +80,6 @@ def test_two_targets_of_one_name_are_refused():
 
 
 def test_a_needless_select_is_named_as_the_cause():
-    tensorctl.save({"weight": torch.ones(2)}, "flat.tckpt")
-    with pytest.raises(tensorctl.NotFoundError, match=r"lacks 'model\.weight' \(leave out select=\)"):
-        tensorctl.load_into({"weight": torch.zeros(2)}, "flat.tckpt", select="model")
+    tc.save({"weight": torch.ones(2)}, "flat.tckpt")
+    with pytest.raises(tc.NotFoundError, match=r"lacks 'model\.weight' \(leave out select=\)"):
+        tc.load_into({"weight": torch.zeros(2)}, "flat.tckpt", select="model")
