@@ -78,4 +78,5 @@ def test_llama_cpp_takes_the_keys_that_we_set(run, tensorctl):
     settings = ["llama.rope.freq_base=3", "llama.attention.head_count_kv=4", "tokenizer.ggml.add_bos_token=false"]
     tensorctl("convert", "f32.gguf", "set.gguf", *(word for each in settings for word in ("--set", each)))
     assert run("llama-simple", "-m", "f32.gguf", "-n", "2", "Hello").startswith("<s>")
-    assert run("llama-simple", "-m", "set.gguf", "-n", "2", "Hello").lstrip().startswith("Hello")
+    # A vocabulary of single bytes spells the leading space as SentencePiece's mark.
+    assert run("llama-simple", "-m", "set.gguf", "-n", "2", "Hello").lstrip(" ▁").startswith("Hello")
