@@ -84,7 +84,8 @@ void narrow_to_component(Checkpoint& checkpoint, std::string_view path) {
 }
 
 bool has_settings(const Value& settings) {
-  return !settings.is_null() && settings != Value(Map{}) && settings != Value(Map{{{"format", "pt"}}});
+  const Value only_framework = Map{{{"format", "pt"}}};
+  return !settings.is_null() && settings != Value(Map{}) && settings != only_framework;
 }
 
 }  // namespace tensorctl

@@ -35,7 +35,8 @@ StoragePtr decoded(const FlatCodes& flat, DType dtype) {
   const std::uint64_t columns = blocks_in_row * flat.block;
   const std::uint64_t rows = divide_rounding_up(flat.count, columns);
   const auto padded = [&](const StoragePtr& bytes, std::uint64_t row_bytes) {
-    return bytes->size() == rows * row_bytes ? bytes : join_storages({{0, bytes, {}}}, rows * row_bytes);
+    if (bytes->size() == rows * row_bytes) return bytes;
+    return join_storages({{0, bytes, {}}}, rows * row_bytes);
   };
   const std::uint64_t code_bytes = columns * flat.bits / 8;
   const std::uint64_t scale_bytes = blocks_in_row * sizeof(float);
