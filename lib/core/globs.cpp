@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "core/names.h"
-#include "core/values/typed_text.h"
+#include "core/values/outer_spaces.h"
 #include "os/process.h"
 
 namespace tensorctl {

@@ -145,3 +145,10 @@ def test_a_typed_number_is_no_loss_for_pytorch():
     command("convert", "m.pt", "set.pt", "--set", "epoch:i64=3", "--set", "rate:f64=2", "--strict")
     loaded = torch.load("set.pt")
     assert (repr(loaded["epoch"]), repr(loaded["rate"])) == ("3", "2.0")
+
+
+def test_shards_of_an_adapter_come_with_a_warning():
+    Path("adapter").mkdir()
+    save_file({"a": torch.ones(64), "b": torch.ones(64)}, "adapter/adapter_model.safetensors")
+    assert "PEFT does not load" in command("convert", "adapter", "two/", "--shard-size", 300).stderr
+    assert "PEFT" not in command("convert", "adapter", "one/", "--shard-size", "1GB").stderr

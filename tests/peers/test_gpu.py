@@ -182,3 +182,9 @@ def test_without_a_driver_the_error_says_so():
     environment = os.environ | {"PYTHONPATH": str(Path(tc.__file__).parents[1]), "CUDA_VISIBLE_DEVICES": ""}
     done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True, check=False)
     assert "NVIDIA driver" in done.stderr
+
+
+def test_a_device_that_torch_lacks_is_refused_in_one_line():
+    tc.save({"w": torch.ones(2)}, "m.tckpt")
+    with pytest.raises(tc.UnsupportedError, match=r"^cannot load to mps: [^\n]*$"):
+        tc.load("m.tckpt", device="mps")

@@ -274,3 +274,13 @@ def test_hashes_notice_a_change_to_any_file(models, name):
         file = chance.choice(sorted(path for path in copy.rglob("*") if path.is_file()))
         spoil(file, chance)
         assert not tc.verify(copy, against="hashes.json").ok, file
+
+
+def test_a_dense_module_is_never_put_into_shards(models):
+    tensorctl("convert", models / "sentence", "shards/", "--shard-size", 100)
+    assert Path("shards/model.safetensors.index.json").exists()
+    assert [path.name for path in Path("shards").glob("*Dense/model*")] == ["model.safetensors"]
+
+
+def test_leaving_out_a_whole_component_warns(models):
+    assert 'no tensor of "unet" is left' in tensorctl("convert", models / "pipeline", "p/", "--exclude", "unet.*").stderr

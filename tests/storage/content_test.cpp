@@ -109,8 +109,9 @@ TEST_CASE("content: column views take a pass for each band, however many views t
 
     std::vector<std::pair<Tensor, StoragePtr>> views;
     for (std::int64_t first = 0; first < columns; first += width) {
-      const Tensor view = seed % 2 == 0 ? view_of(matrix, "columns", {rows, width}, {columns, 1}, first)
-                                        : view_of(matrix, "transposed", {width, rows}, {1, columns}, first);
+      const auto offset = static_cast<std::uint64_t>(first);
+      const Tensor view = seed % 2 == 0 ? view_of(matrix, "columns", {rows, width}, {columns, 1}, offset)
+                                        : view_of(matrix, "transposed", {width, rows}, {1, columns}, offset);
       views.emplace_back(view, gathered_within(view, byte_size / bands));
     }
     if (seed % 4 < 2) std::reverse(views.begin(), views.end());

@@ -45,8 +45,10 @@ test_macos() {
   need_packages file
   need_zig
   build_reader_for macos
-  file build/macos/bin/{tensorctl_reader_tests,example_generate,example_first_values} | tee /dev/stderr |
-    grep -c 'Mach-O 64-bit arm64 executable' | grep -qx 3
+  local program
+  for program in tensorctl_reader_tests example_generate example_first_values; do
+    file "build/macos/bin/$program" | grep 'Mach-O 64-bit arm64 executable'
+  done
   echo "They compiled and linked. Nothing was run."
 }
 

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "core/ascii.h"
-#include "core/values/typed_text.h"
+#include "core/values/outer_spaces.h"
 #include "tensorctl/dtype.h"
 
 namespace tensorctl {

@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "core/ascii.h"
+#include "core/values/outer_spaces.h"
 #include "core/values/typed_values.h"
 
 namespace tensorctl {
@@ -64,11 +65,6 @@ const TextType* find_text_type(std::string_view type) {
 }  // namespace
 
 bool is_value_type_name(std::string_view type) { return find_text_type(type) != nullptr; }
-
-std::string_view without_outer_spaces(std::string_view written) {
-  written.remove_prefix(std::min(written.find_first_not_of(" \t"), written.size()));
-  return written.substr(0, written.find_last_not_of(" \t") + 1);
-}
 
 std::optional<Value> parse_typed_text(std::string_view written, std::string_view type) {
   const TextType* element = find_text_type(type);

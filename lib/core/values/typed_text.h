@@ -15,6 +15,4 @@ namespace tensorctl {
 /// between them, in brackets or not. Nothing if the text is no such value, or is out of the type's range.
 [[nodiscard]] std::optional<Value> parse_typed_text(std::string_view written, std::string_view type);
 
-[[nodiscard]] std::string_view without_outer_spaces(std::string_view written);
-
 }  // namespace tensorctl

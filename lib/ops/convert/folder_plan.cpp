@@ -2,6 +2,7 @@
 #include "ops/convert/folder_plan.h"
 
 #include <algorithm>
+#include <functional>
 #include <set>
 
 #include "catalog/folder/json_file.h"
@@ -12,6 +13,7 @@
 #include "io/file_set.h"
 #include "io/origin_places.h"
 #include "ops/convert/format_fit.h"
+#include "ops/convert/rank_folders.h"
 #include "ops/folder/components.h"
 #include "ops/folder/config_edits.h"
 #include "ops/folder/like.h"
@@ -27,6 +29,7 @@ class FolderPlanner {
       : whole_(std::move(checkpoint)), output_(output), options_(options), plan_(plan), report_(report) {}
 
   void run() && {
+    refuse_step_of_verl(whole_.origin);
     const Destination destination = choose_destination(whole_.origin, output_, options_);
     check_destination(destination, options_);
     plan_.to = destination.folder;
@@ -50,7 +53,12 @@ class FolderPlanner {
       // The files of one subfolder, such as "onnx/", are named once.
       const bool is_listed = !names.empty() && part.name.starts_with(names.back() + "/");
       const bool is_among_tensors = role == PartRole::component && !has_main() && part.is_folder;
-      if (part.role == role && !is_listed && !is_among_tensors) names.push_back(part.name);
+      if (part.role != role || is_listed || is_among_tensors) continue;
+      names.push_back(part.name);
+      for (const FolderFile& file : part.shares_main_files ? parts_.front().files : std::vector<FolderFile>()) {
+        if (file.name != part.name && is_training_state_name(Key(file.name).filename().string()))
+          names.push_back(file.name);
+      }
     }
     return names;
   }
@@ -80,14 +88,15 @@ class FolderPlanner {
 
   void plan_for_folder() {
     const bool is_in_place = whole_.origin.model_folder && is_same_file(whole_.origin.model_folder->place, *plan_.to);
-    if (whole_.origin.model_folder) plan_.from = whole_.origin.model_folder->place;
+    if (whole_.origin.model_folder) plan_.from.folder = whole_.origin.model_folder->place;
     if (!options_.like.empty()) take_model_to_be_like();
     if (!has_main()) {
       for (Component& component : split_into_components(whole_)) add_component(std::move(component), true);
       if (plan_.weights.empty()) fail(ErrorCode::not_found, "the selection leaves no component");
+      warn_of_emptied_components();
       account_for_other_inputs();
     }
-    if (whole_.origin.folder.empty() && !is_in_place) settle_files_beside_pieces();
+    if (whole_.origin.folder.empty() && !is_in_place) plan_files_beside_ranks(parts_, plan_, report_.notes);
     for (Part& part : parts_) plan_part(part);
     if (!is_in_place) {
       if (!options_.keep_training_state) lose(PartRole::training_state, "left out the training state");
@@ -106,32 +115,11 @@ class FolderPlanner {
     }
   }
 
-  /// The files beside a set of rank files or the like describe that save, and not the output. But verl keeps the
-  /// model's config and tokenizer in a subfolder, and those go to the top of the output.
-  void settle_files_beside_pieces() {
-    const std::string subfolder = "huggingface/";
-    // Whatever else is copied keeps its path from the input's own folder.
-    const bool takes_subfolder = !parts_.empty() && !options_.keep_training_state &&
-                                 names_with_role(PartRole::component).empty() &&
-                                 (plan_.from / subfolder / config_name).is_file();
-    std::vector<std::string> left_out;
-    for (const Part& part : parts_) {
-      if (part.role != PartRole::companion) continue;
-      if (takes_subfolder && !part.problem && part.name.starts_with(subfolder)) {
-        plan_.companions.push_back(part.name.substr(subfolder.size()));
-      } else {
-        left_out.push_back(part.name);
-      }
-    }
-    if (takes_subfolder) plan_.from = plan_.from / subfolder;
-    if (!left_out.empty()) report_.notes.push_back("left out the files beside the weights: " + name_list(left_out));
-  }
-
   /// Each of these makes a loader take the folder for more than the model that is being written.
   void report_lists_of_another_model() {
     for (const std::string_view name : {module_list_name, pipeline_index_name}) {
       const Location old = *plan_.to / name;
-      if (plan_.from.is_nowhere() || (plan_.from / name).exists() || !old.is_file()) continue;
+      if (plan_.from.folder.is_nowhere() || (plan_.from.folder / name).exists() || !old.is_file()) continue;
       report_.losses.push_back(
           {LossKind::files,
            text("{} lists the components of another model, which stay in the output", quote(old.label()))});
@@ -141,7 +129,10 @@ class FolderPlanner {
   void exchange_companions(const WeightsOutput& weights) {
     const Origin& origin = weights.checkpoint().origin;
     const auto path_of = [&](const std::string& name) { return (Key(weights.name()) / name).generic_string(); };
-    for (const std::string& name : origin.obsolete_companions) {
+    // Where the save that held the weights is copied whole, the files that describe it stay true.
+    const bool keeps_save = options_.keep_training_state && weights.name().empty() &&
+                            std::any_of(parts_.begin(), parts_.end(), std::mem_fn(&Part::shares_main_files));
+    for (const std::string& name : keeps_save ? std::vector<std::string>() : origin.obsolete_companions) {
       std::erase(plan_.companions, path_of(name));
       if (const Location old = *plan_.to / path_of(name); old.is_file())
         report_.warnings.push_back(
@@ -169,9 +160,17 @@ class FolderPlanner {
     whole_.origin.model_folder = model.origin.model_folder;
     whole_.origin.config = model.origin.config;
     whole_.origin.folder = model.origin.folder;
-    plan_.from = model.origin.model_folder->place;
+    plan_.from.folder = model.origin.model_folder->place;
     lose(PartRole::component, text("the input has no weights for these components of {}", quote(model.origin.folder)));
     std::erase_if(parts_, [](const Part& part) { return part.role != PartRole::companion; });
+  }
+
+  void warn_of_emptied_components() {
+    for (const Component& component : whole_.origin.model_folder->components) {
+      if (std::find(report_.components.begin(), report_.components.end(), component.name) == report_.components.end())
+        report_.warnings.push_back(
+            text("no tensor of {} is left, so the folder will not load without that component", quote(component.name)));
+    }
   }
 
   /// An average or a combination has more inputs than the components know of.
@@ -256,6 +255,11 @@ class FolderPlanner {
       own.save.base /= component.name;
       if (!locate(own.save.base).exists()) own.save.base.clear();
     }
+    // Of the modules that sentence-transformers lists, only a transformer can load shards.
+    if (own.shard_bytes && !plan_.from.folder.is_nowhere() && (plan_.from.folder / module_list_name).is_file() &&
+        text_under(component.checkpoint.origin.config.get(), "model_type").empty()) {
+      own.shard_bytes.reset();
+    }
     if (!is_folder) {
       own = {.format = component.checkpoint.origin.format,
              .save = {.rounding = own.save.rounding,
@@ -296,7 +300,7 @@ class FolderPlanner {
   }
 
   void plan_config(const WeightsOutput& weights) {
-    if (plan_.from.is_nowhere()) return;
+    if (plan_.from.folder.is_nowhere()) return;
     const std::string name = (Key(weights.name()) / config_name).generic_string();
     if (!(plan_.from / name).is_file()) return;
     Value config;

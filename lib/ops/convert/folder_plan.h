@@ -6,6 +6,7 @@
 
 #include "catalog/folder/parts.h"
 #include "ops/convert/weights_output.h"
+#include "ops/folder/file_copier.h"
 
 namespace tensorctl {
 
@@ -14,8 +15,8 @@ struct FolderPlan {
   std::deque<WeightsOutput> weights;
   /// Set where the output is a folder.
   std::optional<Location> to;
-  /// Where the files below come from. They go by their paths from there.
-  Location from;
+  /// Of the files below.
+  CopySources from;
   std::vector<std::string> companions;
   std::vector<std::string> training_state;
   /// What is written instead of these companions.

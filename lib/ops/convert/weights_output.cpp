@@ -88,6 +88,10 @@ void WeightsOutput::write(Transaction& transaction, RoundingTotal& cast_error) {
     throw;
   }
   finish_cast(cast_error);
+  if (options_.shard_bytes && destination_.file.name().starts_with("adapter_model.") &&
+      is_index_name(transaction.entry().name())) {
+    report_.warnings.emplace_back("PEFT does not load an adapter that is in shards");
+  }
   non_finite.warn(checkpoint_, options_.save.threads, report_.warnings);
   report_.output_bytes = transaction.bytes_written() - bytes_before;
   check_staged_output(transaction);

@@ -6,6 +6,7 @@
 
 #include "core/ascii.h"
 #include "core/fail.h"
+#include "core/values/outer_spaces.h"
 #include "core/values/typed_text.h"
 #include "core/values/typed_values.h"
 #include "tensorctl/suggest.h"

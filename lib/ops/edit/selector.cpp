@@ -7,7 +7,7 @@
 
 #include "core/fail.h"
 #include "core/names.h"
-#include "core/values/typed_text.h"
+#include "core/values/outer_spaces.h"
 #include "ops/edit/module_attributes.h"
 #include "ops/edit/renaming.h"
 #include "ops/folder/components.h"

@@ -8,7 +8,7 @@
 
 #include "catalog/folder/json_file.h"
 #include "core/fail.h"
-#include "core/values/typed_text.h"
+#include "core/values/outer_spaces.h"
 #include "ops/edit/metadata_paths.h"
 
 namespace tensorctl {

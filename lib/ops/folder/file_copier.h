@@ -1,6 +1,7 @@
 // Stages the files of a model folder that are copied and not converted.
 #pragma once
 
+#include <map>
 #include <string>
 
 #include "io/transaction.h"
@@ -11,10 +12,22 @@ namespace tensorctl {
 /// Makes a folder and those above it, as far as they are missing.
 void create_folders(const Location& folder, Transaction& transaction);
 
-/// Names are paths from the two folders. All arguments must outlive it.
+/// Where the files come from. They go by their paths in the output.
+struct CopySources {
+  Location folder;
+  /// The paths from that folder of those that lie elsewhere in it.
+  std::map<std::string, std::string> moved;
+
+  [[nodiscard]] Location operator/(const std::string& name) const {
+    const auto found = moved.find(name);
+    return folder / (found == moved.end() ? name : found->second);
+  }
+};
+
+/// Names are paths from the output's folder. All arguments must outlive it.
 class FileCopier {
  public:
-  FileCopier(const Location& from, const Location& to, Transaction& transaction, const ConvertOptions& options,
+  FileCopier(const CopySources& from, const Location& to, Transaction& transaction, const ConvertOptions& options,
              ConvertReport& report)
       : from_(from), to_(to), transaction_(transaction), options_(options), report_(report) {}
 
@@ -33,7 +46,7 @@ class FileCopier {
   void stage(const std::string& name, const StoragePtr& content);
   void settle(const std::string& name, const StoragePtr& content, bool may_replace);
 
-  const Location& from_;
+  const CopySources& from_;
   const Location& to_;
   Transaction& transaction_;
   const ConvertOptions& options_;

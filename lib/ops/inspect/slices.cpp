@@ -7,7 +7,7 @@
 #include <string>
 
 #include "core/fail.h"
-#include "core/values/typed_text.h"
+#include "core/values/outer_spaces.h"
 
 namespace tensorctl {
 namespace {

@@ -118,17 +118,29 @@ class Pruner {
     }
   }
 
-  /// DeepSpeed resumes from the step that the file "latest" names, which need not be the highest.
-  void spare_the_current_tag() {
+  /// Empty where there is no such file.
+  [[nodiscard]] std::string read_pointer(std::string_view name) const {
     constexpr std::uint64_t longest_tag = 1024;
-    const Location pointer = run_ / "latest";
-    if (!pointer.is_file()) return;
-    const StoragePtr file = pointer.open();
+    if (!(run_ / name).is_file()) return {};
+    const StoragePtr file = (run_ / name).open();
     const std::string content = read_string(*file, 0, std::min(file->size(), longest_tag));
     const std::string_view tag = without_leading_space(content);
+    return std::string(tag.substr(0, tag.find_last_not_of(" \t\r\n") + 1));
+  }
+
+  /// DeepSpeed resumes from the folder that one file names, and verl and Megatron from the step that another has.
+  /// That need not be the highest.
+  void spare_the_current_tag() {
+    constexpr std::string_view tag_file = "latest";
+    constexpr std::string_view step_file = "latest_checkpointed_iteration.txt";
+    const std::string tag = read_pointer(tag_file);
+    const std::string step = read_pointer(step_file);
     for (std::size_t index = 0; index < steps_.size(); ++index) {
-      if (reasons_[index].empty() && steps_[index].place.name() == tag.substr(0, tag.find_last_not_of(" \t\r\n") + 1))
-        reasons_[index] = "the file \"latest\" names it";
+      const FoundStep& found = steps_[index];
+      if (!reasons_[index].empty()) continue;
+      if (found.place.name() == tag) reasons_[index] = text("the file {} names it", quote(tag_file));
+      if (found.step && std::to_string(*found.step) == step)
+        reasons_[index] = text("the file {} names it", quote(step_file));
     }
   }
 

@@ -17,8 +17,15 @@ def resolve_device(given: object) -> Any:
         device = torch.device("cuda", given) if isinstance(given, int) else torch.device(str(given))
     except RuntimeError as error:
         raise InvalidArgumentError(f"{given!r} is not a device: {error}") from None
+    if device.type == "cpu":
+        return None
     if device.type != "cuda":
-        return None if device.type == "cpu" else device
+        try:
+            torch.empty(1, device=device)
+        except (RuntimeError, AssertionError, ImportError) as error:
+            reason = str(error).partition(". ")[0]
+            raise UnsupportedError(f"cannot load to {device}: torch cannot use it here ({reason})") from None
+        return device
     if not torch.backends.cuda.is_built():
         raise UnsupportedError(f"cannot load to {device}: this build of torch has no CUDA")
     if (device.index or 0) >= (count := torch.cuda.device_count()):

@@ -28,8 +28,10 @@ TEST_CASE("deepspeed: a trainer's folder becomes a model folder, and the optimiz
   CHECK(output.names("model") == std::vector<std::string>{"config.json", "model.safetensors"});
   CHECK(contains(read_file(output / "model/config.json"), "bfloat16"));
   CHECK(contains(report.losses.at(0).detail, "training state"));
+  CHECK(contains(report.losses.at(0).detail, zero_optimizer_file(1)));
 
   write_as(load(folder.path()), output / "all/", {.keep_training_state = true});
+  CHECK(read_file(output / "all/latest") == read_file(folder / "latest"));
   check_expected(load(output / "all/global_step1"), "deepspeed/zero3");
 }
 

@@ -38,6 +38,13 @@ TEST_CASE("rank files: log and prune find the model in each of verl's steps") {
   check_error(ErrorCode::invalid_argument, "is one checkpoint",
               [&] { std::ignore = log_run(run / "global_step_10/actor"); });
   check_error(ErrorCode::not_found, "such as \"actor\"", [&] { std::ignore = load(run / "global_step_10"); });
+  write_as(checkpoint_of({make_tensor<float>("generator", {1}, {0})}), run / "global_step_10/data.pt");
+  check_error(ErrorCode::invalid_argument, "step of verl",
+              [&] { write_as(load(run / "global_step_10"), run / "model/"); });
+
+  write_file(run / "latest_checkpointed_iteration.txt", "10");
+  CHECK(prune(run.path(), {.retention = {.keep_last = 1}}).removed.empty());
+  fs::remove(run / "latest_checkpointed_iteration.txt");
   CHECK(prune(run.path(), {.retention = {.keep_last = 1}}).removed.size() == 1);
   CHECK(run.names() == std::vector<std::string>{"global_step_20"});
 }
@@ -54,9 +61,12 @@ TEST_CASE("rank files: a conversion to a folder takes verl's config and tokenize
   CHECK(contains(read_file(folder / "out/config.json"), "bfloat16"));
   CHECK(report.notes.back() == "left out the files beside the weights: \"fsdp_config.json\"");
 
-  const ConvertReport with_state = convert(load(folder / "actor"), folder / "all/", {.keep_training_state = true});
-  CHECK(contains(with_state.notes.back(), "huggingface/tokenizer.json"));
-  CHECK(fs::exists(folder / "all/optim_world_size_2_rank_1.pt"));
+  fs::create_directory(folder / "actor/lora_adapter");
+  fs::copy(folder / "out/model.safetensors", folder / "actor/lora_adapter/adapter_model.safetensors");
+  write_file(folder / "actor/lora_adapter/adapter_config.json", "{}");
+  std::ignore = convert(load(folder / "actor"), folder / "all/", {.keep_training_state = true});
+  for (const char* name : {"config.json", "lora_adapter/adapter_config.json", "optim_world_size_2_rank_1.pt"})
+    CHECK(fs::exists(folder / "all" / name));
 }
 
 TEST_CASE("rank files: a sum blocks only itself, and a copy that differs is unread") {

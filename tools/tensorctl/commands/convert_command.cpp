@@ -97,7 +97,7 @@ std::string summary(const ConvertCommand& command, const ConvertReport& report, 
   if (!command.options.check) return lines + lost;
   return lines + lost +
          (is_checked(report, command.options) ? "  checked"
-                                              : "  (the output matches only what was read and carried over)");
+                                              : "  (what was written reads back equal, but it is not the whole input)");
 }
 
 std::vector<LoraAdapter> adapters_of(const ConvertCommand& command) {

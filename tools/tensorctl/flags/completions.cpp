@@ -98,7 +98,9 @@ std::string fish_line(const Command& command, const Flag& flag) {
 }
 
 std::string fish_script(const std::vector<Command>& commands) {
-  std::string script;
+  std::string script =
+      "complete -c tensorctl -l help -d 'Show the flags and examples'\n"
+      "complete -c tensorctl -n __fish_use_subcommand -l version -d 'Show the version'\n";
   for (const Command& command : commands) {
     script += "complete -c tensorctl -n __fish_use_subcommand -f -a " + command.name + " -d '" +
               escaped_for_shell(command.summary, "\\") + "'\n";

@@ -56,6 +56,8 @@ std::string man_page() {
   }
   return page + ".SH COMMON OPTIONS\nThe first four apply in this order.\n" +
          flag_entries(commands.front().common_flags) +
+         ".TP\n\\fB\\-\\-help\\fR\nShow the flags and examples of a command.\n"
+         ".TP\n\\fB\\-\\-version\\fR\nInstead of a command: show the version.\n"
          ".SH EXIT STATUS\n"
          ".TP\n0\nDone, or no difference.\n"
          ".TP\n1\ndiff found a difference, verify found damage, or either left data unread.\n"
