@@ -32,7 +32,7 @@ def test_cmake_names_everything_that_is_missing_or_too_old(tmp_path):
         header.parent.mkdir(parents=True, exist_ok=True)
         header.write_text(text)
     only_those = [f"-DCMAKE_FIND_ROOT_PATH={tmp_path}", "-DCMAKE_FIND_ROOT_PATH_MODE_INCLUDE=ONLY"]
-    done = start("cmake", "-S", ROOT, "-B", tmp_path / "build", *only_those)
+    done = start("cmake", "-GNinja", "-S", ROOT, "-B", tmp_path / "build", *only_those)
     assert done.returncode != 0
     for found, needed in (("Highway 0.16.0", "1.0.3"), ("fmt 8.1", "9.1"), ("zlib 1.2.8", "1.2.11")):
         assert f"{found} in {tmp_path}/usr/include is too old: {needed} or later is needed" in done.stderr
