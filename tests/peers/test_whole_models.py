@@ -283,4 +283,5 @@ def test_a_dense_module_is_never_put_into_shards(models):
 
 
 def test_leaving_out_a_whole_component_warns(models):
-    assert 'no tensor of "unet" is left' in tensorctl("convert", models / "pipeline", "p/", "--exclude", "unet.*").stderr
+    done = tensorctl("convert", models / "pipeline", "p/", "--exclude", "unet.*")
+    assert 'no tensor of "unet" is left' in done.stderr
