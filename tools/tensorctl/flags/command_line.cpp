@@ -112,6 +112,10 @@ int run_command_line(Arguments arguments) {
   const Command* chosen = names_command ? &command_named(arguments.front(), commands) : nullptr;
 
   CLI::App app(std::string(program_summary), "tensorctl");
+#if CLI11_VERSION_MAJOR > 2 || CLI11_VERSION_MINOR >= 6
+  // It would take the examples for prose, and wrap them.
+  app.get_formatter()->enable_footer_formatting(false);
+#endif
   app.set_version_flag("--version", "tensorctl " + std::string(version()));
   app.require_subcommand(0, 1)->footer(overall_footer(commands));
   for (const Command& command : commands) {
