@@ -101,9 +101,8 @@ def remote_looks(bench: Bench) -> None:
             ours = Command("tensorctl " + line.format(BUCKET))
             (times,) = bench.in_turns(ours)
             requests, sent = traffic(bench, ours)
-            print_row(
-                work, spread(times), bench.peak_memory(ours), "", "", "", f"{requests} requests, {sent / 1024:.0f} KiB"
-            )
+            result = f"{requests} request{'s' * (requests != 1)}, {sent / 1024:.0f} KiB"
+            print_row(work, spread(times), bench.peak_memory(ours), "", "", "", result)
             local = bench.run(Command("tensorctl " + line.format("slow/bench")))
             if bench.run(ours).replace(BUCKET, "slow/bench") != local:
                 raise SystemExit(f"{work} differs from the same on the disk")
