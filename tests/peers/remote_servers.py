@@ -159,6 +159,12 @@ def s3_error(status, code, message="as the test wished"):
     return Reply(status, f"<Error><Code>{code}</Code><Message>{message}</Message></Error>".encode())
 
 
+def for_an_hour(refusal):
+    """The client gives up at once, and needs no short time limit, which a busy machine would trip."""
+    refusal.headers["retry-after"] = "3600"
+    return refusal
+
+
 class Bucket:
     def __init__(self, client, name):
         self.client, self.name, self.url = client, name, f"s3://{name}"

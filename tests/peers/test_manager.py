@@ -13,7 +13,7 @@ import pytest
 import tensorctl as tc
 import torch
 from helpers import assert_same_tensors
-from remote_servers import s3_error
+from remote_servers import for_an_hour, s3_error
 
 FROZEN = torch.randn(256, 256, generator=torch.Generator().manual_seed(0))
 
@@ -137,9 +137,9 @@ def test_a_damaged_base_does_not_stop_the_saves():
 @pytest.mark.parametrize("failing", ["list-type", "step-2"])
 def test_a_failing_server_causes_no_fall_back_and_no_fresh_start(bucket, minio, serve, monkeypatch, status, failing):
     fill(f"{bucket.url}/run", [1, 2])
-    server = serve(lambda request: s3_error(status, "No") if failing in request.target else minio.forward(request))
+    refusal = for_an_hour(s3_error(status, "No"))
+    server = serve(lambda request: refusal if failing in request.target else minio.forward(request))
     monkeypatch.setenv("AWS_ENDPOINT_URL_S3", server.url)
-    monkeypatch.setenv("TENSORCTL_RETRY_SECONDS", "1")
     with pytest.raises(tc.InputOutputError):
         tc.CheckpointManager(f"{bucket.url}/run").latest_step()
 

@@ -15,7 +15,7 @@ import torch
 import torch.distributed.checkpoint as dcp
 from helpers import BIN, assert_same_tensors, hashes, report, tensorctl
 from remote_models import failure, write_model, write_shards
-from remote_servers import Reply, s3_error
+from remote_servers import Reply, for_an_hour, s3_error
 from tensorctl.distributed import Reader, Writer
 
 MODEL = "model.safetensors"
@@ -213,14 +213,15 @@ def test_an_upload_outlasts_a_fault_in_each_of_its_requests(bucket, proxy, minio
 
 @pytest.mark.parametrize("flags", [[], ["--check"]])
 @pytest.mark.parametrize("step", ["partNumber=2", "completion"])
-def test_a_failed_upload_is_aborted(bucket, proxy, minio, monkeypatch, step, flags):
-    monkeypatch.setenv("TENSORCTL_RETRY_SECONDS", "1")
+def test_a_failed_upload_is_aborted(bucket, proxy, minio, step, flags):
     write_model(MODEL, mib=20)
 
     def failing(request):
         if step == "completion" and is_completion(request) and "m.tckpt" in request.path:
             return Reply(200, s3_error(200, "InvalidPart", "the reason").body)
-        return s3_error(500, "InternalError", "the reason") if step in request.query else minio.forward(request)
+        if step in request.query:
+            return for_an_hour(s3_error(500, "InternalError", "the reason"))
+        return minio.forward(request)
 
     proxy.answer = failing
     assert "the reason" in failure("convert", MODEL, f"{bucket.url}/m.tckpt", *flags)
@@ -241,7 +242,7 @@ def test_a_signal_aborts_the_upload(bucket, proxy, minio, number):
     proxy.answer = stalling
     words = [BIN / "tensorctl", "convert", MODEL, f"{bucket.url}/m.tckpt"]
     with subprocess.Popen(words, preexec_fn=lambda: signal.signal(number, signal.SIG_DFL)) as process:
-        assert is_under_way.wait(30)
+        assert is_under_way.wait(120)
         assert bucket.unfinished()
         process.send_signal(number)
         assert process.wait(10) == -number

@@ -12,14 +12,15 @@ import pytest
 import torch
 from helpers import BIN, hashes, peak_mib, report, tensorctl
 from remote_models import MIB, failure, write_model, write_shards
-from remote_servers import Reply, files_in, ranged
+from remote_servers import Reply, files_in, for_an_hour, ranged
 
 MODEL = "model.safetensors"
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setenv("TENSORCTL_RETRY_SECONDS", "3")
+    """Only for tests that wait the time out: a third of it counts as a stall, which a busy machine can cause."""
+    monkeypatch.setenv("TENSORCTL_RETRY_SECONDS", "6")
 
 
 @pytest.mark.parametrize("ending", ["safetensors", "tckpt", "pt", "npz", "gguf"])
@@ -113,10 +114,12 @@ FAULTS = {
 
 
 @pytest.mark.parametrize("fault", FAULTS)
-def test_a_passing_fault_is_retried(serve, fault):
+def test_a_passing_fault_is_retried(serve, fault, request):
+    if fault == "stall":
+        request.getfixturevalue("impatient")
     write_model(MODEL, mib=6)
     files = files_in()
-    server = serve(lambda request: FAULTS[fault](files(request)) if request.number in (0, 2, 3) else files(request))
+    server = serve(lambda asked: FAULTS[fault](files(asked)) if asked.number in (0, 2, 3) else files(asked))
     assert hashes(f"{server.url}/{MODEL}") == hashes(MODEL)
     if fault in ("cut", "stall"):
         first, last = map(int, server.requests[2].headers["range"].removeprefix("bytes=").split("-"))
@@ -124,8 +127,7 @@ def test_a_passing_fault_is_retried(serve, fault):
         assert rest in [request.headers["range"] for request in server.requests]
 
 
-def test_giving_up_gives_the_servers_reason_and_is_not_damage(serve, monkeypatch):
-    monkeypatch.setenv("TENSORCTL_RETRY_SECONDS", "1")
+def test_giving_up_gives_the_servers_reason_and_is_not_damage(serve, impatient):
     write_model(MODEL, mib=8, count=200)
     tensorctl("convert", MODEL, "m.tckpt")
     files = files_in()
@@ -136,6 +138,7 @@ def test_giving_up_gives_the_servers_reason_and_is_not_damage(serve, monkeypatch
     assert "gave up after" in json.dumps(verdict)
     assert len(server.requests) < 200, "not each tensor waits in its turn"
     server.requests.clear()
+    server.answer = lambda request: files(request) if request.number < 2 else for_an_hour(Reply(503))
     assert "gave up" in failure("convert", f"{server.url}/m.tckpt", "out.tckpt", "--salvage")
     assert not Path("out.tckpt").exists()
     busy = serve(lambda request: Reply(429, headers={"ratelimit": '"resolvers";r=0;t=240'}))
