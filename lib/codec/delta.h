@@ -47,6 +47,10 @@ struct EncodedDelta {
 void apply_delta(Bytes stored, const DeltaEncoding& delta, const std::optional<PlaneEncoding>& planes,
                  MutableBytes bytes);
 
+/// The reverse. A delta of slices has lost the earlier bytes, and cannot be undone.
+void undo_delta(Bytes stored, const DeltaEncoding& delta, const std::optional<PlaneEncoding>& planes,
+                MutableBytes bytes);
+
 /// Calls `work` with a zero of the unsigned type that has `width` bytes.
 template <class Work>
 void with_unsigned_of(std::size_t width, const Work& work) {

@@ -12,14 +12,17 @@ namespace {
   fail(ErrorCode::corrupt, "the index of a delta does not fit its values or its chunk");
 }
 
-template <class Word>
+enum class Direction { forward, back };
+
+template <Direction Way, class Word>
 void add_difference(const std::byte* zigzag, std::byte* element) {
   const auto coded = load_unaligned<Word>(zigzag);
   const auto difference = static_cast<Word>(static_cast<Word>(coded >> 1U) ^ static_cast<Word>(0 - (coded & Word{1})));
-  store_unaligned(element, static_cast<Word>(load_unaligned<Word>(element) + difference));
+  const auto value = load_unaligned<Word>(element);
+  store_unaligned(element, static_cast<Word>(Way == Direction::forward ? value + difference : value - difference));
 }
 
-template <class Word>
+template <Direction Way, class Word>
 void apply_sparse(Bytes index, Bytes values, MutableBytes bytes) {
   std::size_t position = 0;
   std::size_t used = 0;
@@ -27,7 +30,7 @@ void apply_sparse(Bytes index, Bytes values, MutableBytes bytes) {
     position += static_cast<std::size_t>(skip) * sizeof(Word);
     if (skip == std::byte{255}) continue;
     if (position >= bytes.size() || used == values.size()) fail_delta();
-    add_difference<Word>(&values[used], &bytes[position]);
+    add_difference<Way, Word>(&values[used], &bytes[position]);
     used += sizeof(Word);
     position += sizeof(Word);
   }
@@ -43,6 +46,31 @@ void apply_slices(Bytes index, Bytes values, MutableBytes bytes) {
     values = values.subspan(size);
   }
   if (!values.empty()) fail_delta();
+}
+
+template <Direction Way>
+void apply_in_direction(Bytes stored, const DeltaEncoding& delta, const std::optional<PlaneEncoding>& planes,
+                        MutableBytes bytes) {
+  Bytes index = stored.first(delta.stored_index_size);
+  Bytes values = stored.subspan(index.size());
+  Scratch scratch;
+  const MutableBytes room = scratch.resize(std::size_t{delta.index_size} + delta.values_size);
+  if (index.size() != delta.index_size) {
+    decompress_planes(index, {.sizes = {delta.stored_index_size}}, room.last(delta.index_size));
+    index = room.last(delta.index_size);
+  }
+  if (planes) {
+    decompress_planes(values, *planes, room.first(delta.values_size));
+    values = room.first(delta.values_size);
+  }
+  if (delta.kind == DeltaKind::slices) return apply_slices(index, values, bytes);
+  with_unsigned_of(delta.width, [&]<class Word>(Word /*zero*/) {
+    if (delta.kind == DeltaKind::sparse) return apply_sparse<Way, Word>(index, values, bytes);
+    const std::byte* from = values.data();
+    std::byte* to = bytes.data();
+    for (std::size_t offset = 0, end = values.size(); offset < end; offset += sizeof(Word))
+      add_difference<Way, Word>(from + offset, to + offset);
+  });
 }
 
 }  // namespace
@@ -61,26 +89,12 @@ bool is_possible(const DeltaEncoding& delta, std::uint32_t byte_size) {
 
 void apply_delta(Bytes stored, const DeltaEncoding& delta, const std::optional<PlaneEncoding>& planes,
                  MutableBytes bytes) {
-  Bytes index = stored.first(delta.stored_index_size);
-  Bytes values = stored.subspan(index.size());
-  Scratch scratch;
-  const MutableBytes room = scratch.resize(std::size_t{delta.index_size} + delta.values_size);
-  if (index.size() != delta.index_size) {
-    decompress_planes(index, {.sizes = {delta.stored_index_size}}, room.last(delta.index_size));
-    index = room.last(delta.index_size);
-  }
-  if (planes) {
-    decompress_planes(values, *planes, room.first(delta.values_size));
-    values = room.first(delta.values_size);
-  }
-  if (delta.kind == DeltaKind::slices) return apply_slices(index, values, bytes);
-  with_unsigned_of(delta.width, [&]<class Word>(Word /*zero*/) {
-    if (delta.kind == DeltaKind::sparse) return apply_sparse<Word>(index, values, bytes);
-    const std::byte* from = values.data();
-    std::byte* to = bytes.data();
-    for (std::size_t offset = 0, end = values.size(); offset < end; offset += sizeof(Word))
-      add_difference<Word>(from + offset, to + offset);
-  });
+  apply_in_direction<Direction::forward>(stored, delta, planes, bytes);
+}
+
+void undo_delta(Bytes stored, const DeltaEncoding& delta, const std::optional<PlaneEncoding>& planes,
+                MutableBytes bytes) {
+  apply_in_direction<Direction::back>(stored, delta, planes, bytes);
 }
 
 }  // namespace tensorctl

@@ -33,5 +33,10 @@ void read_pages_ahead(std::span<const std::byte> memory);
 /// Gives the whole pages inside `memory` back to the system. A mapped file's come back when they are read. The content
 /// of any other memory is lost.
 void drop_pages(std::span<const std::byte> memory);
+/// For memory from map_zeros() that will be written again. Its content is lost, the system takes it back when it runs
+/// short, and a forked process does not share it. Not on Windows.
+void offer_pages(std::span<std::byte> memory);
+/// Ends the offer, before the memory is written.
+void withdraw_pages(std::span<std::byte> memory);
 
 }  // namespace tensorctl::os

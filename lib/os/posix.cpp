@@ -147,6 +147,22 @@ void drop_pages(std::span<const std::byte> memory) {
 #endif
 }
 
+void offer_pages([[maybe_unused]] std::span<std::byte> memory) {
+#ifdef MADV_WIPEONFORK
+  ::madvise(memory.data(), memory.size(), MADV_WIPEONFORK);
+#endif
+#ifdef MADV_FREE
+  ::madvise(memory.data(), memory.size(), MADV_FREE);
+#endif
+}
+
+void withdraw_pages([[maybe_unused]] std::span<std::byte> memory) {
+  // Writing to a page is what ends MADV_FREE.
+#ifdef MADV_KEEPONFORK
+  ::madvise(memory.data(), memory.size(), MADV_KEEPONFORK);
+#endif
+}
+
 std::int64_t process_id() { return ::getpid(); }
 
 unsigned allowed_cpus() {

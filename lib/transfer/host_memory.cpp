@@ -9,7 +9,6 @@ namespace {
 
 /// Less is cheaper to copy, and a process may have only some 65,000 mappings.
 constexpr std::size_t least_remapped_bytes = 64 << 10;
-constexpr std::size_t least_bytes_for_huge_pages = 2 << 20;
 
 std::uintptr_t address_of(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
 
@@ -24,7 +23,7 @@ MemoryBlock block_of_pages(std::byte* pages, std::size_t lead, std::size_t byte_
 std::shared_ptr<Mappings> make_mappings() { return std::make_shared<Mappings>(); }
 
 MemoryBlock allocate_block(std::size_t byte_size) {
-  if (byte_size < least_bytes_for_huge_pages) {
+  if (byte_size < least_bytes_in_pages) {
     const auto buffer = std::make_shared<Buffer>();
     return {buffer->resize(byte_size), buffer};
   }

@@ -12,6 +12,9 @@ namespace tensorctl {
 /// The pieces in which to fill such a block. Two threads that started on one huge page would both clear it.
 inline constexpr std::uint64_t fresh_piece_bytes = 2 << 20;
 
+/// A block of this size or more has pages of its own, and huge ones where the system gives them.
+inline constexpr std::size_t least_bytes_in_pages = 2 << 20;
+
 /// Throws std::bad_alloc.
 [[nodiscard]] MemoryBlock allocate_block(std::size_t byte_size);
 

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "core/checked.h"
 #include "core/fail.h"
 #include "core/storages.h"
 #include "pipeline/scan.h"
@@ -75,6 +76,10 @@ void transfer(std::span<const Tensor> tensors, std::span<const MutableBytes> buf
 }
 
 std::vector<Tensor> snapshot(std::vector<Tensor> tensors, unsigned threads) {
+  return snapshot(std::move(tensors), SnapshotMemory(), threads);
+}
+
+std::vector<Tensor> snapshot(std::vector<Tensor> tensors, const SnapshotMemory& memory, unsigned threads) {
   std::vector<Tensor*> parts;
   for (Tensor& tensor : tensors) {
     if (!tensor.sparse) {
@@ -90,13 +95,22 @@ std::vector<Tensor> snapshot(std::vector<Tensor> tensors, unsigned threads) {
   for (const Tensor* part : parts) manager.add(*part);
   StoragePlan plan = manager.flush({.find_equal_bytes = false});
 
+  const auto room_for = [](const PlannedStorage& storage) {
+    constexpr std::uint64_t alignment = 64;
+    return checked_add(storage.bytes->size(), gap_to_multiple(storage.bytes->size(), alignment));
+  };
+  std::uint64_t total_bytes = 0;
+  for (const PlannedStorage& storage : plan.storages) total_bytes = checked_add(total_bytes, room_for(storage));
+  const MemoryBlock block = memory.take(total_bytes);
+
   std::vector<ScanItem> items;
   std::vector<MutableBytes> buffers;
+  MutableBytes unused = block.bytes;
   for (const PlannedStorage& storage : plan.storages) {
-    const MemoryBlock copy = allocate_block(storage.bytes->size());
     items.push_back({parts[storage.users.front()]->name, {storage.bytes, fresh_piece_bytes}});
-    buffers.push_back(copy.bytes);
-    const StoragePtr copied = borrow_storage(copy.bytes, copy.owner);
+    buffers.push_back(unused.first(storage.bytes->size()));
+    unused = unused.subspan(room_for(storage));
+    const StoragePtr copied = borrow_storage(buffers.back(), block.owner);
     for (const std::size_t user : storage.users) plan.tensors[user].storage = copied;
   }
   HostTarget target(buffers);

@@ -1,6 +1,9 @@
+#include <bit>
 #include <cmath>
 
 #include "codec/delta.h"
+#include "native/write/chunk_encoder.h"
+#include "pipeline/scan.h"
 #include "support/support.h"
 #include "tensorctl/reader.h"
 
@@ -47,7 +50,27 @@ TEST_CASE("delta: random changes come back exactly, each in the kind that suits 
       apply_delta(std::span(stored).first(encoded.stored_size), encoded.delta, encoded.planes,
                   std::as_writable_bytes(std::span(restored)));
     CHECK((restored == now));
+    if (kind < DeltaKind::sparse) continue;
+    undo_delta(std::span(stored).first(encoded.stored_size), encoded.delta, encoded.planes,
+               std::as_writable_bytes(std::span(restored)));
+    CHECK((restored == before));
   }
+}
+
+TEST_CASE("delta: a chunk is stored as itself where that is smaller than a delta which also saves") {
+  const std::vector<float> before = random_weights(chunk_bytes / sizeof(float), 1);
+  std::vector<std::byte> stored(chunk_bytes);
+  const auto encode = [&](const std::vector<float>& now) {
+    return native::encode_chunk(std::as_bytes(std::span(now)), std::as_bytes(std::span(before)),
+                                {plane_layout_for(DType::f32), Effort::fast}, stored);
+  };
+  std::vector<float> now = before;
+  for (float& weight : now) weight *= 1.001F;
+  CHECK(encode(now).delta.has_value());
+  // Rounding empties two planes of the data, and fills two of the delta.
+  for (float& weight : now) weight = std::bit_cast<float>(std::bit_cast<std::uint32_t>(weight) & 0xffff0000U);
+  REQUIRE(encode_delta(std::as_bytes(std::span(now)), std::as_bytes(std::span(before)), {4}, Effort::fast, stored));
+  CHECK(!encode(now).delta.has_value());
 }
 
 TEST_CASE("incremental: a chain is small, exact and reproducible, on a base in any format") {

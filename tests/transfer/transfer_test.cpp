@@ -1,7 +1,11 @@
 // Many tensors into a target at once.
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <map>
 #include <mutex>
 
+#include "core/checked.h"
 #include "support/support.h"
 
 namespace tensorctl::testing {
@@ -51,6 +55,50 @@ TEST_CASE("transfer: host buffers must have the sizes of their tensors") {
   CHECK(values == counting(3));
   buffers[0] = buffers[0].first(4);
   check_error(ErrorCode::invalid_argument, "its own size", [&] { transfer(tensors, buffers); });
+}
+
+std::vector<float> filled(float value, std::size_t count = 1 << 20) {
+  std::vector<float> values(count, value);
+  return values;
+}
+
+Tensor copy_of(const std::vector<float>& values, const SnapshotMemory& memory) {
+  return snapshot({make_tensor("w", {std::ssize(values)}, values)}, memory).front();
+}
+
+TEST_CASE("snapshot: its memory goes to the next only once it has ended") {
+  const auto address_of = [](const Tensor& tensor) {
+    return tensor.storage->find_mapped(0, 1).value_or(Bytes()).data();
+  };
+  std::optional<SnapshotMemory> memory(std::in_place);
+  Tensor first = copy_of(filled(1), *memory);
+  const Tensor second = copy_of(filled(2), *memory);
+  CHECK((read_values<float>(first) == filled(1)));
+  const std::byte* const freed = address_of(first);
+  first = {};
+  // Fresh pages could have the same address, but not while these are kept.
+  const MemoryBlock other = SnapshotMemory().take(4 << 20);
+  CHECK(other.bytes.data() != freed);
+  Tensor smaller = copy_of(filled(3, 900'000), *memory);
+  CHECK(address_of(smaller) == freed);
+  CHECK((read_values<float>(smaller) == filled(3, 900'000)));
+  smaller = {};
+  const Tensor larger = copy_of(filled(4, 2 << 20), *memory);
+  memory.reset();
+  CHECK((read_values<float>(second) == filled(2)));
+  CHECK((read_values<float>(larger) == filled(4, 2 << 20)));
+}
+
+TEST_CASE("snapshot: a forked process sees one that lies in reused memory") {
+  const SnapshotMemory memory;
+  static_cast<void>(copy_of(filled(1), memory));
+  const Tensor again = copy_of(filled(2), memory);
+  const Bytes bytes = again.storage->find_mapped(0, sizeof(float)).value_or(Bytes());
+  const pid_t child = ::fork();
+  if (child == 0) ::_exit(static_cast<int>(load_unaligned<float>(bytes.data())));
+  int status = 0;
+  REQUIRE(::waitpid(child, &status, 0) == child);
+  CHECK(WEXITSTATUS(status) == 2);
 }
 
 }  // namespace

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from harness import BIN, HERE, Bench, Command, print_row, print_times
 from rows import check_equal
 
-PYTHON = f"env PYTHONPATH={BIN.parent}/python {sys.executable}"
+PYTHON = f"env PYTHONPATH={BIN.parent}/python:{HERE} {sys.executable}"
 BF16 = "bf16.safetensors"
 
 
@@ -44,10 +44,15 @@ def cores(bench: Bench) -> None:
         raise SystemExit("the hashes depend on the threads")
 
     bench.run(Command(f"tensorctl convert {BF16} packed.tckpt --compress fast --force"))
-    timing = 'import tensorctl, time, torch; s = time.time(); x = tensorctl.{}("packed.tckpt"); print(time.time() - s)'
-    calls = (Command(f"{PYTHON} -c '{timing.format(name)}'", times_itself=True) for name in ("load", "verify"))
-    load, verify = bench.in_turns(*calls)
+    # The last is what any load must pay for its result: it touches each page once, on all cores.
+    size = (bench.folder / BF16).stat().st_size
+    works = ('tensorctl.load("packed.tckpt")', 'tensorctl.verify("packed.tckpt")', f"fresh_memory.touch({size})")
+    timing = "import fresh_memory, tensorctl, time, torch; s = time.time(); x = {}; print(time.time() - s)"
+    load, verify, touch = bench.in_turns(
+        *(Command(f"{PYTHON} -c '{timing.format(work)}'", times_itself=True) for work in works)
+    )
     print_times("Python `load` of a compressed file", load, "Its `verify`", verify)
+    print_times("Python `load` of a compressed file", load, "Touching as much fresh memory", touch)
     (bench.folder / "packed.tckpt").unlink()
 
 

@@ -91,7 +91,23 @@ struct MaterializeOptions {
 /// have elements. Throws what reading throws.
 [[nodiscard]] Materialized materialize(std::span<const Tensor> tensors, const MaterializeOptions& options = {});
 
+/// Memory that one snapshot leaves to the next, since clearing fresh pages takes longer than filling them. Meanwhile
+/// the system may take it back. Safe to use from several threads, and snapshots may outlive it.
+class SnapshotMemory {
+ public:
+  SnapshotMemory();
+
+  /// Uninitialised. It is left to a later call once its owner is gone. Throws std::bad_alloc.
+  [[nodiscard]] MemoryBlock take(std::size_t byte_size) const;
+
+ private:
+  struct Spare;
+  std::shared_ptr<Spare> spare_;
+};
+
 /// The same tensors, with their ties, on copies of the bytes that saving them would read.
 [[nodiscard]] std::vector<Tensor> snapshot(std::vector<Tensor> tensors, unsigned threads = 0);
+[[nodiscard]] std::vector<Tensor> snapshot(std::vector<Tensor> tensors, const SnapshotMemory& memory,
+                                           unsigned threads = 0);
 
 }  // namespace tensorctl

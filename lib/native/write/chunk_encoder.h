@@ -10,7 +10,7 @@ struct ChunkOptions {
   Effort effort;
 };
 
-/// The smallest form of a chunk, without its place and checksum. Unless that is raw, it is at the start of `output`.
+/// The smallest form found for a chunk, without its place and checksum. Unless raw, it is at the start of `output`.
 /// `reference` is empty or, like `output`, has the size of `bytes`.
 [[nodiscard]] Chunk encode_chunk(Bytes bytes, Bytes reference, ChunkOptions options, MutableBytes output);
 

@@ -14,15 +14,8 @@
 namespace tensorctl {
 namespace {
 
-void flip_bits(MutableBytes bytes) {
-  for (std::byte& byte : bytes) byte = ~byte;
-}
-
 void go_back(const WayBack& way, MutableBytes bytes) {
-  // ~(~x + d) is x - d.
-  if (way.is_subtracted) flip_bits(bytes);
-  apply_delta(way.stored, way.delta, way.planes, bytes);
-  if (way.is_subtracted) flip_bits(bytes);
+  (way.is_subtracted ? undo_delta : apply_delta)(way.stored, way.delta, way.planes, bytes);
 }
 
 /// The part of a held weight that a tensor of the file stands for, which is a box of it in a rank's file.

@@ -229,8 +229,9 @@ void bind_tensors(nb::module_& module) {
   module.def("materialize", materialize_for_python);
   module.def("cast_all", cast_all);
   module.def("viewed_blocks", viewed_blocks);
-  module.def("snapshot", [](std::vector<Tensor> tensors, unsigned threads) {
-    run_interruptibly([&] { tensors = snapshot(std::move(tensors), threads); });
+  nb::class_<SnapshotMemory>(module, "SnapshotMemory").def(nb::init<>());
+  module.def("snapshot", [](std::vector<Tensor> tensors, const SnapshotMemory& memory, unsigned threads) {
+    run_interruptibly([&] { tensors = snapshot(std::move(tensors), memory, threads); });
     return tensors;
   });
 }

@@ -32,10 +32,12 @@ def wait_for_unfinished() -> None:
 atexit.register(wait_for_unfinished)
 
 
-def take_snapshot(encoder: Encoder, threads: int, staging: Staging = "pinned") -> list[_core.Tensor]:
+def take_snapshot(
+    encoder: Encoder, threads: int, staging: Staging = "pinned", memory: _core.SnapshotMemory | None = None
+) -> list[_core.Tensor]:
     concurrent.futures.wait(_unfinished[: -(_MOST_UNFINISHED - 1)])
     batches = encoder.batches(staging)
-    tensors = _core.snapshot(next(batches), threads)
+    tensors = _core.snapshot(next(batches), memory or _core.SnapshotMemory(), threads)
     # What came from a device is a copy already.
     tensors += (tensor for batch in batches for tensor in batch)
     return tensors

@@ -69,6 +69,7 @@ class CheckpointManager:
         else:
             self._manager = _core.Manager(anchored(run), options)
         self._staging = staging
+        self._memory: _core.SnapshotMemory | None = _core.SnapshotMemory()
         self._threads = threads
         self._metric = metric
         self._saving: Future[SaveResult] | None = None
@@ -116,13 +117,13 @@ class CheckpointManager:
             if not isinstance(manager, _core.Manager):
                 if metadata:
                     raise InvalidArgumentError("with distributed=True, put the metadata into the state")
-                self._saving = manager.start_save(number, state, scores, rewind, self._staging)
+                self._saving = manager.start_save(number, state, scores, rewind, self._staging, self._memory)
                 return
             manager.check_can_save(number, rewind)
         encoder = Encoder()
         given = {"tree": encoder.whole(state, metadata), "attributes": encoder.attributes()}
         given |= {"metrics": scores, "rewind": rewind}
-        tensors = take_snapshot(encoder, self._threads, self._staging)
+        tensors = take_snapshot(encoder, self._threads, self._staging, self._memory)
         self._saving = start_save(lambda: manager.save(number, tensors, given), tensors, f"step {number} was not saved")
 
     def restore(
@@ -200,6 +201,7 @@ class CheckpointManager:
             # After an interruption the save may still be using the manager.
             if self._saving is None:
                 self._is_closed = True
+                self._memory = None
                 self._manager.close()
             for number, handler in self._earlier_handlers.items():
                 signal.signal(number, signal.SIG_DFL if handler is None else handler)

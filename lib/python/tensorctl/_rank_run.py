@@ -18,6 +18,7 @@ from ._options import Staging
 from ._results import SaveResult
 from ._set_reader import Reader
 from ._set_writer import Writer
+from ._staging import stage
 
 _Result = TypeVar("_Result")
 
@@ -81,13 +82,20 @@ class RankRun:
         return bool(count.item())
 
     def start_save(
-        self, step: int, state: Any, metrics: dict[str, float], rewind: bool, staging: Staging
+        self,
+        step: int,
+        state: Any,
+        metrics: dict[str, float],
+        rewind: bool,
+        staging: Staging,
+        memory: _core.SnapshotMemory | None,
     ) -> Future[SaveResult]:
         def take_copy() -> Any:
             if not isinstance(state, dict):
                 raise InvalidArgumentError("the state of many ranks must be a dict")
             plain = {key: item.state_dict() if isinstance(item, Stateful) else item for key, item in state.items()}
-            return Writer(self._run, staging=staging, threads=self._options["threads"]).stage(plain)
+            copied = stage(plain, staging, self._options["threads"], memory)
+            return Writer(self._run).stage(plain) if copied is None else copied
 
         staged = [self._on_all(take_copy)]
         folder, base = self._ask(lambda: self._manager.begin_set(step, rewind))

@@ -40,7 +40,7 @@ def _copy_on_devices(state: Any, tensors: list[Any]) -> Any:
     return copied
 
 
-def stage(state: Any, staging: Staging, threads: int) -> Any:
+def stage(state: Any, staging: Staging, threads: int, memory: _core.SnapshotMemory | None = None) -> Any:
     """The same containers, whose tensors and DTensors lie on a snapshot. None if it holds any other kind of tensor."""
     tensors = list({id(tensor): tensor for tensor in _tensors_in(state)}.values())
     local = [_local(tensor) for tensor in tensors]
@@ -50,7 +50,7 @@ def stage(state: Any, staging: Staging, threads: int) -> Any:
         return copied
     encoder = Encoder()
     names = [encoder.add_tensor(each, (index,), str(index)) for index, each in enumerate(local)]
-    snapshot = {each.name: each for each in take_snapshot(encoder, threads)}
+    snapshot = {each.name: each for each in take_snapshot(encoder, threads, memory=memory)}
     copies: dict[int, Any] = {}
     for tensor, name in zip(tensors, names, strict=True):
         part = snapshot[name]
