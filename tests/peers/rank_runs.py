@@ -1,5 +1,6 @@
 """Jobs with a CheckpointManager on several gloo processes, for test_manager_ranks.py."""
 
+import gc
 import os
 import signal
 
@@ -113,3 +114,16 @@ def train(run):
             adam.zero_grad()
             print(dist.get_rank(), step, loss.item().hex(), file=losses, flush=True)
             manager.save(step, state(), metrics={"loss": loss})
+
+
+def save_without_the_collector():
+    def copies():
+        return sum(type(each) is torch.Tensor and each.shape == (12345,) for each in gc.get_objects())
+
+    gc.disable()
+    state = {"w": torch.ones(12345)}
+    with tc.CheckpointManager("run", distributed=True, sync=False) as manager:
+        for step in range(4):
+            manager.save(step, state)
+        manager.wait()
+        assert copies() == 1

@@ -114,6 +114,10 @@ def test_saving_over_a_base_keeps_what_its_dependents_need():
     assert len(rank_files("a")) == 2
 
 
+def test_no_rank_keeps_a_copy_of_the_state_for_each_save():
+    run_job(2, rank_runs.save_without_the_collector)
+
+
 def test_four_ranks_that_are_killed_resume_to_the_same_losses():
     choose = random.Random(0)
 

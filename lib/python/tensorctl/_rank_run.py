@@ -222,19 +222,21 @@ class RankRun:
             self._list_again()
 
     def _list_again(self) -> None:
+        """Errors are kept without their tracebacks, whose frames would hold on to the copy that was being saved."""
+
         def list_steps() -> _Listing:
             steps = self._manager.all_steps()
             try:
                 best: int | Error | None = self._manager.best_step()
             except InvalidArgumentError as error:
-                best = error
+                best = error.with_traceback(None)
             metrics = {step: self._manager.metrics(step) for step in steps}
             return _Listing(metrics, {step: self._manager.path_of(step) for step in steps}, best)
 
         try:
             self._listing = self._ask(list_steps)
         except Error as error:
-            self._listing = error
+            self._listing = error.with_traceback(None)
 
     def _write(self, folder: str, base: str, state: Any, metrics: dict[str, float]) -> SaveResult:
         def commit(files: list[Any], entries: list[Any]) -> None:
