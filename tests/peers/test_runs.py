@@ -171,6 +171,23 @@ def test_prune_keeps_the_best_of_lightning():
     assert tc.prune("run", keep_last=1).removed == ["run/epoch=1-step=2.ckpt"]
 
 
+def test_prune_keeps_a_step_from_before_the_run_diverged():
+    os.mkdir("run")
+    nan, inf = float("nan"), float("inf")
+    for step, value in enumerate([1.0, 2.0, 3.0, nan, nan]):
+        tc.save({"w": torch.full((9000,), value), "mask": torch.tensor([0, -inf])}, f"run/step-{step}.tckpt")
+    damaged = bytearray(Path("run/step-2.tckpt").read_bytes())
+    damaged[len(damaged) // 2] ^= 1
+    Path("run/step-2.tckpt").write_bytes(damaged)
+    assert [(each.path, each.reason) for each in tc.prune("run", keep_last=1).kept] == [
+        ("run/step-1.tckpt", "it is the latest step without NaNs"),
+        ("run/step-4.tckpt", "latest"),
+    ]
+    tc.save({"w": torch.ones(9), "mask": torch.tensor([0, -inf])}, "run/step-5.tckpt")
+    tc.prune("run", keep_last=1)
+    assert os.listdir("run") == ["step-5.tckpt"]
+
+
 def test_prune_does_not_trust_an_unfinished_or_damaged_latest_step():
     for step in (1, 2, 3):
         write_trainer_step(step, 1.0)

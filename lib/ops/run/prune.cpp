@@ -1,5 +1,6 @@
 // Applies the rules to each series of a folder, and spares whatever it is not sure about.
 #include <algorithm>
+#include <functional>
 #include <set>
 
 #include "catalog/open.h"
@@ -33,6 +34,10 @@ class Pruner {
     spare_what_the_latest_need();
     spare_link_targets();
     spare_the_current_tag();
+    const bool removes_any = std::any_of(reasons_.begin(), reasons_.end(), std::mem_fn(&std::string::empty));
+    for (std::size_t index = 0; index < steps_.size() && removes_any; ++index) {
+      if (reasons_[index] == kept_as_latest) check_latest(index);
+    }
 
     PruneReport report{.is_dry_run = options_.dry_run};
     std::vector<FoundStep> kept;
@@ -40,9 +45,6 @@ class Pruner {
     for (std::size_t index = 0; index < steps_.size(); ++index) {
       (reasons_[index].empty() ? doomed : kept).push_back(steps_[index]);
       if (!reasons_[index].empty()) report.kept.push_back({steps_[index].place.label(), reasons_[index]});
-    }
-    for (std::size_t index = 0; index < steps_.size() && !doomed.empty(); ++index) {
-      if (reasons_[index] == kept_as_latest) require_intact(steps_[index]);
     }
     remove_steps(run_, std::move(doomed), kept, options_, report);
     return report;
@@ -144,9 +146,34 @@ class Pruner {
     }
   }
 
-  void require_intact(const FoundStep& latest) const {
-    const VerifyReport report = verify(std::filesystem::path(latest.place.label()),
-                                       {.load = {.limits = options_.limits}, .threads = options_.threads});
+  [[nodiscard]] VerifyReport verify_step(std::size_t index, bool finite) const {
+    return verify(std::filesystem::path(steps_[index].place.label()),
+                  {.load = {.limits = options_.limits}, .threads = options_.threads, .finite = finite});
+  }
+
+  /// Infinities do not count, since a mask may hold them.
+  static bool has_nans(const VerifyReport& report) {
+    return std::any_of(report.non_finite.begin(), report.non_finite.end(), [](const NonFiniteTensor& tensor) {
+      return tensor.nans != 0 && tensor.role != Role::bookkeeping;
+    });
+  }
+
+  /// A run that has diverged must not lose the step from which it could go on.
+  void check_latest(std::size_t latest) {
+    const VerifyReport values = verify_step(latest, true);
+    if (values.problems.empty()) return;
+    require_intact(verify_step(latest, false));
+    if (!has_nans(values)) return;
+    for (std::size_t index = latest; index-- > 0;) {
+      const FoundStep& found = steps_[index];
+      if (found.series != steps_[latest].series || found.is_superseded || found.problem) continue;
+      if (has_nans(verify_step(index, true)) || !verify_step(index, false).problems.empty()) continue;
+      if (reasons_[index].empty()) reasons_[index] = "it is the latest step without NaNs";
+      return;
+    }
+  }
+
+  static void require_intact(const VerifyReport& report) {
     if (report.problems.empty()) return;
     const Error& problem = report.problems.front();
     throw Error(problem.code(),
