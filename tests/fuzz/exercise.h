@@ -82,9 +82,9 @@ inline void exercise(Checkpoint checkpoint, std::size_t choice, const std::files
     case 3:
       if (checkpoint.graph) static_cast<void>(graph_text(*checkpoint.graph) + graph_dot(*checkpoint.graph));
       if (!tensors.empty()) static_cast<void>(to_string(read_excerpt(tensors[choice / 8 % tensors.size()])));
-      // What was not read is never equal.
-      checkpoint.origin.unread.clear();
-      if (!diff(checkpoint, checkpoint, {.threads = 1}).equal) throw std::logic_error("it differs from itself");
+      // What was not read, or was lost in salvaging, makes it incomplete instead of equal.
+      if (diff(checkpoint, checkpoint, {.threads = 1}).verdict == DiffVerdict::different)
+        throw std::logic_error("it differs from itself");
       return;
     default: return;
   }
