@@ -1,4 +1,4 @@
-"""What the system charges for new memory, as the floor of a load that cannot map its file."""
+"""What the system charges for new memory, which a load that cannot map its file must pay too."""
 
 import mmap
 
