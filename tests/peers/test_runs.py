@@ -188,6 +188,16 @@ def test_prune_keeps_a_step_from_before_the_run_diverged():
     assert os.listdir("run") == ["step-5.tckpt"]
 
 
+def test_prune_does_not_vouch_for_what_it_could_not_read():
+    os.mkdir("run")
+    diverged = {"w": torch.full((9,), float("nan"))}
+    with open("run/step-0.pt", "wb") as file:
+        for state in ({"w": torch.ones(9)}, diverged):
+            torch.save(state, file, _use_new_zipfile_serialization=False)
+    torch.save(diverged, "run/step-1.pt")
+    assert tc.prune("run", keep_last=1).kept[0].reason.endswith("in the parts that could be read")
+
+
 def test_prune_does_not_trust_an_unfinished_or_damaged_latest_step():
     for step in (1, 2, 3):
         write_trainer_step(step, 1.0)

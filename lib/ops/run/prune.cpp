@@ -167,8 +167,12 @@ class Pruner {
     for (std::size_t index = latest; index-- > 0;) {
       const FoundStep& found = steps_[index];
       if (found.series != steps_[latest].series || found.is_superseded || found.problem) continue;
-      if (has_nans(verify_step(index, true)) || !verify_step(index, false).problems.empty()) continue;
-      if (reasons_[index].empty()) reasons_[index] = "it is the latest step without NaNs";
+      const VerifyReport earlier = verify_step(index, true);
+      if (has_nans(earlier) || (!earlier.problems.empty() && !verify_step(index, false).problems.empty())) continue;
+      if (reasons_[index].empty()) {
+        reasons_[index] = earlier.unread.empty() ? "it is the latest step without NaNs"
+                                                 : "it is the latest step without NaNs in the parts that could be read";
+      }
       return;
     }
   }
